@@ -1,0 +1,46 @@
+# What every target of the project is built with.
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+# The kernels unroll their own loops, so -O3 would only cost build time and size.
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+# No contraction: g++ would fuse even separate intrinsics, and results would differ between CPUs.
+add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wno-psabi)
+if(RANVIER_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(RANVIER_SANITIZE)
+  add_compile_options(-fsanitize=${RANVIER_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${RANVIER_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+
+# Libraries that are used as headers alone. Cross builds take the build machine's copies.
+function(ranvier_header_library target header package)
+  find_path(${target}_INCLUDE_DIR ${header} NO_CMAKE_FIND_ROOT_PATH)
+  if(NOT ${target}_INCLUDE_DIR)
+    message(FATAL_ERROR "${header} is missing: install ${package}, or run scripts/build")
+  endif()
+  add_library(${target} INTERFACE)
+  if(CMAKE_CROSSCOMPILING)
+    # After the cross compiler's own headers, which the build machine's must not hide.
+    target_compile_options(${target} INTERFACE "SHELL:-idirafter ${${target}_INCLUDE_DIR}")
+  else()
+    target_include_directories(${target} SYSTEM INTERFACE ${${target}_INCLUDE_DIR})
+  endif()
+endfunction()

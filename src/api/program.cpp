@@ -1,0 +1,44 @@
+#include "ranvier/program.h"
+
+#include <algorithm>
+#include <array>
+
+#include "api/guarded.h"
+#include "api/program_contents.h"
+#include "base/float_mode.h"
+#include "base/log.h"
+#include "runtime/default_shapes.h"
+#include "runtime/settings.h"
+
+namespace ranvier {
+namespace {
+
+std::shared_ptr<const Program::Contents> compile(const Model::Contents& model,
+                                                 const Settings& settings) {
+  const FloatModeScope float_mode(FloatModeScope::Denormals::keep);
+  // A model whose shapes are all fixed is judged now, and not at its first run.
+  const auto is_fixed = [](const TensorInfo& info) {
+    return info.shape && info.shape->is_static();
+  };
+  if (std::ranges::all_of(model.inputs, is_fixed)) resolve_default_shapes(model);
+
+  log_line("{}: compiling for {} ({}, {} threads{})", model.name, settings.backend, settings.isa,
+           settings.threads, settings.exact ? ", exact" : "");
+  const std::array backends{&find_backend(settings.backend)};
+  return std::make_shared<const Program::Contents>(
+      Program::Contents{model.name, model.inputs, model.outputs, settings,
+                        CompiledGraph(model.graph, backends, compile_options(settings))});
+}
+
+}  // namespace
+
+Program::Program(const Model& model, const Options& options) {
+  const Settings settings = resolve_settings(options);
+  contents_ = guarded(model.name(), [&] { return compile(model.contents(), settings); });
+}
+
+std::span<const TensorInfo> Program::inputs() const noexcept { return contents_->inputs; }
+std::span<const TensorInfo> Program::outputs() const noexcept { return contents_->outputs; }
+const Settings& Program::settings() const noexcept { return contents_->settings; }
+
+}  // namespace ranvier

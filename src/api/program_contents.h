@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ranvier/program.h"
+#include "runtime/compiled_graph.h"
+
+namespace ranvier {
+
+struct Program::Contents {
+  std::string name;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  Settings settings;
+  CompiledGraph graph;
+};
+
+}  // namespace ranvier

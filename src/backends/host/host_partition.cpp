@@ -1,0 +1,155 @@
+#include "backends/host/host_partition.h"
+
+#include <chrono>
+#include <utility>
+
+#include "backends/host/plan_builder.h"
+#include "base/error.h"
+
+namespace ranvier::host {
+namespace {
+
+class ReferenceOperator final : public HostOperator {
+ public:
+  ReferenceOperator(const Node& node, std::string reason)
+      : HostOperator(node), node_(node), reason_(std::move(reason)) {}
+
+  void plan(PlanBuilder& builder) const override { builder.add_reference_step(node_, reason_); }
+
+ private:
+  const Node& node_;
+  std::string reason_;
+};
+
+class HostPlan final : public Plan {
+ public:
+  HostPlan(std::string_view backend, const ResolvedShapes& shapes, MemoryLayout layout,
+           std::vector<Step> steps)
+      : backend_(backend),
+        shapes_(shapes),
+        layout_(std::move(layout)),
+        steps_(std::move(steps)),
+        arena_bytes_(layout_.finish()) {}
+
+  [[nodiscard]] std::size_t arena_bytes() const override { return arena_bytes_; }
+
+  void run(const Bindings& bindings, const RunContext& context) override {
+    const StepContext step_context{layout_.bind(bindings), *context.team};
+    for (const Step& step : steps_) {
+      try {
+        if (context.profile == nullptr) {
+          step.run(step_context);
+        } else {
+          context.profile->push_back(profile(step, step_context));
+        }
+      } catch (const Error& error) {
+        fail(error.kind(), "{}: {}", label(step), error.what());
+      }
+    }
+  }
+
+ private:
+  static std::string label(const Step& step) {
+    return step.owner == nullptr ? "shape arithmetic" : step.owner->label;
+  }
+
+  [[nodiscard]] StepProfile profile(const Step& step, const StepContext& context) const {
+    const auto start = std::chrono::steady_clock::now();
+    step.run(context);
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+
+    StepProfile entry;
+    entry.node = label(step);
+    entry.backend = backend_;
+    entry.kernel = step.cost.kernel;
+    entry.reason = step.reason;
+    entry.multiply_adds = step.cost.multiply_adds;
+    entry.seconds = elapsed.count();
+    std::size_t bytes = step.cost.extra_bytes;
+    if (step.owner != nullptr) {
+      const Operand& output = shapes_[step.owner->outputs.front()];
+      entry.output = format_text("{}{}", output.dtype(), output.shape);
+      entry.integer = !is_floating(output.dtype());
+      for (const ValueId id : step.owner->inputs) bytes += id == no_value ? 0 : shapes_[id].bytes();
+      for (const ValueId id : step.owner->outputs) bytes += shapes_[id].bytes();
+    }
+    entry.bytes = static_cast<std::int64_t>(bytes);
+    return entry;
+  }
+
+  std::string_view backend_;
+  const ResolvedShapes& shapes_;
+  MemoryLayout layout_;
+  std::vector<Step> steps_;
+  std::size_t arena_bytes_;
+};
+
+class HostPartition final : public CompiledPartition {
+ public:
+  HostPartition(std::string_view backend, const Graph& graph, OperatorList operators,
+                const CompileOptions& options)
+      : backend_(backend),
+        graph_(graph),
+        operators_(std::move(operators)),
+        options_(options),
+        last_use_(graph.values.size()) {
+    for (std::size_t index = 0; index < operators_.size(); ++index) {
+      for (const ValueId id : operators_[index]->inputs) {
+        if (id != no_value) last_use_[id] = index;
+      }
+      for (const ValueId id : operators_[index]->outputs) last_use_[id] = index;
+    }
+  }
+
+  [[nodiscard]] std::unique_ptr<Plan> plan(const ResolvedShapes& shapes) const override {
+    MemoryLayout layout;
+    std::vector<Step> steps;
+    PlanBuilder builder(graph_, shapes, last_use_, options_, layout, steps);
+    for (std::size_t index = 0; index < operators_.size(); ++index) {
+      builder.add_operator(index, *operators_[index]);
+    }
+    builder.finish();
+    return std::make_unique<HostPlan>(backend_, shapes, std::move(layout), std::move(steps));
+  }
+
+ private:
+  std::string_view backend_;
+  const Graph& graph_;
+  OperatorList operators_;
+  CompileOptions options_;
+  std::vector<std::size_t> last_use_;
+};
+
+void drop_unread_constants(Graph& graph, const ShapeFlow& flow, const OperatorList& operators) {
+  std::vector<bool> is_read(graph.values.size());
+  const auto keep = [&](ValueId id) {
+    if (id != no_value) is_read[id] = true;
+  };
+  for (const auto& op : operators) {
+    for (const ValueId id : op->inputs) keep(id);
+  }
+  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    for (std::size_t input = 0; input < node.inputs.size(); ++input) {
+      if (flow.is_planned[index] || node.op.shape_reads(input)) keep(node.inputs[input]);
+    }
+  }
+  for (ValueId id = 0; id < graph.values.size(); ++id) {
+    if (!is_read[id]) graph.values[id].data.reset();
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<HostOperator> make_reference_operator(const Node& node, std::string reason) {
+  return std::make_unique<ReferenceOperator>(node, std::move(reason));
+}
+
+std::unique_ptr<CompiledPartition> make_partition(std::string_view backend, Graph& graph,
+                                                  const ShapeFlow& flow, OperatorList operators,
+                                                  const CompileOptions& options) {
+  drop_unread_constants(graph, flow, operators);
+  return std::make_unique<HostPartition>(backend, graph, std::move(operators), options);
+}
+
+}  // namespace ranvier::host

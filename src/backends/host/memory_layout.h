@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "backends/backend.h"
+#include "backends/host/step.h"
+
+namespace ranvier::host {
+
+/// Where each slot of a plan lies: in the arena, in a caller's tensor, at a fixed address, or
+/// inside another slot. Time is counted in operators.
+class MemoryLayout {
+ public:
+  MemoryLayout() { add_fixed(nullptr); }
+
+  Slot add_fixed(const void* address);
+  Slot add_input(std::size_t index);
+  Slot add_output(std::size_t index);
+  Slot add_temporary(std::size_t bytes, std::size_t first_use, std::size_t last_use);
+  /// Part of `whole`, which is then kept until `last_use` at least.
+  Slot add_view(Slot whole, std::size_t offset, std::size_t last_use);
+
+  /// Whether `slot` is in the arena, and nothing that shares its memory is needed after `now`.
+  [[nodiscard]] bool is_free_after(Slot slot, std::size_t now) const;
+  /// Whether two slots lie within one buffer.
+  [[nodiscard]] bool share_memory(Slot a, Slot b) const { return root(a) == root(b); }
+  /// Moves `part`, for all of its life, to `offset` within `whole`. That is only possible if its
+  /// `bytes` are a whole buffer of the arena.
+  bool try_move_into(Slot part, std::size_t bytes, Slot whole, std::size_t offset);
+
+  /// Places the temporaries, after which no slot may be added. Returns the arena's size.
+  std::size_t finish();
+  /// The address of each slot. It allocates nothing.
+  std::span<std::byte* const> bind(const Bindings& bindings);
+
+ private:
+  enum class Kind : std::uint8_t { fixed, input, output, temporary, view };
+  struct Entry {
+    Kind kind;
+    std::size_t base = 0;  // Which input, output or parent slot.
+    std::size_t offset = 0;
+    std::size_t bytes = 0;
+    std::size_t first_use = 0;
+    std::size_t last_use = 0;
+  };
+
+  Slot add(const Entry& entry, const void* address = nullptr);
+  [[nodiscard]] std::size_t root(Slot slot) const;
+
+  std::vector<Entry> entries_;
+  std::vector<std::byte*> addresses_;
+};
+
+}  // namespace ranvier::host

@@ -1,0 +1,125 @@
+#include "backends/host/plan_builder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+
+namespace ranvier::host {
+
+PlanBuilder::PlanBuilder(const Graph& graph, const ResolvedShapes& shapes,
+                         std::span<const std::size_t> last_use, const CompileOptions& options,
+                         MemoryLayout& layout, std::vector<Step>& steps)
+    : graph_(graph),
+      shapes_(shapes),
+      last_use_(last_use),
+      options_(options),
+      layout_(layout),
+      steps_(steps),
+      slots_(graph.values.size()) {
+  for (std::size_t index = 0; index < graph.inputs.size(); ++index) {
+    slots_[graph.inputs[index]] = layout.add_input(index);
+  }
+  for (std::size_t index = 0; index < graph.outputs.size(); ++index) {
+    const ValueId id = graph.outputs[index];
+    if (shapes[id].data == nullptr) slots_[id] = layout.add_output(index);
+  }
+}
+
+void PlanBuilder::add_operator(std::size_t index, const HostOperator& op) {
+  now_ = index;
+  current_ = &op;
+  if (std::ranges::all_of(op.outputs, [&](ValueId id) { return shape(id).elements() == 0; })) {
+    for (const ValueId id : op.outputs) write(id);
+    return;
+  }
+  with_context(op.label, [&] { op.plan(*this); });
+}
+
+void PlanBuilder::finish() {
+  current_ = nullptr;
+  for (std::size_t index = 0; index < graph_.outputs.size(); ++index) {
+    const ValueId id = graph_.outputs[index];
+    if (shapes_[id].data != nullptr) {
+      add_copy(layout_.add_output(index), read(id), 0, shapes_[id].bytes());
+    }
+  }
+}
+
+Slot PlanBuilder::read(ValueId id) {
+  if (id == no_value) return {};
+  std::optional<Slot>& slot = slots_[id];
+  if (!slot) slot = layout_.add_fixed(shapes_[id].data);
+  return *slot;
+}
+
+Slot PlanBuilder::write(ValueId id) {
+  std::optional<Slot>& slot = slots_[id];
+  if (!slot) slot = layout_.add_temporary(shapes_[id].bytes(), now_, last_use_[id]);
+  return *slot;
+}
+
+Slot PlanBuilder::write_in_place(ValueId id, std::span<const ValueId> inputs) {
+  for (const ValueId input : inputs) {
+    if (slots_[id] || shapes_[input].bytes() != shapes_[id].bytes() ||
+        size_of(shapes_[input].dtype()) != size_of(shapes_[id].dtype())) {
+      continue;
+    }
+    // Another input might be a different part of the same buffer.
+    const bool is_shared = std::ranges::any_of(inputs, [&](ValueId other) {
+      return other != input && layout_.share_memory(read(other), read(input));
+    });
+    if (!is_shared && layout_.is_free_after(read(input), now_)) {
+      slots_[id] = layout_.add_view(read(input), 0, last_use_[id]);
+    }
+  }
+  return write(id);
+}
+
+Slot PlanBuilder::scratch(std::size_t bytes) { return layout_.add_temporary(bytes, now_, now_); }
+
+void PlanBuilder::view(ValueId output, ValueId input, std::size_t offset) {
+  const std::size_t bytes = shapes_[output].bytes();
+  if (!slots_[output]) {
+    slots_[output] = layout_.add_view(read(input), offset, last_use_[output]);
+  } else if (bytes != shapes_[input].bytes() || !try_produce_into(input, write(output), 0)) {
+    add_copy(write(output), read(input), offset, bytes);
+  }
+}
+
+bool PlanBuilder::try_produce_into(ValueId input, Slot whole, std::size_t offset) {
+  return layout_.try_move_into(read(input), shapes_[input].bytes(), whole, offset);
+}
+
+void PlanBuilder::add_step(const StepCost& cost, StepFunction run) {
+  steps_.push_back({std::move(run), cost, current_, {}});
+}
+
+void PlanBuilder::add_copy(Slot to, Slot from, std::size_t offset, std::size_t bytes) {
+  add_step({"copy"}, [=](const StepContext& context) {
+    copy_bytes(context.at(to), context.at(from) + offset, bytes);
+  });
+}
+
+void PlanBuilder::add_reference_step(const Node& node, std::string_view reason) {
+  std::vector<Slot> slots;
+  std::vector<Result> results;
+  slots.reserve(node.inputs.size() + node.outputs.size());
+  results.reserve(node.outputs.size());
+  for (const ValueId id : node.inputs) slots.push_back(read(id));
+  for (const ValueId id : node.outputs) {
+    slots.push_back(write(id));
+    results.push_back({shapes_[id].type, shape(id)});
+  }
+  add_step({"reference", shapes_.multiply_adds(node)},
+           [op = node.op, operands = shapes_.operands(node), results, slots,
+            evaluation = Evaluation{options_.rounding}](const StepContext& context) mutable {
+             auto slot = slots.begin();
+             for (Operand& operand : operands) operand.data = context.at(*slot++);
+             for (Result& result : results) result.data = context.at(*slot++);
+             op.evaluate(operands, results, evaluation);
+           });
+  steps_.back().reason = reason;
+}
+
+}  // namespace ranvier::host

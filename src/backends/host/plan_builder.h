@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "backends/backend.h"
+#include "backends/host/host_operator.h"
+#include "backends/host/memory_layout.h"
+#include "backends/host/step.h"
+
+namespace ranvier::host {
+
+struct Step {
+  StepFunction run;
+  StepCost cost;
+  const HostOperator* owner = nullptr;
+  std::string_view reason;
+};
+
+/// What an operator uses to ask for memory and to add its steps.
+class PlanBuilder {
+ public:
+  /// `last_use` gives, for each value, the last operator that needs it.
+  PlanBuilder(const Graph& graph, const ResolvedShapes& shapes,
+              std::span<const std::size_t> last_use, const CompileOptions& options,
+              MemoryLayout& layout, std::vector<Step>& steps);
+
+  /// Plans operator number `index`. Call it for each, in order.
+  void add_operator(std::size_t index, const HostOperator& op);
+  /// Fills the graph's outputs that were evaluated when planning, which no operator writes.
+  void finish();
+
+  [[nodiscard]] const ResolvedShapes& shapes() const { return shapes_; }
+  [[nodiscard]] const Shape& shape(ValueId id) const { return shapes_[id].shape; }
+  [[nodiscard]] const CompileOptions& options() const { return options_; }
+
+  /// Where an input of the operator is. A null pointer for `no_value`.
+  Slot read(ValueId id);
+  /// Where to put an output of the operator. It overlaps no input.
+  Slot write(ValueId id);
+  /// As `write`, for a step that reads each element of its `inputs` before it writes the same one.
+  /// It reuses the memory of one of them, if that has the same size and is no longer needed.
+  Slot write_in_place(ValueId id, std::span<const ValueId> inputs);
+  /// Workspace for the steps of this operator alone.
+  Slot scratch(std::size_t bytes);
+  /// Memory that outlives the plan, such as packed weights.
+  Slot fixed(const void* address) { return layout_.add_fixed(address); }
+
+  /// Makes `output` the bytes of `input` from `offset` on: with no step, where it can.
+  void view(ValueId output, ValueId input, std::size_t offset = 0);
+  /// Tries to have the producer of `input` write it at `offset` within `whole`, saving a copy.
+  bool try_produce_into(ValueId input, Slot whole, std::size_t offset);
+
+  void add_step(const StepCost& cost, StepFunction run);
+  /// Runs a node's reference loop. A tuned operator gives the `reason`, which must outlive the
+  /// plan.
+  void add_reference_step(const Node& node, std::string_view reason = {});
+
+ private:
+  void add_copy(Slot to, Slot from, std::size_t offset, std::size_t bytes);
+
+  const Graph& graph_;
+  const ResolvedShapes& shapes_;
+  std::span<const std::size_t> last_use_;
+  const CompileOptions& options_;
+  MemoryLayout& layout_;
+  std::vector<Step>& steps_;
+  std::vector<std::optional<Slot>> slots_;
+  std::size_t now_ = 0;
+  const HostOperator* current_ = nullptr;
+};
+
+}  // namespace ranvier::host

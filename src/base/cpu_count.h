@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+namespace ranvier {
+
+/// The CPUs that this process can keep busy: its affinity mask, within its cgroup's quota.
+int available_cpus();
+
+/// The tightest CPU quota, rounded up, on the way from a process's cgroup to the root.
+/// `membership` is in the form of /proc/self/cgroup, and `root` is where cgroups are mounted.
+std::optional<int> cgroup_cpu_quota(const std::filesystem::path& membership,
+                                    const std::filesystem::path& root);
+
+}  // namespace ranvier

@@ -1,0 +1,191 @@
+#include "base/thread_pool.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <span>
+
+#include "base/buffer.h"
+#include "base/float_mode.h"
+
+namespace ranvier {
+namespace {
+
+// One parallel step. Each thread starts on a range of its own, so that neighbouring steps find
+// their rows in its cache, and then takes what is left of the others'.
+class Job {
+ public:
+  Job(std::int64_t count, int threads, Task task) : threads_(threads), task_(task) {
+    for (int thread = 0; thread < threads; ++thread) {
+      Range& range = ranges_[static_cast<std::size_t>(thread)];
+      range.next = count * thread / threads;
+      range.end = count * (thread + 1) / threads;
+    }
+  }
+
+  void work(int thread) {
+    for (int turn = 0; turn < threads_; ++turn) {
+      Range& range = ranges_[static_cast<std::size_t>((thread + turn) % threads_)];
+      const std::atomic_ref next(range.next);
+      while (next.load(std::memory_order_relaxed) < range.end) {
+        const std::int64_t index = next.fetch_add(1, std::memory_order_relaxed);
+        if (index < range.end) task_(index, thread);
+      }
+    }
+  }
+
+ private:
+  struct alignas(buffer_alignment) Range {
+    std::int64_t next;
+    std::int64_t end;
+  };
+  std::array<Range, max_threads> ranges_;  // NOLINT(*-member-init): only `threads_` are used
+  int threads_;
+  Task task_;
+};
+
+// Waits for a short while in the CPU, then gives way, in case the awaited thread has no CPU.
+class Backoff {
+ public:
+  void wait() {
+    if (++spins_ > 2000) {
+      sched_yield();
+      return;
+    }
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#else
+    asm volatile("isb");
+#endif
+  }
+
+ private:
+  std::int64_t spins_ = 0;
+};
+
+}  // namespace
+
+class alignas(buffer_alignment) Worker {
+ public:
+  /// Takes this worker for a team, starting or waking its thread.
+  bool borrow() {
+    if (borrowed_.exchange(true, std::memory_order_acquire)) return false;
+    started_ = started_ || start();
+    if (!started_) {
+      borrowed_.store(false, std::memory_order_release);
+      return false;
+    }
+    state_.store(State::spinning, std::memory_order_release);
+    syscall(SYS_futex, &state_, FUTEX_WAKE_PRIVATE, 1, nullptr, nullptr, 0);
+    return true;
+  }
+
+  void give_back() {
+    state_.store(State::asleep, std::memory_order_release);
+    borrowed_.store(false, std::memory_order_release);
+  }
+
+  void offer(Job& job, int thread) {
+    job_ = &job;
+    thread_ = thread;
+    state_.store(State::offered, std::memory_order_release);
+  }
+
+  /// Withdraws an offer that was not taken up, so that a step never waits for a thread to wake.
+  void finish() {
+    State offered = State::offered;
+    if (state_.compare_exchange_strong(offered, State::spinning, std::memory_order_acquire)) return;
+    for (Backoff backoff; state_.load(std::memory_order_acquire) == State::working;) backoff.wait();
+  }
+
+  /// In the child of a `fork`, where the thread does not exist.
+  void forget_thread() {
+    started_ = false;
+    state_ = State::asleep;
+    borrowed_ = false;
+  }
+
+ private:
+  enum class State : std::uint32_t { asleep, spinning, offered, working };  // NOLINT: a futex word
+
+  // Signals are the application's business, so workers block them all.
+  bool start() {
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread{};
+    const auto entry = [](void* self) -> void* { static_cast<Worker*>(self)->serve(); };
+    const bool started = pthread_create(&thread, nullptr, entry, this) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    if (started) pthread_detach(thread);
+    return started;
+  }
+
+  [[noreturn]] void serve() {
+    pthread_setname_np(pthread_self(), "ranvier");
+    const FloatModeScope float_mode(FloatModeScope::Denormals::flush);
+    for (Backoff backoff;;) {
+      State state = state_.load(std::memory_order_relaxed);
+      if (state == State::asleep) {
+        syscall(SYS_futex, &state_, FUTEX_WAIT_PRIVATE, State::asleep, nullptr, nullptr, 0);
+        backoff = {};
+      } else if (state == State::offered &&
+                 state_.compare_exchange_strong(state, State::working, std::memory_order_acquire)) {
+        job_->work(thread_);
+        state_.store(State::spinning, std::memory_order_release);
+        backoff = {};
+      } else {
+        backoff.wait();
+      }
+    }
+  }
+
+  std::atomic<State> state_ = State::asleep;
+  std::atomic<bool> borrowed_ = false;
+  bool started_ = false;
+  int thread_ = 0;
+  Job* job_ = nullptr;
+};
+
+namespace {
+
+// It has no destructor and no lock, so neither `exit` nor `fork` can find it in a bad state.
+std::span<Worker> pool() {
+  static constinit std::array<Worker, max_threads - 1> workers;
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] {
+    for (Worker& worker : workers) worker.forget_thread();
+  });
+  return workers;
+}
+
+}  // namespace
+
+Team::~Team() {
+  for (int index = 0; index < borrowed_; ++index) {
+    workers_[static_cast<std::size_t>(index)]->give_back();
+  }
+}
+
+void Team::share_out(std::int64_t count, Task task) {
+  if (borrowed_ < 0) {
+    borrowed_ = 0;
+    // Only the first few are tried, so that sessions side by side do not multiply the threads.
+    for (Worker& worker : pool().first(static_cast<std::size_t>(size_ - 1))) {
+      if (worker.borrow()) workers_[static_cast<std::size_t>(borrowed_++)] = &worker;
+    }
+  }
+  const auto helpers = std::span(workers_).first(
+      static_cast<std::size_t>(std::min<std::int64_t>(borrowed_, count - 1)));
+  Job job(count, static_cast<int>(helpers.size()) + 1, task);
+  for (int thread = 1; Worker * worker : helpers) worker->offer(job, thread++);
+  job.work(0);
+  for (Worker* worker : helpers) worker->finish();
+}
+
+}  // namespace ranvier

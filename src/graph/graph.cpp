@@ -1,0 +1,52 @@
+#include "graph/graph.h"
+
+#include <utility>
+
+namespace ranvier {
+
+ValueId Graph::add_value(Value value) {
+  values.push_back(std::move(value));
+  return values.size() - 1;
+}
+
+ValueId Graph::add_constant(TensorType type, const Shape& shape, SharedBytes data) {
+  return add_value(
+      {.type = std::move(type), .shape = shape, .is_constant = true, .data = std::move(data)});
+}
+
+ValueId Graph::add_node(Operator op, std::vector<ValueId> node_inputs, TensorType type,
+                        std::string label) {
+  const ValueId output = add_value({.type = std::move(type)});
+  nodes.push_back({std::move(op), std::move(node_inputs), {output}, std::move(label)});
+  return output;
+}
+
+Operand Graph::operand(ValueId id) const {
+  if (id == no_value) return {};
+  const Value& value = values[id];
+  return {&value.type, value.is_constant ? value.shape.value_or(Shape{}) : Shape{},
+          value.data.get()};
+}
+
+std::vector<Operand> Graph::operands(const Node& node) const {
+  std::vector<Operand> list;
+  list.reserve(node.inputs.size());
+  for (const ValueId id : node.inputs) list.push_back(operand(id));
+  return list;
+}
+
+Signature Graph::signature(const Node& node) const {
+  Signature types;
+  for (const ValueId id : node.inputs) types.inputs.push_back(id == no_value ? nullptr : &type(id));
+  for (const ValueId id : node.outputs) types.outputs.push_back(&type(id));
+  return types;
+}
+
+void Graph::copy_constants() {
+  for (ValueId id = 0; id < values.size(); ++id) {
+    SharedBytes& data = values[id].data;
+    if (data) data = share_copy(data.get(), operand(id).bytes());
+  }
+}
+
+}  // namespace ranvier

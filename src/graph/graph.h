@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/buffer.h"
+#include "base/tensor_type.h"
+#include "ops/operator.h"
+
+namespace ranvier {
+
+/// An index into `Graph::values`.
+using ValueId = std::size_t;
+/// In a node's inputs: an optional one that is left out.
+inline constexpr ValueId no_value = std::numeric_limits<ValueId>::max();
+
+struct Value {
+  std::string name{};
+  TensorType type{};
+  /// As declared, perhaps with dynamic extents; absent if the rank is unknown. Only a constant's
+  /// and a graph input's are binding: all others are inferred when planning.
+  std::optional<Shape> shape{};
+  bool is_constant = false;
+  /// A constant's elements, aligned for their type. Null again once a back end has packed them.
+  SharedBytes data{};
+};
+
+struct Node {
+  Operator op;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  /// Where it came from, for messages and profiles, such as "node 12 (CONV_2D)".
+  std::string label;
+
+  [[nodiscard]] ValueId input(std::size_t index) const {
+    return index < inputs.size() ? inputs[index] : no_value;
+  }
+};
+
+/// Each value is a constant, an input, or the output of one node. Nodes stand in an order in which
+/// they can run. Copies are cheap, since they share operators and constants.
+struct Graph {
+  std::vector<Value> values;
+  std::vector<Node> nodes;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+
+  ValueId add_value(Value value);
+  ValueId add_constant(TensorType type, const Shape& shape, SharedBytes data);
+  /// Copies `elements`.
+  template <class T>
+  ValueId add_constant(const std::vector<T>& elements, const Shape& shape) {
+    return add_constant({data_type_of<T>()}, shape,
+                        share_copy(elements.data(), elements.size() * sizeof(T)));
+  }
+  /// Appends a node with one new output of `type`, and returns that.
+  ValueId add_node(Operator op, std::vector<ValueId> node_inputs, TensorType type,
+                   std::string label);
+
+  [[nodiscard]] const TensorType& type(ValueId id) const { return values[id].type; }
+  [[nodiscard]] bool is_constant(ValueId id) const {
+    return id != no_value && values[id].is_constant;
+  }
+  /// A constant as an operand; an absent operand for `no_value`; only the type for other values.
+  [[nodiscard]] Operand operand(ValueId id) const;
+  [[nodiscard]] std::vector<Operand> operands(const Node& node) const;
+  [[nodiscard]] Signature signature(const Node& node) const;
+
+  /// Replaces every constant's data by a copy, so that nothing refers to the model's file.
+  void copy_constants();
+};
+
+}  // namespace ranvier

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+#include "ranvier/model.h"
+
+namespace ranvier {
+
+/// What an importer makes of a file.
+struct Model::Contents {
+  std::string name;
+  Graph graph;
+  /// One for each of the graph's inputs, and outputs.
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  /// All but `weight_bytes` and `multiply_adds`, which come from the graph when asked for.
+  ModelSummary summary;
+};
+
+/// A value's declaration, with 1 as the default for each dynamic extent.
+TensorInfo describe_tensor(const Value& value);
+
+}  // namespace ranvier

@@ -1,0 +1,12 @@
+#include "ops/operator.h"
+
+#include <algorithm>
+
+namespace ranvier {
+
+void Operator::evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) const {
+  const auto is_empty = [](const Result& output) { return output.shape.elements() == 0; };
+  if (!std::ranges::all_of(outputs, is_empty)) home_->evaluate(inputs, outputs, evaluation);
+}
+
+}  // namespace ranvier

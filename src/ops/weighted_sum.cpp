@@ -1,0 +1,49 @@
+#include "ops/weighted_sum.h"
+
+#include "base/error.h"
+
+namespace ranvier::ops {
+
+void check_weighted_sum(const Signature& signature, const Activation& activation) {
+  using enum DataType;
+  signature.expect_inputs(2, 1);
+  signature.expect_outputs(1);
+  activation.check();
+  const TensorType& x = signature.input(0);
+  const TensorType& weights = signature.input(1);
+  expect_dtype("the input", x, {float32, int8, uint8});
+  expect_dtype("the output", signature.output(), {x.dtype});
+  if (signature.has_input(2)) {
+    expect_dtype("the bias", signature.input(2), {x.dtype == float32 ? float32 : int32});
+  }
+  if (x.dtype == float32) {
+    expect_dtype("with a float32 input, the weight tensor", weights, {float32});
+    return;
+  }
+  expect_dtype("with an 8-bit input, the weight tensor", weights, {int8, uint8});
+  expect_per_tensor("the input", x);
+  expect_per_tensor("the output", signature.output());
+  require(weights.is_quantized(), "the weights are {}, but have no scale", weights);
+}
+
+void check_output_channels(Operands inputs, std::size_t axis, std::int64_t channels) {
+  const TensorType& weights = *inputs[1].type;
+  require(!weights.is_per_channel() || weights.quantization.axis == axis,
+          "the weights' scales must lie along the output channels, axis {}, not axis {}", axis,
+          weights.quantization.axis);
+  const Operand& bias = optional_operand(inputs, 2);
+  require(!bias.present() || bias.shape.elements() == channels,
+          "the bias must have {} elements, one for each output channel, got {}", channels,
+          bias.shape);
+}
+
+Rescale weighted_sum_rescale(const TensorType& x, const TensorType& weights, const TensorType& y,
+                             std::int64_t channel) {
+  // TensorFlow Lite multiplies the scales in float32 for its older, uint8 scheme.
+  const double product = weights.dtype == DataType::uint8
+                             ? static_cast<double>(x.scale() * weights.scale(channel))
+                             : static_cast<double>(x.scale()) * weights.scale(channel);
+  return Rescale::of(product / y.scale());
+}
+
+}  // namespace ranvier::ops

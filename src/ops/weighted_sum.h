@@ -1,0 +1,110 @@
+#pragma once
+
+// What convolutions and matrix products share: each output is a bias plus a sum of products of
+// inputs and weights, brought to the output's scale and bounded by the activation.
+
+#include <cstdint>
+#include <type_traits>
+#include <vector>
+
+#include "base/arithmetic.h"
+#include "ops/activation.h"
+#include "ops/operator.h"
+
+namespace ranvier::ops {
+
+/// Checks inputs (x, weights, optional bias) and one output: all float32, or 8-bit with an int32
+/// bias. The weights may have a scale and zero point for each output channel.
+void check_weighted_sum(const Signature& signature, const Activation& activation);
+
+/// Checks that the bias has `channels` elements, and that per-channel weights vary along `axis`.
+void check_output_channels(Operands inputs, std::size_t axis, std::int64_t channels);
+
+/// From the sum's scale to the output's, for one output channel.
+Rescale weighted_sum_rescale(const TensorType& x, const TensorType& weights, const TensorType& y,
+                             std::int64_t channel);
+
+/// The arithmetic of a reference loop, for elements `X` and weights `W`.
+template <class X, class W>
+class WeightedSum {
+ public:
+  /// Floats are summed in double, so that the reference is the more accurate side of a comparison.
+  using Sum = std::conditional_t<std::is_floating_point_v<X>, double, std::int64_t>;
+
+  WeightedSum(Operands inputs, const Result& output, std::int64_t channels,
+              const Activation& activation, Rounding rounding)
+      : x_(inputs[0].as<X>()),
+        weights_(inputs[1].as<W>()),
+        bias_(optional_operand(inputs, 2).as<Bias>()),
+        y_(output.as<X>()),
+        weight_type_(inputs[1].type),
+        x_zero_(inputs[0].type->zero_point()),
+        y_zero_(output.type->zero_point()),
+        activation_(activation),
+        rounding_(rounding) {
+    if constexpr (std::is_integral_v<X>) {
+      range_ = activation.stored_range(*output.type);
+      for (std::int64_t channel = 0; channel < channels; ++channel) {
+        rescales_.push_back(
+            weighted_sum_rescale(*inputs[0].type, *weight_type_, *output.type, channel));
+      }
+    }
+  }
+
+  /// The sum of `count` products for `channel`, from the given elements on and `*_step` apart.
+  [[nodiscard]] Sum dot(std::int64_t channel, std::int64_t count, std::int64_t x_at,
+                        std::int64_t x_step, std::int64_t weight_at,
+                        std::int64_t weight_step) const {
+    const Sum weight_zero = weight_type_->zero_point(channel);
+    Sum sum = 0;
+    for (std::int64_t k = 0; k < count; ++k) {
+      sum += (Sum{x_[x_at + k * x_step]} - x_zero_) *
+             (Sum{weights_[weight_at + k * weight_step]} - weight_zero);
+    }
+    return sum;
+  }
+
+  /// Finishes output element `index`, which belongs to `channel`.
+  void store(std::int64_t index, std::int64_t channel, Sum sum) const {
+    if (bias_ != nullptr) sum += bias_[channel];
+    if constexpr (std::is_integral_v<X>) {
+      const Rescale& rescale = rescales_[static_cast<std::size_t>(channel)];
+      const std::int64_t value = rescale.apply(wrap_to_int32(sum), rounding_) + y_zero_;
+      y_[index] = static_cast<X>(std::clamp(value, range_.min, range_.max));
+    } else {
+      y_[index] = activation_.apply(static_cast<float>(sum));
+    }
+  }
+
+ private:
+  using Bias = std::conditional_t<std::is_floating_point_v<X>, float, std::int32_t>;
+
+  const X* x_;
+  const W* weights_;
+  const Bias* bias_;
+  X* y_;
+  const TensorType* weight_type_;
+  Sum x_zero_;
+  Sum y_zero_;
+  Activation activation_;
+  Rounding rounding_;
+  IntegerRange range_;
+  std::vector<Rescale> rescales_;
+};
+
+/// Calls `loop(weighted_sum)` with the `WeightedSum` for the operands' types.
+template <class Loop>
+void with_weighted_sum(Operands inputs, const Result& output, std::int64_t channels,
+                       const Activation& activation, Rounding rounding, const Loop& loop) {
+  if (output.dtype() == DataType::float32) {
+    loop(WeightedSum<float, float>(inputs, output, channels, activation, rounding));
+    return;
+  }
+  dispatch<std::int8_t, std::uint8_t>(output.dtype(), [&]<class X>(X) {
+    dispatch<std::int8_t, std::uint8_t>(inputs[1].dtype(), [&]<class W>(W) {
+      loop(WeightedSum<X, W>(inputs, output, channels, activation, rounding));
+    });
+  });
+}
+
+}  // namespace ranvier::ops

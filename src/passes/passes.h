@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "graph/graph.h"
+
+namespace ranvier {
+
+/// A rewrite towards the canonical form that back ends expect. It changes no output: an integer one
+/// not by a bit. Fusions that depend on a back end's kernels belong to that back end.
+struct Pass {
+  std::string_view name;
+  void (*run)(Graph& graph, const Evaluation& evaluation);
+};
+
+/// In the order in which they run.
+std::span<const Pass> canonical_passes();
+
+/// Runs `passes` and verifies the graph after each. Passing fewer bisects a wrong result.
+void run_passes(Graph& graph, std::span<const Pass> passes, const Evaluation& evaluation);
+
+/// Evaluates the nodes whose inputs are all constants.
+void fold_constants(Graph& graph, const Evaluation& evaluation);
+/// Drops the nodes that no output depends on.
+void remove_dead_nodes(Graph& graph, const Evaluation& evaluation);
+
+}  // namespace ranvier

@@ -1,0 +1,22 @@
+#include "runtime/default_shapes.h"
+
+#include <algorithm>
+
+#include "runtime/partitioner.h"
+#include "runtime/settings.h"
+
+namespace ranvier {
+
+std::optional<ResolvedShapes> resolve_default_shapes(const Model::Contents& model) {
+  const Graph& graph = model.graph;
+  const ShapeFlow flow(graph);
+  const bool needs_data = std::ranges::any_of(flow.decides_shapes, [](bool is) { return is; });
+  if (needs_data || partition_graph(graph, all_backends().first(1)).size() > 1) return std::nullopt;
+  std::vector<Operand> inputs;
+  for (std::size_t index = 0; index < graph.inputs.size(); ++index) {
+    inputs.push_back({&graph.type(graph.inputs[index]), model.inputs[index].default_shape});
+  }
+  return ResolvedShapes(graph, flow, inputs, {});
+}
+
+}  // namespace ranvier

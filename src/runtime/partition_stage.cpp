@@ -1,0 +1,105 @@
+#include "runtime/partition_stage.h"
+
+#include <algorithm>
+#include <cstring>
+#include <list>
+#include <utility>
+
+namespace ranvier {
+namespace {
+
+class PartitionStage final : public Stage {
+ public:
+  PartitionStage(Extract extracted, const Backend& backend, const CompileOptions& options)
+      : extract(std::move(extracted)),
+        flow(extract.graph),
+        compiled(backend.compile(extract.graph, flow, options)),
+        evaluation{options.rounding} {
+    extract.graph.copy_constants();
+  }
+
+  [[nodiscard]] std::unique_ptr<StageRunner> make_runner() const override;
+
+  Extract extract;
+  ShapeFlow flow;
+  std::unique_ptr<CompiledPartition> compiled;
+  Evaluation evaluation;
+};
+
+class PartitionRunner final : public StageRunner {
+ public:
+  explicit PartitionRunner(const PartitionStage& stage)
+      : stage_(stage),
+        inputs_(stage.extract.outer_inputs.size()),
+        outputs_(stage.extract.outer_outputs.size()) {}
+
+  void run(Frame& frame, Buffer& arena, const RunContext& context) override {
+    const Extract& extract = stage_.extract;
+    const Planned& planned = plan_for(frame);
+    for (std::size_t index = 0; index < inputs_.size(); ++index) {
+      inputs_[index] = frame[extract.outer_inputs[index]].data;
+    }
+    for (std::size_t index = 0; index < outputs_.size(); ++index) {
+      const Shape& shape = planned.shapes[extract.graph.outputs[index]].shape;
+      outputs_[index] = frame.allocate(extract.outer_outputs[index], shape);
+    }
+    arena.reserve(planned.plan->arena_bytes());
+    planned.plan->run({inputs_, outputs_, arena.data()}, context);
+  }
+
+ private:
+  struct Planned {
+    Planned(const PartitionStage& stage, std::span<const Operand> inputs)
+        : shapes(stage.extract.graph, stage.flow, inputs, stage.evaluation),
+          plan(stage.compiled->plan(shapes)) {}
+
+    ResolvedShapes shapes;
+    std::unique_ptr<Plan> plan;
+  };
+
+  [[nodiscard]] bool fits(const Planned& planned, const Frame& frame) const {
+    for (std::size_t index = 0; index < inputs_.size(); ++index) {
+      const Operand& now = frame[stage_.extract.outer_inputs[index]];
+      const Operand& then = planned.shapes[stage_.extract.graph.inputs[index]];
+      if (now.shape != then.shape) return false;
+      if (stage_.flow.decides_shapes[index] && now.bytes() != 0 &&
+          std::memcmp(now.data, then.data, now.bytes()) != 0) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  const Planned& plan_for(const Frame& frame) {
+    const auto found =
+        std::ranges::find_if(plans_, [&](const Planned& planned) { return fits(planned, frame); });
+    if (found != plans_.end()) {
+      plans_.splice(plans_.begin(), plans_, found);
+    } else {
+      std::vector<Operand> inputs;
+      inputs.reserve(inputs_.size());
+      for (const ValueId id : stage_.extract.outer_inputs) inputs.push_back(frame[id]);
+      plans_.emplace_front(stage_, inputs);
+      if (plans_.size() > plans_kept) plans_.pop_back();
+    }
+    return plans_.front();
+  }
+
+  const PartitionStage& stage_;
+  std::list<Planned> plans_;  // The most recently used first.
+  std::vector<const void*> inputs_;
+  std::vector<void*> outputs_;
+};
+
+std::unique_ptr<StageRunner> PartitionStage::make_runner() const {
+  return std::make_unique<PartitionRunner>(*this);
+}
+
+}  // namespace
+
+std::unique_ptr<Stage> make_partition_stage(Extract extract, const Backend& backend,
+                                            const CompileOptions& options) {
+  return std::make_unique<PartitionStage>(std::move(extract), backend, options);
+}
+
+}  // namespace ranvier

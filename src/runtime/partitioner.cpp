@@ -1,0 +1,128 @@
+#include "runtime/partitioner.h"
+
+#include <algorithm>
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/error.h"
+
+namespace ranvier {
+namespace {
+
+std::vector<const Backend*> assign_backends(const Graph& graph,
+                                            std::span<const Backend* const> backends) {
+  std::vector<const Backend*> assigned;
+  std::vector<std::string> refusals;
+  for (const Node& node : graph.nodes) {
+    std::vector<std::string> reasons;
+    const auto taker = std::ranges::find_if(backends, [&](const Backend* backend) {
+      const std::optional<Unsupported> refusal = backend->ask(graph, node);
+      if (refusal) reasons.push_back(format_text("{}: {}", backend->name(), refusal->reason));
+      return !refusal;
+    });
+    if (taker == backends.end()) {
+      refusals.push_back(format_text("{} ({})", node.label, join(reasons, "; ")));
+    } else {
+      assigned.push_back(*taker);
+    }
+  }
+  if (!refusals.empty()) fail(ErrorKind::unsupported, "no back end can run {}", join(refusals));
+  return assigned;
+}
+
+// Tells shape arithmetic, which is cheap enough to do when planning, from the model's real work.
+class ShapeArithmetic {
+ public:
+  explicit ShapeArithmetic(const Graph& graph) : graph_(graph) {}
+
+  void start_partition() {
+    computed_.clear();
+    planned_.clear();
+  }
+
+  /// Whether the node's shape rule reads data that is more than shape arithmetic.
+  [[nodiscard]] bool depends_on_data(const Node& node) const {
+    for (std::size_t input = 0; input < node.inputs.size(); ++input) {
+      if (node.op.shape_reads(input) && !is_light(node.inputs[input])) return true;
+    }
+    return false;
+  }
+
+  void add(const Node& node) {
+    const bool light = node.op.reads_shapes_only() ||
+                       (!node.op.is_random() &&
+                        std::ranges::all_of(node.inputs, [&](ValueId id) { return is_light(id); }));
+    (light ? planned_ : computed_).insert(node.outputs.begin(), node.outputs.end());
+  }
+
+ private:
+  [[nodiscard]] bool is_light(ValueId id) const {
+    if (id == no_value || graph_.is_constant(id) || planned_.contains(id)) return true;
+    const TensorType& type = graph_.type(id);
+    const bool holds_indices = type.dtype == DataType::int32 || type.dtype == DataType::int64;
+    return !computed_.contains(id) && holds_indices && !type.is_quantized();
+  }
+
+  const Graph& graph_;
+  std::unordered_set<ValueId> computed_;
+  std::unordered_set<ValueId> planned_;
+};
+
+}  // namespace
+
+std::vector<Partition> partition_graph(const Graph& graph,
+                                       std::span<const Backend* const> backends) {
+  const std::vector<const Backend*> assigned = assign_backends(graph, backends);
+  std::vector<Partition> partitions;
+  ShapeArithmetic arithmetic(graph);
+  bool must_cut = true;
+  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    if (must_cut || assigned[index] != partitions.back().backend ||
+        arithmetic.depends_on_data(node)) {
+      partitions.push_back({assigned[index], index, index});
+      arithmetic.start_partition();
+    }
+    // Such a node is planned again whenever its data change, so it is kept on its own.
+    must_cut = arithmetic.depends_on_data(node);
+    arithmetic.add(node);
+    partitions.back().last = index + 1;
+  }
+  return partitions;
+}
+
+Extract extract_partition(const Graph& graph, const Uses& uses, const Partition& partition) {
+  Extract extract;
+  std::unordered_map<ValueId, ValueId> inner;
+  const auto bring_in = [&](ValueId outer) {
+    return inner[outer] = extract.graph.add_value(graph.values[outer]);
+  };
+  for (std::size_t index = partition.first; index < partition.last; ++index) {
+    Node node = graph.nodes[index];
+    for (ValueId& id : node.inputs) {
+      if (id == no_value) continue;
+      if (!inner.contains(id)) {
+        const ValueId added = bring_in(id);
+        if (!graph.is_constant(id)) {
+          extract.graph.inputs.push_back(added);
+          extract.outer_inputs.push_back(id);
+        }
+      }
+      id = inner[id];
+    }
+    for (ValueId& id : node.outputs) {
+      const ValueId outer = id;
+      id = bring_in(outer);
+      const auto readers = uses.readers(outer);
+      if (uses.is_output(outer) || (!readers.empty() && readers.back() >= partition.last)) {
+        extract.graph.outputs.push_back(id);
+        extract.outer_outputs.push_back(outer);
+      }
+    }
+    extract.graph.nodes.push_back(std::move(node));
+  }
+  return extract;
+}
+
+}  // namespace ranvier

@@ -1,0 +1,34 @@
+#include "runtime/stage.h"
+
+#include <functional>
+
+namespace ranvier {
+
+Frame::Frame(const Graph& graph) : buffers_(graph.values.size()) {
+  tensors_.reserve(graph.values.size());
+  for (ValueId id = 0; id < graph.values.size(); ++id) tensors_.push_back(graph.operand(id));
+}
+
+void Frame::bind(ValueId id, const Shape& shape, const void* data) {
+  tensors_[id].shape = shape;
+  tensors_[id].data = data;
+}
+
+void* Frame::allocate(ValueId id, const Shape& shape) {
+  buffers_[id].reserve(byte_size(tensors_[id].dtype(), shape));
+  bind(id, shape, buffers_[id].data());
+  return buffers_[id].data();
+}
+
+void Frame::assign(ValueId id, const Shape& shape, const void* data) {
+  void* own = allocate(id, shape);
+  copy_bytes(own, data, tensors_[id].bytes());
+}
+
+bool Frame::owns(ValueId id, const void* data) const {
+  const Buffer& buffer = buffers_[id];
+  constexpr std::less<const void*> before;
+  return !before(data, buffer.data()) && before(data, buffer.data() + buffer.size());
+}
+
+}  // namespace ranvier

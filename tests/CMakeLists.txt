@@ -1,0 +1,22 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# Tests are mostly set-up code, which is not worth the time that optimising it takes.
+add_compile_options(-O1)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support OBJECT ${support_sources})
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_support PUBLIC ranvier_engine GTest::gtest GTest::gmock)
+target_compile_definitions(test_support PRIVATE RANVIER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# One program, FOLDER_tests, for each folder.
+function(ranvier_tests folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(${folder}_tests ${sources})
+  target_link_libraries(${folder}_tests PRIVATE test_support ranvier_engine GTest::gtest_main)
+  gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                       NO_PRETTY_VALUES PROPERTIES LABELS ${folder})
+endfunction()
+
+ranvier_tests(ops)
