@@ -1,0 +1,209 @@
+#include "ops/binary.h"
+
+#include <bit>
+#include <cmath>
+
+#include "base/error.h"
+#include "ops/broadcast.h"
+#include "ops/fixed_point.h"
+#include "ops/scalar_math.h"
+
+namespace ranvier::ops {
+namespace {
+
+using Function = Binary::Function;
+
+float divide(Function function, float a, float b) {
+  if (function == Function::div) return a / b;
+  if (function == Function::floor_div) return std::floor(a / b);
+  const float remainder = std::fmod(a, b);
+  return remainder != 0 && (remainder < 0) != (b < 0) ? remainder + b : remainder;
+}
+
+std::int64_t divide(Function function, std::int64_t a, std::int64_t b) {
+  // Both of these would trap.
+  if (b == 0) return 0;
+  if (b == -1) {
+    return function == Function::floor_mod ? 0 : static_cast<std::int64_t>(0 - wrapping(a));
+  }
+  const bool rounded_up = a % b != 0 && (a < 0) != (b < 0);
+  if (function == Function::floor_mod) return rounded_up ? a % b + b : a % b;
+  return function == Function::floor_div && rounded_up ? a / b - 1 : a / b;
+}
+
+float power(float base, float exponent) { return std::pow(base, exponent); }
+
+std::int64_t power(std::int64_t base, std::int64_t exponent) {
+  if (exponent < 0 && base != 1 && base != -1) return 0;
+  std::uint64_t result = 1;
+  std::uint64_t square = wrapping(base);
+  for (std::uint64_t bits = wrapping(exponent); bits != 0; bits /= 2, square *= square) {
+    if (bits % 2 != 0) result *= square;
+  }
+  return static_cast<std::int64_t>(result);
+}
+
+// For float and int64.
+template <class T>
+T combine(Function function, T a, T b) {
+  switch (function) {
+    case Function::add:
+      return static_cast<T>(wrapping(a) + wrapping(b));
+    case Function::sub:
+      return static_cast<T>(wrapping(a) - wrapping(b));
+    case Function::mul:
+      return static_cast<T>(wrapping(a) * wrapping(b));
+    case Function::div:
+    case Function::floor_div:
+    case Function::floor_mod:
+      return divide(function, a, b);
+    case Function::min:
+      return minimum(a, b);
+    case Function::max:
+      return maximum(a, b);
+    case Function::prelu:
+      return a < 0 ? static_cast<T>(wrapping(a) * wrapping(b)) : a;
+    case Function::squared_difference:
+      return static_cast<T>((wrapping(a) - wrapping(b)) * (wrapping(a) - wrapping(b)));
+    case Function::pow:
+      return power(a, b);
+    case Function::atan2:
+      return static_cast<T>(std::atan2(a, b));
+    case Function::logical_and:
+      return a != 0 && b != 0;
+    case Function::logical_or:
+      return a != 0 || b != 0;
+    case Function::logical_xor:
+      return (a != 0) != (b != 0);
+  }
+  return a;
+}
+
+template <class T, class Combine>
+void for_each_pair(Operands inputs, const Result& y, const Combine& combine_pair) {
+  const std::int64_t count = y.shape.elements();
+  for (std::int64_t index = 0; index < count; ++index) {
+    const T a = inputs[0].as<T>()[broadcast_source(index, y.shape, inputs[0].shape)];
+    const T b = inputs[1].as<T>()[broadcast_source(index, y.shape, inputs[1].shape)];
+    y.as<T>()[index] = static_cast<T>(combine_pair(a, b));
+  }
+}
+
+// a / b * multiplier for a positive b, through b's reciprocal and with all the bits that a can get.
+std::int32_t exact_quotient(std::int32_t a, std::int32_t b, FixedPointMultiplier multiplier) {
+  const FixedPointMultiplier inverse = fixed_point::reciprocal(b);
+  const int spare = std::countl_zero(static_cast<std::uint32_t>(a < 0 ? ~a : a)) - 1;
+  const std::int32_t quotient = multiply_exact(a, {inverse.mantissa, spare});
+  const int shift = spare - inverse.exponent - multiplier.exponent;
+  // A left shift would only take a result that is far out of range further.
+  return shift_right_rounding(multiply_q31(quotient, multiplier.mantissa), std::clamp(shift, 0, 62));
+}
+
+// Between values without zero points.
+std::int32_t combine_centred(const QuantizedBinary& q, std::int32_t a, std::int32_t b) {
+  const bool exact = q.rounding == Rounding::exact;
+  if (q.function == Function::mul) return q.y_rescale.apply(a * b, q.rounding);
+  if (q.function == Function::prelu) {
+    return a >= 0 ? q.a_rescale.apply(a, q.rounding) : q.y_rescale.apply(a * b, q.rounding);
+  }
+  if (q.function == Function::div) {
+    if (a == 0) return 0;
+    if (exact && b != 0) return exact_quotient(b < 0 ? -a : a, std::abs(b), q.y_rescale.multiplier);
+    return round_to_even(static_cast<float>(a) / static_cast<float>(b) * q.y_rescale.factor);
+  }
+  if (!exact) {
+    return round_to_even(combine(q.function, static_cast<float>(a) * q.a_rescale.factor,
+                                 static_cast<float>(b) * q.b_rescale.factor));
+  }
+  const auto common = static_cast<std::int32_t>(
+      combine<std::int64_t>(q.function, multiply_exact(a << q.headroom, q.a_rescale.multiplier),
+                            multiply_exact(b << q.headroom, q.b_rescale.multiplier)));
+  return multiply_exact(common, q.y_rescale.multiplier);
+}
+
+}  // namespace
+
+// Which steps are in float32 and which in double follows TensorFlow Lite, to the last bit.
+QuantizedBinary::QuantizedBinary(const Binary& op, const TensorType& a, const TensorType& b,
+                                 const TensorType& y, Rounding rounding_mode)
+    : function(op.function),
+      rounding(rounding_mode),
+      a_zero(a.zero_point()),
+      b_zero(b.zero_point()),
+      y_zero(y.zero_point()),
+      range(op.activation.stored_range(y)) {
+  if (function == Function::mul || function == Function::prelu) {
+    a_rescale = Rescale::of(a.scale() / y.scale());
+    y_rescale = Rescale::of(a.scale() * b.scale() / y.scale());
+    return;
+  }
+  if (function == Function::div) {
+    y_rescale = Rescale::of(a.scale() / (b.scale() * y.scale()));
+    return;
+  }
+  const bool squares = function == Function::squared_difference;
+  double common_scale = squares ? std::sqrt(double{y.scale()}) : y.scale();
+  if (rounding == Rounding::exact) {
+    headroom = squares ? 7 : 20;
+    common_scale = 2.0 * std::max(a.scale(), b.scale());
+    const double unit = std::ldexp(common_scale, -headroom);
+    y_rescale = Rescale::of((squares ? unit * unit : unit) / y.scale());
+  }
+  a_rescale = Rescale::of(a.scale() / common_scale);
+  b_rescale = Rescale::of(b.scale() / common_scale);
+}
+
+std::int32_t QuantizedBinary::operator()(std::int32_t a, std::int32_t b) const {
+  const std::int64_t value = combine_centred(*this, a - a_zero, b - b_zero);
+  return static_cast<std::int32_t>(std::clamp(value + y_zero, range.min, range.max));
+}
+
+void Binary::check(const Signature& signature) const {
+  using enum DataType;
+  signature.expect_inputs(2);
+  signature.expect_outputs(1);
+  activation.check();
+  const TensorType& a = signature.input(0);
+  if (function >= Function::logical_and) {
+    expect_dtype("the first input", a, {boolean});
+  } else if (function == Function::atan2) {
+    expect_dtype("the first input", a, {float32});
+  } else if (function > Function::squared_difference) {
+    expect_dtype("the first input", a, {float32, int32, int64});
+  } else {
+    expect_dtype("the first input", a, {float32, int8, uint8, int32, int64});
+  }
+  expect_dtype("the second input", signature.input(1), {a.dtype});
+  expect_dtype("the output", signature.output(), {a.dtype});
+  if (a.dtype == int8 || a.dtype == uint8) {
+    expect_per_tensor("the first input", a);
+    expect_per_tensor("the second input", signature.input(1));
+    expect_per_tensor("the output", signature.output());
+  }
+}
+
+Shape Binary::infer(Operands inputs) { return broadcast_shapes(inputs[0].shape, inputs[1].shape); }
+
+void Binary::evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) const {
+  const Result& y = outputs[0];
+  if (y.dtype() == DataType::float32) {
+    for_each_pair<float>(
+        inputs, y, [&](float a, float b) { return activation.apply(combine(function, a, b)); });
+  } else if (y.dtype() == DataType::int8 || y.dtype() == DataType::uint8) {
+    const QuantizedBinary quantized(*this, *inputs[0].type, *inputs[1].type, *y.type,
+                                    evaluation.rounding);
+    dispatch<std::int8_t, std::uint8_t>(
+        y.dtype(), [&]<class T>(T) { for_each_pair<T>(inputs, y, quantized); });
+  } else {
+    const IntegerRange range = activation.stored_range({y.dtype()});
+    const DataType stored = y.dtype() == DataType::boolean ? DataType::uint8 : y.dtype();
+    dispatch<std::uint8_t, std::int32_t, std::int64_t>(stored, [&]<class T>(T) {
+      for_each_pair<T>(inputs, y, [&](T a, T b) {
+        const auto value = static_cast<T>(combine<std::int64_t>(function, a, b));
+        return std::clamp<std::int64_t>(value, range.min, range.max);
+      });
+    });
+  }
+}
+
+}  // namespace ranvier::ops

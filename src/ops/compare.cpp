@@ -1,0 +1,113 @@
+#include "ops/compare.h"
+
+#include <compare>
+#include <cstring>
+
+#include "base/error.h"
+#include "ops/broadcast.h"
+#include "ops/scalar_math.h"
+
+namespace ranvier::ops {
+namespace {
+
+bool holds(Compare::Function function, std::partial_ordering order) {
+  switch (function) {
+    case Compare::Function::equal:
+      return std::is_eq(order);
+    case Compare::Function::not_equal:
+      return std::is_neq(order);
+    case Compare::Function::less:
+      return std::is_lt(order);
+    case Compare::Function::less_equal:
+      return std::is_lteq(order);
+    case Compare::Function::greater:
+      return std::is_gt(order);
+    case Compare::Function::greater_equal:
+      return std::is_gteq(order);
+  }
+  return false;
+}
+
+// What the element of `x` that lands at `index` of `shape` stands for.
+template <class T>
+auto real_value(const Operand& x, std::int64_t index, const Shape& shape) {
+  const T stored = x.as<T>()[broadcast_source(index, shape, x.shape)];
+  if constexpr (sizeof(T) == 1) {
+    if (x.dtype() == DataType::boolean) return stored != 0 ? 1.0F : 0.0F;
+    return static_cast<float>(stored - x.type->zero_point()) * x.type->scale();
+  } else {
+    return stored;
+  }
+}
+
+}  // namespace
+
+void Compare::check(const Signature& signature) {
+  using enum DataType;
+  signature.expect_inputs(2);
+  signature.expect_outputs(1);
+  const TensorType& a = signature.input(0);
+  const TensorType& b = signature.input(1);
+  expect_dtype("the first input", a, {float32, int8, uint8, int32, int64, boolean});
+  expect_dtype("the second input", b, {a.dtype});
+  expect_dtype("the output", signature.output(), {boolean});
+  require(!a.is_per_channel() && !b.is_per_channel(),
+          "the inputs must have one scale each, got {} and {}", a, b);
+}
+
+Shape Compare::infer(Operands inputs) { return broadcast_shapes(inputs[0].shape, inputs[1].shape); }
+
+void Compare::evaluate(Operands inputs, Results outputs, const Evaluation& /*evaluation*/) const {
+  const Result& y = outputs[0];
+  const std::int64_t count = y.shape.elements();
+  const DataType stored =
+      inputs[0].dtype() == DataType::boolean ? DataType::uint8 : inputs[0].dtype();
+  dispatch<float, std::int8_t, std::uint8_t, std::int32_t, std::int64_t>(stored, [&]<class T>(T) {
+    for (std::int64_t index = 0; index < count; ++index) {
+      y.as<bool>()[index] = holds(function, real_value<T>(inputs[0], index, y.shape) <=>
+                                                real_value<T>(inputs[1], index, y.shape));
+    }
+  });
+}
+
+void Select::check(const Signature& signature) {
+  signature.expect_inputs(3);
+  signature.expect_outputs(1);
+  expect_dtype("the mask", signature.input(0), {DataType::boolean});
+  const TensorType& y = signature.output();
+  for (const TensorType* choice : {signature.inputs[1], signature.inputs[2]}) {
+    expect_dtype("each choice", *choice, {y.dtype});
+    if (y.is_quantized_8bit()) {
+      expect_per_tensor("each choice", *choice);
+    } else {
+      expect_same_meaning("each choice", *choice, y);
+    }
+  }
+}
+
+Shape Select::infer(Operands inputs) {
+  return broadcast_shapes(inputs[0].shape, broadcast_shapes(inputs[1].shape, inputs[2].shape));
+}
+
+void Select::evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) {
+  const Result& y = outputs[0];
+  const std::int64_t count = y.shape.elements();
+  const auto size = static_cast<std::int64_t>(size_of(y.dtype()));
+  for (const bool wanted : {true, false}) {
+    const Operand& choice = inputs[wanted ? 1 : 2];
+    for (std::int64_t index = 0; index < count; ++index) {
+      const std::int64_t mask_at = broadcast_source(index, y.shape, inputs[0].shape);
+      if ((inputs[0].as<std::uint8_t>()[mask_at] != 0) != wanted) continue;
+      const std::int64_t source = broadcast_source(index, y.shape, choice.shape);
+      std::memcpy(y.as<std::byte>() + index * size, choice.as<std::byte>() + source * size,
+                  static_cast<std::size_t>(size));
+      if (!y.type->is_quantized_8bit() || *choice.type == *y.type) continue;
+      const Requantizer requantizer(*choice.type, *y.type, evaluation.rounding);
+      dispatch<std::int8_t, std::uint8_t>(y.dtype(), [&]<class T>(T) {
+        y.as<T>()[index] = static_cast<T>(requantizer(y.as<T>()[index]));
+      });
+    }
+  }
+}
+
+}  // namespace ranvier::ops

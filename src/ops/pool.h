@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "ops/activation.h"
+#include "ops/operator.h"
+#include "ops/window.h"
+
+namespace ranvier::ops {
+
+/// One value for each channel and place of a window over 1 to 3 spatial axes. Padding takes no part.
+///
+/// Input: x [batch, spatial..., channels], float32 or 8-bit. An 8-bit output has the input's
+/// quantisation, and an 8-bit average rounds the stored values' mean away from zero, in either
+/// rounding.
+struct Pool {
+  static constexpr std::string_view name = "Pool";
+
+  enum class Function : std::uint8_t {
+    average,
+    max,
+    l2,  ///< The root of the mean square. Float only.
+  };
+
+  Function function = Function::average;
+  Window window;
+  std::vector<std::int64_t> taps;  ///< The window's extent on each of its axes.
+  Activation activation{};
+  bool counts_padding = false;  ///< Padding is real zero, and counts in the divisor.
+
+  void check(const Signature& signature) const;
+  [[nodiscard]] Shape infer(Operands inputs) const;
+  void evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) const;
+};
+
+/// The input positions under a window on one axis: `count` of them, a dilation apart.
+struct CoveredInputs {
+  std::int64_t first = 0;
+  std::int64_t count = 0;
+};
+
+CoveredInputs covered_inputs(const SlidingAxis& axis, std::int64_t position);
+
+}  // namespace ranvier::ops

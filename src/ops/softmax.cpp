@@ -1,0 +1,114 @@
+#include "ops/softmax.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "ops/fixed_point.h"
+#include "ops/lines.h"
+#include "ops/scalar_math.h"
+
+namespace ranvier::ops {
+namespace {
+
+constexpr int exponent_fraction_bits = 26;
+
+void float_softmax(const Softmax& op, std::span<double> line) {
+  double largest = -std::numeric_limits<double>::infinity();
+  for (double& value : line) {
+    value *= op.beta;
+    largest = maximum(largest, value);
+  }
+  double sum = 0;
+  for (const double value : line) sum += std::exp(value - largest);
+  for (double& value : line) {
+    value = op.log ? value - largest - std::log(sum) : std::exp(value - largest) / sum;
+  }
+}
+
+void quantized_softmax(const QuantizedSoftmax& tables, bool log, std::int32_t zero_point,
+                       std::span<std::int32_t> line) {
+  const std::int32_t largest = std::ranges::max(line);
+  const auto gap = [&](std::int32_t value) { return static_cast<std::size_t>(largest - value); };
+  std::int64_t sum = 0;
+  for (const std::int32_t value : line) sum += tables.terms[gap(value)];
+  if (!log) {
+    const FixedPointMultiplier normaliser = QuantizedSoftmax::normaliser(sum);
+    for (std::int32_t& value : line) value = tables.probability(gap(value), normaliser) + zero_point;
+    return;
+  }
+  const double real_sum = std::ldexp(static_cast<double>(sum), -QuantizedSoftmax::sum_fraction_bits);
+  const std::int64_t log_sum =
+      std::llround(std::ldexp(portable::log(real_sum), exponent_fraction_bits));
+  for (std::int32_t& value : line) {
+    const auto result = static_cast<std::int32_t>(
+        std::max<std::int64_t>(tables.exponents[gap(value)] - log_sum, -(1 << 30)));
+    value = std::max(shift_right_rounding(result, exponent_fraction_bits - 4), -255) + zero_point;
+  }
+}
+
+}  // namespace
+
+QuantizedSoftmax::QuantizedSoftmax(float beta, float scale) {
+  const auto step = FixedPointMultiplier::of(std::ldexp(double{beta} * scale, exponent_fraction_bits));
+  // Beyond this gap the exponent might not fit, and the power is as good as zero.
+  const std::int32_t widest = (31 << exponent_fraction_bits) >> std::max(step.exponent, 0);
+  exponents.fill(std::numeric_limits<std::int32_t>::min());
+  for (std::int32_t gap = 0; gap <= std::min(widest, 255); ++gap) {
+    const auto at = static_cast<std::size_t>(gap);
+    exponents[at] = multiply_exact(-gap, step);
+    powers[at] = fixed_point::exp_of_negative(exponents[at]);
+    terms[at] = shift_right_rounding(powers[at], 31 - sum_fraction_bits);
+  }
+}
+
+FixedPointMultiplier QuantizedSoftmax::normaliser(std::int64_t sum) {
+  const FixedPointMultiplier inverse = fixed_point::reciprocal(sum);
+  return {inverse.mantissa, std::max(inverse.exponent + sum_fraction_bits + 8 - 31, -62)};
+}
+
+void Softmax::check(const Signature& signature) const {
+  using enum DataType;
+  signature.expect_inputs(1);
+  signature.expect_outputs(1);
+  require(std::isfinite(beta), "beta must be finite, got {}", beta);
+  const TensorType& x = signature.input(0);
+  const TensorType& y = signature.output();
+  expect_dtype("the input", x, {float32, int8, uint8});
+  expect_dtype("the output", y, {x.dtype});
+  if (x.dtype == float32) return;
+  expect_per_tensor("the input", x);
+  expect_per_tensor("the output", y);
+  require(beta >= 0, "with an 8-bit input, beta must not be negative, got {}", beta);
+  const IntegerRange range = range_of(y.dtype);
+  const TensorType expected = TensorType::quantized(
+      y.dtype, log ? 1.0F / 16 : 1.0F / 256, static_cast<std::int32_t>(log ? range.max : range.min));
+  // Old converters wrote 1/255 for the scale, and their runtime took it for 1/256.
+  require(y.zero_point() == expected.zero_point() &&
+              std::abs(y.scale() - expected.scale()) <= expected.scale() / 200,
+          "the output must be {}, got {}", expected, y);
+}
+
+Shape Softmax::infer(Operands inputs) const {
+  resolve_axis(axis, inputs[0].shape.rank());
+  return inputs[0].shape;
+}
+
+void Softmax::evaluate(Operands inputs, Results outputs, const Evaluation& /*evaluation*/) const {
+  const Operand& x = inputs[0];
+  const Result& y = outputs[0];
+  const Lines lines = Lines::along(x.shape, axis);
+  if (x.dtype() == DataType::float32) {
+    map_lines<double>(lines, x.as<float>(), y.as<float>(),
+                      [&](std::span<double> line) { float_softmax(*this, line); });
+    return;
+  }
+  const QuantizedSoftmax tables(beta, x.type->scale());
+  dispatch<std::int8_t, std::uint8_t>(x.dtype(), [&]<class T>(T) {
+    map_lines<std::int32_t>(lines, x.as<T>(), y.as<T>(), [&](std::span<std::int32_t> line) {
+      quantized_softmax(tables, log, y.type->zero_point(), line);
+    });
+  });
+}
+
+}  // namespace ranvier::ops
