@@ -34,6 +34,10 @@ class RANVIER_API Session {
   /// Runs the model once, and times each step.
   std::vector<StepProfile> profile(std::span<const TensorView> inputs);
 
+  /// Gives the model's variables, such as the state of a recurrent layer, their initial values.
+  /// Otherwise each run, timed or not, goes on from the last one that succeeded.
+  void reset() noexcept;
+
   [[nodiscard]] const Program& program() const noexcept;
 
  private:

@@ -13,6 +13,13 @@
 namespace ranvier {
 namespace {
 
+std::vector<Value> copy_of(const std::vector<Value>& constants) {
+  Graph holder;
+  holder.values = constants;
+  holder.copy_constants();
+  return holder.values;
+}
+
 std::shared_ptr<const Program::Contents> compile(const Model::Contents& model,
                                                  const Settings& settings) {
   const FloatModeScope float_mode(FloatModeScope::Denormals::keep);
@@ -27,7 +34,8 @@ std::shared_ptr<const Program::Contents> compile(const Model::Contents& model,
   const std::array backends{&find_backend(settings.backend)};
   return std::make_shared<const Program::Contents>(
       Program::Contents{model.name, model.inputs, model.outputs, settings,
-                        CompiledGraph(model.graph, backends, compile_options(settings))});
+                        CompiledGraph(model.graph, backends, compile_options(settings)),
+ copy_of(model.initial_state)});
 }
 
 }  // namespace

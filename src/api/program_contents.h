@@ -14,6 +14,7 @@ struct Program::Contents {
   std::vector<TensorInfo> outputs;
   Settings settings;
   CompiledGraph graph;
+  std::vector<Value> initial_state{};
 };
 
 }  // namespace ranvier

@@ -7,6 +7,7 @@
 #include "api/guarded.h"
 #include "api/program_contents.h"
 #include "base/float_mode.h"
+#include "runtime/session_state.h"
 
 namespace ranvier {
 namespace {
@@ -51,7 +52,7 @@ void check_inputs(std::span<const TensorView> inputs, std::span<const TensorInfo
 class Session::State {
  public:
   explicit State(Program program)
-      : program_(std::move(program)), runner_(program_.contents().graph) {}
+      : program_(std::move(program)), runner_(program_.contents().graph), variables_(program_.contents().initial_state) {}
 
   std::span<const TensorView> run(std::span<const TensorView> inputs,
                                   std::vector<StepProfile>* profile) {
@@ -60,7 +61,7 @@ class Session::State {
       const FloatModeScope float_mode(FloatModeScope::Denormals::flush);
       Team team(program_.settings().threads);
       try {
-        return runner_.run(inputs, arena_, {&team, profile});
+        return variables_.take_from(runner_.run(variables_.graph_inputs(inputs), arena_, {&team, profile}));
       } catch (const Error& error) {
         // The model has been verified, so what a shape rule refuses now came with the inputs.
         if (error.kind() == ErrorKind::bad_model) throw_error(ErrorKind::bad_input, error.what());
@@ -69,11 +70,14 @@ class Session::State {
     });
   }
 
+  void reset() { variables_.reset(); }
+
   [[nodiscard]] const Program& program() const { return program_; }
 
  private:
   Program program_;
   GraphRunner runner_;
+  SessionState variables_;
   Buffer arena_;
 };
 
@@ -91,6 +95,8 @@ std::vector<StepProfile> Session::profile(std::span<const TensorView> inputs) {
   state_->run(inputs, &steps);
   return steps;
 }
+
+void Session::reset() noexcept { state_->reset(); }
 
 const Program& Session::program() const noexcept { return state_->program(); }
 

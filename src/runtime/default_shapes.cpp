@@ -13,8 +13,11 @@ std::optional<ResolvedShapes> resolve_default_shapes(const Model::Contents& mode
   const bool needs_data = std::ranges::any_of(flow.decides_shapes, [](bool is) { return is; });
   if (needs_data || partition_graph(graph, all_backends().first(1)).size() > 1) return std::nullopt;
   std::vector<Operand> inputs;
-  for (std::size_t index = 0; index < graph.inputs.size(); ++index) {
+  for (std::size_t index = 0; index < model.inputs.size(); ++index) {
     inputs.push_back({&graph.type(graph.inputs[index]), model.inputs[index].default_shape});
+  }
+  for (const Value& variable : model.initial_state) {
+    inputs.push_back({&variable.type, variable.shape.value_or(Shape{})});
   }
   return ResolvedShapes(graph, flow, inputs, {});
 }
