@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+
+#include "base/buffer.h"
+
+namespace ranvier {
+
+/// The whole of a file, aligned to `buffer_alignment`.
+struct FileBytes {
+  SharedBytes data;
+  std::size_t size = 0;
+
+  [[nodiscard]] std::span<const std::byte> span() const { return {data.get(), size}; }
+};
+
+/// Maps a file read-only. One that cannot be mapped, such as a pipe, is read instead.
+/// Throws an `io` error, which leaves it to the caller to name the file.
+FileBytes map_file(const std::filesystem::path& path);
+
+}  // namespace ranvier

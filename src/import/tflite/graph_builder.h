@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "graph/imported_model.h"
+#include "import/tflite/model_file.h"
+
+namespace ranvier::tflite {
+
+/// Turns one subgraph of the file into a graph whose first values are its tensors, in their order.
+///
+/// The graph has no memory. A variable that is read before it is written becomes one more input,
+/// and what it holds in the end one more output: see `Model::Contents::initial_state`.
+class GraphBuilder {
+ public:
+  /// `caller` is the builder of the subgraph whose operator calls this one, if there is one.
+  GraphBuilder(const ModelFile& file, std::int64_t subgraph, const GraphBuilder* caller = nullptr);
+
+  /// Lowers every operator, and verifies the graph.
+  void build();
+
+  [[nodiscard]] const ModelFile& file() const { return file_; }
+  [[nodiscard]] const FlatTable& tensor(std::int32_t index) const;
+
+  /// What a tensor holds at this point.
+  ValueId read(std::int32_t index);
+  /// The value for an operator to write a tensor to.
+  ValueId declare(std::int32_t index);
+  /// From here on, a variable tensor holds `value`. Other tensors are left as they are.
+  void update_variable(std::int32_t index, ValueId value);
+
+  // Resource variables have names, for which tensors stand as handles.
+  void bind_handle(std::int32_t handle, std::string name);
+  ValueId read_resource(std::int32_t handle);
+  void write_resource(std::int32_t handle, ValueId value);
+  /// Evaluates a subgraph now, and takes what it assigns as the variables' initial values.
+  void initialize_resources(std::int64_t subgraph);
+
+  Graph graph;
+  std::vector<Value> initial_state;
+
+ private:
+  struct Variable {
+    ValueId initial;  // The graph input, or `no_value` if it is written before it is read.
+    ValueId current;
+  };
+
+  void lower_operators();
+  ValueId add_state(Value initial);
+  void add_state_outputs();
+  [[nodiscard]] const std::string& resource_name(std::int32_t handle) const;
+
+  const ModelFile& file_;
+  const GraphBuilder* caller_;
+  std::int64_t index_;
+  FlatTable subgraph_;
+  std::vector<FlatTable> tensors_;
+  std::vector<bool> is_declared_;
+
+  std::map<std::int32_t, Variable> variable_tensors_;
+  std::map<std::int32_t, std::string> handles_;
+  std::map<std::string, Variable> resources_;
+  std::map<std::string, Value> initial_resources_;
+};
+
+}  // namespace ranvier::tflite

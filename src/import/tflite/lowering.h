@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "import/tflite/graph_builder.h"
+#include "ops/activation.h"
+#include "ops/window.h"
+
+namespace ranvier::tflite {
+
+/// One operator of the file, and the means to add the nodes that do its work.
+class Lowering {
+ public:
+  Lowering(GraphBuilder& builder, const FlatTable& op, int options_type, std::string label);
+
+  [[nodiscard]] GraphBuilder& builder() const { return builder_; }
+  [[nodiscard]] const Graph& graph() const { return builder_.graph; }
+  /// A copy, since adding a value moves the others.
+  [[nodiscard]] TensorType type(ValueId id) const { return graph().type(id); }
+
+  /// Absent, and so all defaults, unless the file has options of the row's type.
+  [[nodiscard]] const FlatTable& options() const { return options_; }
+  /// The fused activation in a field of the options.
+  [[nodiscard]] ops::Activation activation(int field) const;
+  /// SAME or VALID in a field of the options.
+  [[nodiscard]] ops::Padding padding(int field) const;
+  [[nodiscard]] std::span<const std::byte> custom_options() const;
+
+  [[nodiscard]] std::size_t input_count() const { return inputs_.size(); }
+  [[nodiscard]] std::size_t output_count() const { return outputs_.size(); }
+  /// The file's numbers of the tensors. These throw if there is none.
+  [[nodiscard]] std::int32_t input_tensor(std::size_t index) const;
+  [[nodiscard]] std::int32_t output_tensor(std::size_t index = 0) const;
+
+  /// The rank of an input in the file, which is 0 if that is unknown.
+  [[nodiscard]] std::size_t stored_rank(std::size_t index) const;
+
+  /// Throws if the input is left out.
+  ValueId input(std::size_t index) { return builder_.read(input_tensor(index)); }
+  /// `no_value` if the input is left out.
+  ValueId optional_input(std::size_t index);
+  /// As `optional_input`. Where input `data_index` is float32 and the weights are stored in fewer
+  /// bits, as in a "dynamic range" model, they are widened: the arithmetic is all in float32.
+  ValueId weights(std::size_t index, std::size_t data_index = 0);
+  std::vector<ValueId> inputs();
+  ValueId output(std::size_t index = 0) { return builder_.declare(output_tensor(index)); }
+  std::vector<ValueId> outputs();
+  /// The types of the tensors that only carry the scales of an operator's inner results.
+  std::vector<TensorType> intermediate_types();
+
+  /// A constant list, such as axes.
+  ValueId integers(const std::vector<std::int64_t>& values);
+  /// The elements of an input that has to be a constant of int32 or int64.
+  std::vector<std::int64_t> constant_integers(std::size_t index);
+
+  /// Adds a node with the operator's own inputs and outputs.
+  void emit(Operator op) { emit(std::move(op), inputs()); }
+  void emit(Operator op, std::vector<ValueId> operands) {
+    emit(std::move(op), std::move(operands), outputs());
+  }
+  void emit(Operator op, std::vector<ValueId> operands, std::vector<ValueId> results);
+  /// Adds a node with one new result.
+  ValueId add(Operator op, std::vector<ValueId> operands, TensorType result);
+  /// Makes the operator's output hold the stored values of `source`.
+  void emit_copy(ValueId source);
+
+ private:
+  GraphBuilder& builder_;
+  FlatTable op_;
+  FlatTable options_;
+  std::string label_;
+  std::vector<std::int32_t> inputs_;
+  std::vector<std::int32_t> outputs_;
+};
+
+}  // namespace ranvier::tflite

@@ -1,0 +1,154 @@
+// Elementwise operators, conversions, reductions and normalisations.
+
+#include <array>
+
+#include "base/error.h"
+#include "import/tflite/operator_table.h"
+#include "ops/binary.h"
+#include "ops/compare.h"
+#include "ops/convert.h"
+#include "ops/reduce.h"
+#include "ops/reshape.h"
+#include "ops/softmax.h"
+#include "ops/unary.h"
+
+namespace ranvier::tflite {
+namespace {
+
+using ops::ArgReduce;
+using ops::Binary;
+using ops::Compare;
+using ops::Reduce;
+using ops::Unary;
+
+template <Binary::Function function>
+void lower_with_activation(Lowering& op) {
+  constexpr int activation = 0;
+  op.emit(Binary{function, op.activation(activation)});
+}
+
+void lower_add_n(Lowering& op) {
+  ValueId sum = op.input(0);
+  for (std::size_t index = 1; index + 1 < op.input_count(); ++index) {
+    sum = op.add(Binary{}, {sum, op.input(index)}, op.type(op.output()));
+  }
+  if (op.input_count() == 1) {
+    op.emit_copy(sum);
+  } else {
+    op.emit(Binary{}, {sum, op.input(op.input_count() - 1)});
+  }
+}
+
+void lower_relu(Lowering& op) { op.emit(Unary::clamp(ops::Activation::relu())); }
+void lower_relu6(Lowering& op) { op.emit(Unary::clamp(ops::Activation::relu6())); }
+void lower_relu_n1_to_1(Lowering& op) { op.emit(Unary::clamp(ops::Activation::relu1())); }
+void lower_relu_0_to_1(Lowering& op) { op.emit(Unary::clamp({0, 1})); }
+
+void lower_leaky_relu(Lowering& op) {
+  constexpr int alpha = 0;
+  op.emit(Unary{Unary::Function::leaky_relu, op.options().scalar<float>(alpha)});
+}
+
+void lower_gelu(Lowering& op) {
+  constexpr int approximate = 0;
+  op.emit(Unary{op.options().flag(approximate) ? Unary::Function::gelu_tanh : Unary::Function::gelu});
+}
+
+// Unlike SELECT_V2, it lines a mask of one axis up with the values' first.
+void lower_select(Lowering& op) {
+  ValueId mask = op.input(0);
+  if (op.stored_rank(0) == 1 && op.stored_rank(1) > 1) {
+    std::vector<std::int64_t> axes;
+    while (axes.size() + 1 < op.stored_rank(1)) axes.push_back(std::ssize(axes) + 1);
+    mask = op.add(ops::ExpandDims{}, {mask, op.integers(axes)}, op.type(mask));
+  }
+  op.emit(ops::Select{}, {mask, op.input(1), op.input(2)});
+}
+
+template <Reduce::Function function>
+void lower_reduce(Lowering& op) {
+  constexpr int keep_dims = 0;
+  op.emit(Reduce{function, op.options().flag(keep_dims)}, {op.input(0), op.input(1)});
+}
+
+void lower_softmax(Lowering& op) {
+  constexpr int beta = 0;
+  op.emit(ops::Softmax{.beta = op.options().scalar<float>(beta)});
+}
+
+void lower_log_softmax(Lowering& op) { op.emit(ops::Softmax{.log = true}); }
+
+}  // namespace
+
+std::span<const OperatorRow> arithmetic_rows() {
+  using B = Binary::Function;
+  using C = Compare::Function;
+  using R = Reduce::Function;
+  using U = Unary::Function;
+  static constexpr auto rows = std::to_array<OperatorRow>({
+      {"ABS", lower_as<Unary, U::abs>},
+      {"ADD", lower_with_activation<B::add>, 11},
+      {"ADD_N", lower_add_n},
+      {"ARG_MAX", lower_as<ArgReduce, ArgReduce::Function::max>},
+      {"ARG_MIN", lower_as<ArgReduce, ArgReduce::Function::min>},
+      {"ATAN2", lower_as<Binary, B::atan2>},
+      {"CAST", lower_as<ops::Cast>},
+      {"CEIL", lower_as<Unary, U::ceil>},
+      {"COS", lower_as<Unary, U::cos>},
+      {"DEQUANTIZE", lower_as<ops::Convert>},
+      {"DIV", lower_with_activation<B::div>, 29},
+      {"ELU", lower_as<Unary, U::elu>},
+      {"EQUAL", lower_as<Compare, C::equal>},
+      {"EXP", lower_as<Unary, U::exp>},
+      {"FLOOR", lower_as<Unary, U::floor>},
+      {"FLOOR_DIV", lower_as<Binary, B::floor_div>},
+      {"FLOOR_MOD", lower_as<Binary, B::floor_mod>},
+      {"GELU", lower_gelu, 116},
+      {"GREATER", lower_as<Compare, C::greater>},
+      {"GREATER_EQUAL", lower_as<Compare, C::greater_equal>},
+      {"HARD_SWISH", lower_as<Unary, U::hard_swish>},
+      {"LEAKY_RELU", lower_leaky_relu, 75},
+      {"LESS", lower_as<Compare, C::less>},
+      {"LESS_EQUAL", lower_as<Compare, C::less_equal>},
+      {"LOG", lower_as<Unary, U::log>},
+      {"LOG_SOFTMAX", lower_log_softmax},
+      {"LOGICAL_AND", lower_as<Binary, B::logical_and>},
+      {"LOGICAL_NOT", lower_as<Unary, U::logical_not>},
+      {"LOGICAL_OR", lower_as<Binary, B::logical_or>},
+      {"LOGISTIC", lower_as<Unary, U::logistic>},
+      {"MAXIMUM", lower_as<Binary, B::max>},
+      {"MEAN", lower_reduce<R::mean>, 27},
+      {"MINIMUM", lower_as<Binary, B::min>},
+      {"MUL", lower_with_activation<B::mul>, 21},
+      {"NEG", lower_as<Unary, U::neg>},
+      {"NOT_EQUAL", lower_as<Compare, C::not_equal>},
+      {"POW", lower_as<Binary, B::pow>},
+      {"PRELU", lower_as<Binary, B::prelu>},
+      {"QUANTIZE", lower_as<ops::Convert>},
+      {"REDUCE_ALL", lower_reduce<R::all>, 27},
+      {"REDUCE_ANY", lower_reduce<R::any>, 27},
+      {"REDUCE_MAX", lower_reduce<R::max>, 27},
+      {"REDUCE_MIN", lower_reduce<R::min>, 27},
+      {"REDUCE_PROD", lower_reduce<R::product>, 27},
+      {"RELU", lower_relu},
+      {"RELU6", lower_relu6},
+      {"RELU_0_TO_1", lower_relu_0_to_1},
+      {"RELU_N1_TO_1", lower_relu_n1_to_1},
+      {"ROUND", lower_as<Unary, U::round>},
+      {"RSQRT", lower_as<Unary, U::rsqrt>},
+      {"SELECT", lower_select},
+      {"SELECT_V2", lower_as<ops::Select>},
+      {"SIGN", lower_as<Unary, U::sign>},
+      {"SIN", lower_as<Unary, U::sin>},
+      {"SOFTMAX", lower_softmax, 9},
+      {"SQRT", lower_as<Unary, U::sqrt>},
+      {"SQUARE", lower_as<Unary, U::square>},
+      {"SQUARED_DIFFERENCE", lower_as<Binary, B::squared_difference>},
+      {"SUB", lower_with_activation<B::sub>, 28},
+      {"SUM", lower_reduce<R::sum>, 27},
+      {"TANH", lower_as<Unary, U::tanh>},
+  });
+  return rows;
+}
+
+}  // namespace ranvier::tflite

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+namespace ranvier::tflite {
+
+/// The contents of `name` in the zip archive that ends `bytes`. Throws if there is no such member,
+/// or if it is compressed, which the tools that append files to models never do.
+std::string_view read_zip_member(std::span<const std::byte> bytes, std::string_view name);
+
+}  // namespace ranvier::tflite
