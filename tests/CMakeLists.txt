@@ -20,3 +20,7 @@ function(ranvier_tests folder)
 endfunction()
 
 ranvier_tests(ops)
+
+find_package(nlohmann_json REQUIRED)
+ranvier_tests(models)
+target_link_libraries(models_tests PRIVATE nlohmann_json::nlohmann_json)
