@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "ops/fixed_point.h"
 #include "ops/q15.h"
 
 namespace ranvier::ops {
@@ -180,12 +181,8 @@ QuantizedLstm::Moments QuantizedLstm::Moments::of(std::int64_t sum, std::int64_t
           ? sum_of_squares * (one / count)
           : sum_of_squares / count * one + sum_of_squares % count * one / count;
   const std::int64_t variance = std::max<std::int64_t>((mean_square - mean * mean) / one, 1);
-  // The mantissa keeps as few bits as Android's does. IEEE 754 fixes the root's every bit.
-  int shift = 11;
-  for (std::int64_t scaled = variance; scaled < (1 << 27) && shift > 0; scaled *= 4) --shift;
-  const double mantissa = static_cast<double>(std::int64_t{1} << (31 + shift)) /
-                          std::sqrt(static_cast<double>(variance));
-  return {static_cast<std::int32_t>(mean), {clamped<std::int32_t>(std::llround(mantissa)), -shift}};
+  return {static_cast<std::int32_t>(mean),
+          fixed_point::inverse_root(static_cast<std::int32_t>(variance))};
 }
 
 void QuantizedLstm::check(const Signature& signature) const {

@@ -48,15 +48,6 @@ Shape with_width(Shape x, std::int64_t width) {
   return x;
 }
 
-void expect_shape(std::string_view role, const Operand& operand, const Shape& expected) {
-  require(!operand.present() || operand.shape == expected, "{} must be {}, got {}", role, expected,
-          operand.shape);
-}
-
-void expect_rank(std::string_view role, const Operand& operand, std::size_t rank) {
-  require(operand.shape.rank() == rank, "{} must have {} axes, got {}", role, rank, operand.shape);
-}
-
 void start_state(const Operand& initial, const Result& state) {
   if (initial.present()) {
     copy_bytes(state.data, initial.data, state.bytes());

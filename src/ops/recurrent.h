@@ -1,9 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 
-#include "ops/operand.h"
+#include "ops/shape_checks.h"
 
 // What the recurrent operators share. None keeps state: it comes in as inputs, which stand for zero
 // when left out, and leaves as outputs.
@@ -60,10 +59,6 @@ struct Sequence {
 
 /// `x` with another extent for its last axis.
 [[nodiscard]] Shape with_width(Shape x, std::int64_t width);
-
-/// Throws if `operand` is present with another shape. `role` names it, as in "the bias".
-void expect_shape(std::string_view role, const Operand& operand, const Shape& expected);
-void expect_rank(std::string_view role, const Operand& operand, std::size_t rank);
 
 /// Sets `state` to `initial`, or to real zero if that is left out.
 void start_state(const Operand& initial, const Result& state);
