@@ -6,8 +6,39 @@
 
 namespace ranvier::ops {
 
+namespace {
+
+// Plain int32 products, which wrap, with the interface of a `WeightedSum`.
+struct WrappingSum {
+  const std::uint32_t* a;
+  const std::uint32_t* b;
+  std::uint32_t* y;
+
+  [[nodiscard]] std::uint32_t dot(std::int64_t /*column*/, std::int64_t count, std::int64_t a_at,
+                                  std::int64_t a_step, std::int64_t b_at,
+                                  std::int64_t b_step) const {
+    std::uint32_t sum = 0;
+    for (std::int64_t k = 0; k < count; ++k) sum += a[a_at + k * a_step] * b[b_at + k * b_step];
+    return sum;
+  }
+  void store(std::int64_t index, std::int64_t /*column*/, std::uint32_t sum) const {
+    y[index] = sum;
+  }
+};
+
+}  // namespace
+
 void MatMul::check(const Signature& signature) const {
   require(!(flatten_a && transpose_a), "a flattened input cannot also be transposed");
+  const TensorType plain_int32{DataType::int32};
+  if (signature.has_input(0) && signature.input(0) == plain_int32) {
+    signature.expect_inputs(2);
+    signature.expect_outputs(1);
+    expect_same_type("the second input", signature.input(1), plain_int32);
+    expect_same_type("the output", signature.output(), plain_int32);
+    require(activation == Activation::none(), "an int32 product has no activation");
+    return;
+  }
   check_weighted_sum(signature, activation);
 }
 
@@ -72,6 +103,10 @@ void MatMul::evaluate(Operands inputs, Results outputs, const Evaluation& evalua
       }
     }
   };
+  if (outputs[0].dtype() == DataType::int32) {
+    using Bits = std::uint32_t;
+    return loop(WrappingSum{inputs[0].as<Bits>(), inputs[1].as<Bits>(), outputs[0].as<Bits>()});
+  }
   with_weighted_sum(inputs, outputs[0], b.columns, activation, evaluation.rounding, loop);
 }
 
