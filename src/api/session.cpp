@@ -1,6 +1,5 @@
 #include "ranvier/session.h"
 
-#include <algorithm>
 #include <cstdint>
 #include <utility>
 
@@ -11,12 +10,6 @@
 
 namespace ranvier {
 namespace {
-
-bool fits(const Shape& given, const Shape& declared) {
-  return std::ranges::equal(given, declared, [](std::int64_t extent, std::int64_t wanted) {
-    return wanted == Shape::dynamic || extent == wanted;
-  });
-}
 
 void check_inputs(std::span<const TensorView> inputs, std::span<const TensorInfo> declared) {
   constexpr ErrorKind kind = ErrorKind::bad_input;
@@ -33,7 +26,7 @@ void check_inputs(std::span<const TensorView> inputs, std::span<const TensorInfo
     if (!input.shape.is_static()) {
       fail(kind, "input {} ('{}') has a negative extent: {}", index, info.name, input.shape);
     }
-    if (info.shape && !fits(input.shape, *info.shape)) {
+    if (info.shape && !shape_fits(input.shape, *info.shape)) {
       fail(kind, "input {} ('{}') must have shape {}, got {}", index, info.name, *info.shape,
            input.shape);
     }

@@ -29,10 +29,13 @@ struct Unsupported {
   std::string reason;
 };
 
+struct RunLimits;
+
 /// What a run lends to every plan in it.
 struct RunContext {
   Team* team = nullptr;
   std::vector<StepProfile>* profile = nullptr;  ///< If not null, each step adds its entry.
+  RunLimits* limits = nullptr;  ///< Null for none.
 };
 
 /// A partition's tensors for one run. All are dense, in host memory and of the graph's own types.

@@ -8,6 +8,9 @@
 
 namespace ranvier {
 
+/// Whether `given` has the rank of `declared`, and each extent that is not dynamic there.
+bool shape_fits(const Shape& given, const Shape& declared);
+
 /// A graph as a list of stages. It is immutable, and refers to nothing of the graph it came from.
 class CompiledGraph {
  public:
@@ -28,9 +31,14 @@ class GraphRunner {
   explicit GraphRunner(const CompiledGraph& graph);
 
   /// `inputs` have the graph's count and types. The outputs last until the next run, which may take
-  /// them as inputs.
+  /// them as inputs. `destinations` may offer memory for each output, aligned for its type and apart
+  /// from every input and from each other; the result tells which offers were taken.
   std::span<const TensorView> run(std::span<const TensorView> inputs, Buffer& arena,
-                                  const RunContext& context);
+                                  const RunContext& context,
+ std::span<const std::span<std::byte>> destinations = {});
+
+  /// The graph's values, inputs and outputs.
+  [[nodiscard]] const Graph& edges() const { return edges_; }
 
  private:
   void bind_inputs(std::span<const TensorView> inputs);

@@ -11,7 +11,11 @@ std::optional<ResolvedShapes> resolve_default_shapes(const Model::Contents& mode
   const Graph& graph = model.graph;
   const ShapeFlow flow(graph);
   const bool needs_data = std::ranges::any_of(flow.decides_shapes, [](bool is) { return is; });
-  if (needs_data || partition_graph(graph, all_backends().first(1)).size() > 1) return std::nullopt;
+  if (needs_data) return std::nullopt;
+  const std::vector<Partition> partitions = partition_graph(graph, all_backends().first(1));
+  if (partitions.size() > 1 || (partitions.size() == 1 && partitions[0].backend == nullptr)) {
+    return std::nullopt;
+  }
   std::vector<Operand> inputs;
   for (std::size_t index = 0; index < model.inputs.size(); ++index) {
     inputs.push_back({&graph.type(graph.inputs[index]), model.inputs[index].default_shape});

@@ -5,6 +5,9 @@
 #include <list>
 #include <utility>
 
+#include "base/error.h"
+#include "base/run_limits.h"
+
 namespace ranvier {
 namespace {
 
@@ -36,6 +39,10 @@ class PartitionRunner final : public StageRunner {
   void run(Frame& frame, Buffer& arena, const RunContext& context) override {
     const Extract& extract = stage_.extract;
     const Planned& planned = plan_for(frame);
+    if (context.limits != nullptr && planned.largest_bytes > context.limits->tensor_bytes) {
+      fail(ErrorKind::limit, "a tensor would take {} bytes, and {} are allowed",
+           planned.largest_bytes, context.limits->tensor_bytes);
+    }
     for (std::size_t index = 0; index < inputs_.size(); ++index) {
       inputs_[index] = frame[extract.outer_inputs[index]].data;
     }
@@ -51,10 +58,17 @@ class PartitionRunner final : public StageRunner {
   struct Planned {
     Planned(const PartitionStage& stage, std::span<const Operand> inputs)
         : shapes(stage.extract.graph, stage.flow, inputs, stage.evaluation),
-          plan(stage.compiled->plan(shapes)) {}
+          plan(stage.compiled->plan(shapes)) {
+      for (const Node& node : stage.extract.graph.nodes) {
+        for (const ValueId id : node.outputs) {
+          largest_bytes = std::max(largest_bytes, shapes[id].bytes());
+        }
+      }
+    }
 
     ResolvedShapes shapes;
     std::unique_ptr<Plan> plan;
+    std::size_t largest_bytes = 0;
   };
 
   [[nodiscard]] bool fits(const Planned& planned, const Frame& frame) const {

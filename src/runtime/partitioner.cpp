@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "base/error.h"
+#include "graph/control_flow.h"
 
 namespace ranvier {
 namespace {
@@ -15,6 +16,10 @@ std::vector<const Backend*> assign_backends(const Graph& graph,
   std::vector<const Backend*> assigned;
   std::vector<std::string> refusals;
   for (const Node& node : graph.nodes) {
+    if (ops::is_control_flow(node.op)) {
+      assigned.push_back(nullptr);
+      continue;
+    }
     std::vector<std::string> reasons;
     const auto taker = std::ranges::find_if(backends, [&](const Backend* backend) {
       const std::optional<Unsupported> refusal = backend->ask(graph, node);
@@ -85,7 +90,7 @@ std::vector<Partition> partition_graph(const Graph& graph,
       arithmetic.start_partition();
     }
     // Such a node is planned again whenever its data change, so it is kept on its own.
-    must_cut = arithmetic.depends_on_data(node);
+    must_cut = assigned[index] == nullptr || arithmetic.depends_on_data(node);
     arithmetic.add(node);
     partitions.back().last = index + 1;
   }

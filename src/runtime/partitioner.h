@@ -11,7 +11,7 @@ namespace ranvier {
 
 /// Nodes `first` up to `last` of a graph, which one back end compiles and plans together.
 struct Partition {
-  const Backend* backend = nullptr;
+  const Backend* backend = nullptr;  ///< Null for one node of control flow.
   std::size_t first = 0;
   std::size_t last = 0;
 };

@@ -4,7 +4,7 @@
 
 namespace ranvier {
 
-Frame::Frame(const Graph& graph) : buffers_(graph.values.size()) {
+Frame::Frame(const Graph& graph) : buffers_(graph.values.size()), lent_(graph.values.size()) {
   tensors_.reserve(graph.values.size());
   for (ValueId id = 0; id < graph.values.size(); ++id) tensors_.push_back(graph.operand(id));
 }
@@ -15,9 +15,14 @@ void Frame::bind(ValueId id, const Shape& shape, const void* data) {
 }
 
 void* Frame::allocate(ValueId id, const Shape& shape) {
-  buffers_[id].reserve(byte_size(tensors_[id].dtype(), shape));
-  bind(id, shape, buffers_[id].data());
-  return buffers_[id].data();
+  const std::size_t bytes = byte_size(tensors_[id].dtype(), shape);
+  std::byte* data = lent_[id].data();
+  if (data == nullptr || bytes > lent_[id].size()) {
+    buffers_[id].reserve(bytes);
+    data = buffers_[id].data();
+  }
+  bind(id, shape, data);
+  return data;
 }
 
 void Frame::assign(ValueId id, const Shape& shape, const void* data) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "backends/backend.h"
@@ -18,6 +19,8 @@ class Frame {
   void bind(ValueId id, const Shape& shape, const void* data);
   /// Gives a value memory of its own, which is kept for later runs and grows as needed.
   void* allocate(ValueId id, const Shape& shape);
+  /// Until the next call, `allocate` gives the value this memory instead, if that is large enough.
+  void lend(ValueId id, std::span<std::byte> memory) { lent_[id] = memory; }
   /// Gives a value its own copy of `data`.
   void assign(ValueId id, const Shape& shape, const void* data);
   /// Whether `data` points into the memory that `id` owns.
@@ -26,6 +29,7 @@ class Frame {
  private:
   std::vector<Operand> tensors_;
   std::vector<Buffer> buffers_;
+  std::vector<std::span<std::byte>> lent_;
 };
 
 /// One session's side of a stage: its plans, and whatever else changes from run to run.

@@ -5,6 +5,7 @@
 
 #include "backends/host/plan_builder.h"
 #include "base/error.h"
+#include "base/run_limits.h"
 
 namespace ranvier::host {
 namespace {
@@ -37,6 +38,7 @@ class HostPlan final : public Plan {
     const StepContext step_context{layout_.bind(bindings), *context.team};
     for (const Step& step : steps_) {
       try {
+        if (context.limits != nullptr) context.limits->check_deadline();
         if (context.profile == nullptr) {
           step.run(step_context);
         } else {

@@ -1,0 +1,221 @@
+#include "runtime/control_flow_stage.h"
+
+#include <algorithm>
+#include <list>
+#include <string>
+#include <utility>
+
+#include "base/error.h"
+#include "base/run_limits.h"
+#include "graph/control_flow.h"
+#include "runtime/compiled_graph.h"
+#include "runtime/partition_stage.h"
+
+namespace ranvier {
+namespace {
+
+using Views = std::span<const TensorView>;
+
+// What a stage keeps of its node, and what it compiles subgraphs with.
+struct Site {
+  std::string label;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  std::vector<const Backend*> backends;
+  CompileOptions options;
+
+  [[nodiscard]] CompiledGraph compile(Graph graph) const {
+    return {std::move(graph), backends, options};
+  }
+};
+
+// Takes the node's inputs from the frame, and leaves its outputs there.
+class NodeRunner : public StageRunner {
+ public:
+  explicit NodeRunner(const Site& site) : site_(site), inputs_(site.inputs.size()) {}
+
+  void run(Frame& frame, Buffer& arena, const RunContext& context) final {
+    for (std::size_t index = 0; index < inputs_.size(); ++index) {
+      const Operand& input = frame[site_.inputs[index]];
+      inputs_[index] = {input.dtype(), input.shape, input.data};
+    }
+    const Views results = with_context(site_.label, [&] { return call(inputs_, arena, context); });
+    for (std::size_t index = 0; index < site_.outputs.size(); ++index) {
+      frame.assign(site_.outputs[index], results[index].shape, results[index].data);
+    }
+  }
+
+ protected:
+  [[nodiscard]] const Site& site() const { return site_; }
+
+ private:
+  // The results may lie in `inputs`, which it may change.
+  virtual Views call(std::span<TensorView> inputs, Buffer& arena, const RunContext& context) = 0;
+
+  const Site& site_;
+  std::vector<TensorView> inputs_;
+};
+
+template <class Runner>
+class NodeStage final : public Stage {
+ public:
+  NodeStage(const Site& site, const typename Runner::Op& op) : site_(site), compiled_(site, op) {}
+
+  [[nodiscard]] std::unique_ptr<StageRunner> make_runner() const override {
+    return std::make_unique<Runner>(site_, compiled_);
+  }
+
+ private:
+  Site site_;
+  typename Runner::Compiled compiled_;
+};
+
+// A graph's declared input shapes are binding, and nothing outside has checked those of a subgraph.
+Views run_subgraph(GraphRunner& runner, Views inputs, Buffer& arena, const RunContext& context) {
+  const Graph& edges = runner.edges();
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    const std::optional<Shape>& declared = edges.values[edges.inputs[index]].shape;
+    if (declared && !shape_fits(inputs[index].shape, *declared)) {
+      fail(ErrorKind::bad_model, "input {} of a subgraph must have shape {}, got {}", index,
+           *declared, inputs[index].shape);
+    }
+  }
+  return runner.run(inputs, arena, context);
+}
+
+bool is_true(const TensorView& condition) {
+  require(condition.shape.elements() == 1, "a condition must have one element, got shape {}",
+          condition.shape);
+  return *static_cast<const unsigned char*>(condition.data) != 0;
+}
+
+class IfRunner final : public NodeRunner {
+ public:
+  using Op = ops::If;
+  struct Compiled {
+    Compiled(const Site& site, const Op& op)
+        : then_branch(site.compile(*op.then_branch)), else_branch(site.compile(*op.else_branch)) {}
+    CompiledGraph then_branch;
+    CompiledGraph else_branch;
+  };
+
+  IfRunner(const Site& site, const Compiled& compiled)
+      : NodeRunner(site), then_(compiled.then_branch), else_(compiled.else_branch) {}
+
+ private:
+  Views call(std::span<TensorView> inputs, Buffer& arena, const RunContext& context) override {
+    return run_subgraph(is_true(inputs[0]) ? then_ : else_, inputs.subspan(1), arena, context);
+  }
+
+  GraphRunner then_;
+  GraphRunner else_;
+};
+
+class WhileRunner final : public NodeRunner {
+ public:
+  using Op = ops::While;
+  struct Compiled {
+    Compiled(const Site& site, const Op& op)
+        : condition(site.compile(*op.condition)), body(site.compile(*op.body)) {}
+    CompiledGraph condition;
+    CompiledGraph body;
+  };
+
+  WhileRunner(const Site& site, const Compiled& compiled)
+      : NodeRunner(site), condition_(compiled.condition), body_(compiled.body) {}
+
+ private:
+  Views call(std::span<TensorView> values, Buffer& arena, const RunContext& context) override {
+    RunLimits unlimited;
+    RunLimits& limits = context.limits == nullptr ? unlimited : *context.limits;
+    const auto outer_deadline = limits.deadline;
+    if (limits.loop_timeout) limits.end_within(*limits.loop_timeout);
+    while (is_true(run_subgraph(condition_, values, arena, context).front())) {
+      limits.check_deadline();
+      std::ranges::copy(run_subgraph(body_, values, arena, context), values.begin());
+    }
+    limits.deadline = outer_deadline;
+    return values;
+  }
+
+  GraphRunner condition_;
+  GraphRunner body_;
+};
+
+class DeferredRunner final : public NodeRunner {
+ public:
+  using Op = ops::Deferred;
+  struct Compiled {
+    Compiled(const Site& /*site*/, Op deferred) : op(std::move(deferred)) {}
+    Op op;
+  };
+
+  DeferredRunner(const Site& site, const Compiled& compiled) : NodeRunner(site), op_(compiled.op) {}
+
+ private:
+  // An input that a built graph relies on. `bytes` is empty if only the shape matters.
+  struct Reliance {
+    std::size_t input;
+    Shape shape;
+    std::vector<std::byte> bytes;
+  };
+
+  struct Variant {
+    Variant(const Site& site, Op::Built built, Views inputs)
+        : graph(site.compile(std::move(built.graph))), runner(graph) {
+      for (const std::size_t index : built.fixed_shapes) {
+        reliances.push_back({index, inputs[index].shape, {}});
+      }
+      for (const std::size_t index : built.fixed_values) {
+        const auto bytes = inputs[index].bytes();
+        reliances.push_back({index, inputs[index].shape, {bytes.begin(), bytes.end()}});
+      }
+    }
+
+    [[nodiscard]] bool serves(Views inputs) const {
+      return std::ranges::all_of(reliances, [&](const Reliance& then) {
+        const TensorView& now = inputs[then.input];
+        return now.shape == then.shape &&
+               (then.bytes.empty() || std::ranges::equal(now.bytes(), then.bytes));
+      });
+    }
+
+    CompiledGraph graph;
+    GraphRunner runner;
+    std::vector<Reliance> reliances;
+  };
+
+  Views call(std::span<TensorView> inputs, Buffer& arena, const RunContext& context) override {
+    const auto found = std::ranges::find_if(
+        variants_, [&](const Variant& variant) { return variant.serves(inputs); });
+    if (found != variants_.end()) {
+      variants_.splice(variants_.begin(), variants_, found);
+    } else {
+      variants_.emplace_front(site(), op_.build(inputs), inputs);
+      if (variants_.size() > plans_kept) variants_.pop_back();
+    }
+    return run_subgraph(variants_.front().runner, inputs, arena, context);
+  }
+
+  const Op& op_;
+  std::list<Variant> variants_;  // The most recently used first.
+};
+
+}  // namespace
+
+std::unique_ptr<Stage> make_control_flow_stage(const Node& node,
+                                               std::span<const Backend* const> backends,
+                                               const CompileOptions& options) {
+  const Site site{node.label, node.inputs, node.outputs, {backends.begin(), backends.end()}, options};
+  return with_context(node.label, [&]() -> std::unique_ptr<Stage> {
+    if (const auto* op = node.op.as<ops::If>()) {
+      return std::make_unique<NodeStage<IfRunner>>(site, *op);
+    }
+    if (const auto* op = node.op.as<ops::While>()) {
+      return std::make_unique<NodeStage<WhileRunner>>(site, *op);
+    }
+    return std::make_unique<NodeStage<DeferredRunner>>(site, *node.op.as<ops::Deferred>());
+  });
+}
+
+}  // namespace ranvier
