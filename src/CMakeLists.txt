@@ -8,11 +8,14 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
 else()
   list(FILTER engine_sources EXCLUDE REGEX "/kernels/arm/")
 endif()
+set(nnapi_sources ${engine_sources})
+list(FILTER nnapi_sources INCLUDE REGEX "/src/(api|import)/nnapi/[^/]*$")
+list(REMOVE_ITEM engine_sources ${nnapi_sources})
 add_library(ranvier_engine OBJECT ${engine_sources})
 target_include_directories(ranvier_engine PUBLIC ${PROJECT_SOURCE_DIR}/include
                                                  ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ranvier_engine PUBLIC fmt_headers flatbuffers_headers Threads::Threads)
-set_source_files_properties(api/version.cpp PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(api/version.cpp api/nnapi/device.cpp PROPERTIES COMPILE_DEFINITIONS
                             RANVIER_VERSION="${PROJECT_VERSION}")
 
 add_library(ranvier SHARED)
@@ -24,3 +27,14 @@ target_compile_features(ranvier INTERFACE cxx_std_20)
 target_link_options(ranvier PRIVATE LINKER:-z,nodelete)
 set_target_properties(ranvier PROPERTIES VERSION ${PROJECT_VERSION}
                                          SOVERSION ${PROJECT_VERSION_MAJOR})
+
+# The Android Neural Networks API. Programs look for exactly this name, so it carries no version.
+add_library(neuralnetworks SHARED ${nnapi_sources})
+add_library(ranvier::neuralnetworks ALIAS neuralnetworks)
+target_link_libraries(neuralnetworks PRIVATE ranvier_engine)
+target_include_directories(neuralnetworks
+                           INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+set(nnapi_exports ${CMAKE_CURRENT_SOURCE_DIR}/api/nnapi/exports.map)
+target_link_options(neuralnetworks PRIVATE LINKER:-z,nodelete
+                    LINKER:--version-script=${nnapi_exports})
+set_target_properties(neuralnetworks PROPERTIES LINK_DEPENDS ${nnapi_exports})

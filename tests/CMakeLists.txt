@@ -24,3 +24,5 @@ ranvier_tests(ops)
 find_package(nlohmann_json REQUIRED)
 ranvier_tests(models)
 target_link_libraries(models_tests PRIVATE nlohmann_json::nlohmann_json)
+
+add_subdirectory(nnapi)

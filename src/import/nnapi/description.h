@@ -63,6 +63,11 @@ struct Declaration {
   [[nodiscard]] bool has_static_shape() const { return shape && shape->is_static(); }
   /// A TENSOR_INT32 is never quantised in the graph, whatever scale a bias declares.
   [[nodiscard]] TensorType type() const;
+  /// Whether the code and all the quantisation are the same.
+  [[nodiscard]] bool has_type_of(const Declaration& other) const {
+    return code == other.code && scale == other.scale && zero_point == other.zero_point &&
+           channel_axis == other.channel_axis && channel_scales == other.channel_scales;
+  }
 };
 
 /// The one shape that both declarations allow most exactly, or nothing if they conflict.
