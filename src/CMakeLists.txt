@@ -3,20 +3,32 @@ ranvier_header_library(flatbuffers_headers flatbuffers/flatbuffers.h libflatbuff
 
 # The engine, with its internals in reach of the tests and of each shipped library.
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS *.cpp)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  list(FILTER engine_sources EXCLUDE REGEX "/kernels/x86/")
-else()
-  list(FILTER engine_sources EXCLUDE REGEX "/kernels/arm/")
-endif()
 set(nnapi_sources ${engine_sources})
 list(FILTER nnapi_sources INCLUDE REGEX "/src/(api|import)/nnapi/[^/]*$")
 list(REMOVE_ITEM engine_sources ${nnapi_sources})
+list(FILTER engine_sources EXCLUDE REGEX "/kernels/loops/")
 add_library(ranvier_engine OBJECT ${engine_sources})
 target_include_directories(ranvier_engine PUBLIC ${PROJECT_SOURCE_DIR}/include
                                                  ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ranvier_engine PUBLIC fmt_headers flatbuffers_headers Threads::Threads)
 set_source_files_properties(api/version.cpp api/nnapi/device.cpp PROPERTIES COMPILE_DEFINITIONS
                             RANVIER_VERSION="${PROJECT_VERSION}")
+
+include(${PROJECT_SOURCE_DIR}/cmake/kernel_sets.cmake)
+function(ranvier_engine_kernels set header)
+  ranvier_kernel_set(${set} backends/cpu/kernels/${header} ${ARGN})
+  target_link_libraries(ranvier_kernels PRIVATE kernels_${set})
+endfunction()
+add_library(ranvier_kernels STATIC)
+target_link_libraries(ranvier_engine PUBLIC ranvier_kernels)
+ranvier_engine_kernels(generic generic/generic.h)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  ranvier_engine_kernels(neon arm/neon.h)
+else()
+  ranvier_engine_kernels(avx2 x86/avx2.h)
+  ranvier_engine_kernels(avx512 x86/avx512.h)
+  ranvier_engine_kernels(avx512vnni x86/avx512.h DOT_BYTES)
+endif()
 
 add_library(ranvier SHARED)
 add_library(ranvier::ranvier ALIAS ranvier)

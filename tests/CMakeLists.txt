@@ -26,3 +26,8 @@ ranvier_tests(models)
 target_link_libraries(models_tests PRIVATE nlohmann_json::nlohmann_json)
 
 add_subdirectory(nnapi)
+
+ranvier_tests(kernels)
+ranvier_kernel_set(emulated512 ${CMAKE_CURRENT_SOURCE_DIR}/kernels/emulated512.h)
+ranvier_kernel_set(emulated512vnni ${CMAKE_CURRENT_SOURCE_DIR}/kernels/emulated512.h DOT_BYTES)
+target_link_libraries(kernels_tests PRIVATE kernels_emulated512 kernels_emulated512vnni)

@@ -35,6 +35,7 @@ void list_taps(const Axes& axes, std::int64_t output_pixel, std::vector<Tap>& ta
 
 void Conv::check(const Signature& signature) const {
   window.check();
+  require(groups >= 0, "the number of groups is negative: {}", groups);
   check_weighted_sum(signature, activation);
 }
 
@@ -45,6 +46,10 @@ Conv::Filter Conv::checked_filter(Operands inputs) const {
   require(shape.elements() > 0, "the filter {} is empty", shape);
   const std::int64_t count = shape.elements(1, shape.rank() - 1);
   const std::int64_t inner = shape.back();
+  const std::int64_t channels = layout == FilterLayout::outputs_first ? shape[0] : inner;
+  require(groups == 0 || channels % groups == 0,
+          "the {} output channels of filter {} do not divide among {} groups", channels, shape,
+          groups);
   if (layout == FilterLayout::outputs_first) {
     check_output_channels(inputs, 0, shape[0]);
     return {shape[0], inner, count, count * inner, inner, 1};
@@ -57,13 +62,14 @@ Shape Conv::infer(Operands inputs) const {
   const Shape& x = inputs[0].shape;
   const Filter filter = checked_filter(inputs);
   const Shape output = window.output_shape(x, taps(inputs[1].shape), filter.outputs);
-  const std::int64_t groups = x.back() / filter.group_inputs;
-  require(groups > 0 && x.back() % filter.group_inputs == 0,
-          "filter {} expects {} input channels, or a multiple for a grouped convolution, got {}",
-          inputs[1].shape, filter.group_inputs, x.back());
-  require(filter.outputs % groups == 0,
+  const std::int64_t found = x.back() / filter.group_inputs;
+  require(found > 0 && x.back() % filter.group_inputs == 0 && (groups == 0 || found == groups),
+          "filter {} expects {} input channels{}, got {}", inputs[1].shape,
+          filter.group_inputs * std::max<std::int64_t>(groups, 1),
+          groups == 0 ? ", or a multiple for a grouped convolution" : "", x.back());
+  require(filter.outputs % found == 0,
           "the {} output channels of filter {} do not divide among the {} groups of input {}",
-          filter.outputs, inputs[1].shape, groups, x);
+          filter.outputs, inputs[1].shape, found, x);
   return output;
 }
 

@@ -12,8 +12,7 @@ namespace ranvier::ops {
 /// A grouped convolution over 1 to 3 spatial axes. Depthwise convolution is the case of one input
 /// channel in each group.
 ///
-/// Inputs: x [batch, spatial..., channels], the filter, and an optional bias [outputs]. The number
-/// of groups is the input's channels over the filter's.
+/// Inputs: x [batch, spatial..., channels], the filter, and an optional bias [outputs].
 struct Conv {
   static constexpr std::string_view name = "Conv";
 
@@ -36,6 +35,9 @@ struct Conv {
   Window window;
   FilterLayout layout = FilterLayout::outputs_first;
   Activation activation{};
+  /// 0 leaves it to the input's channels over the filter's. Then only a depthwise filter can be
+  /// packed when compiling, so an importer that knows the number gives it.
+  std::int64_t groups = 0;
 
   void check(const Signature& signature) const;
   [[nodiscard]] Shape infer(Operands inputs) const;

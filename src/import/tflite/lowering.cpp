@@ -63,8 +63,10 @@ std::int32_t Lowering::output_tensor(std::size_t index) const {
   return outputs_[index];
 }
 
-std::size_t Lowering::stored_rank(std::size_t index) const {
-  return stored_shape(builder_.tensor(input_tensor(index))).rank();
+std::size_t Lowering::stored_rank(std::size_t index) const { return input_shape(index).rank(); }
+
+Shape Lowering::input_shape(std::size_t index) const {
+  return stored_shape(builder_.tensor(input_tensor(index)));
 }
 
 ValueId Lowering::optional_input(std::size_t index) {

@@ -38,6 +38,8 @@ class Lowering {
 
   /// The rank of an input in the file, which is 0 if that is unknown.
   [[nodiscard]] std::size_t stored_rank(std::size_t index) const;
+  /// An input's shape in the file, which may hold placeholders.
+  [[nodiscard]] Shape input_shape(std::size_t index) const;
 
   /// Throws if the input is left out.
   ValueId input(std::size_t index) { return builder_.read(input_tensor(index)); }

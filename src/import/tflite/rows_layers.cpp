@@ -23,12 +23,21 @@ ops::Window window_2d(const Lowering& op) {
           op.padding(padding)};
 }
 
+// From the shapes in the file. 0, which leaves it open, where those are missing or placeholders.
+std::int64_t conv_groups(const Lowering& op, Conv::FilterLayout layout) {
+  const Shape x = op.input_shape(0);
+  const Shape filter = op.input_shape(1);
+  if (x.rank() != 4 || filter.rank() != 4) return 0;
+  const std::int64_t inputs = layout == Conv::FilterLayout::outputs_first ? filter[3] : filter[0];
+  return inputs > 0 && x[3] > 0 && x[3] % inputs == 0 ? x[3] / inputs : 0;
+}
+
 void emit_conv_2d(Lowering& op, Conv::FilterLayout layout, int activation_field) {
   const int dilation_w = activation_field + 1, dilation_h = activation_field + 2;
   ops::Window window = window_2d(op);
   window.axes[0].dilation = op.options().integer(dilation_h, 1);
   window.axes[1].dilation = op.options().integer(dilation_w, 1);
-  op.emit(Conv{window, layout, op.activation(activation_field)},
+  op.emit(Conv{window, layout, op.activation(activation_field), conv_groups(op, layout)},
           {op.input(0), op.weights(1), op.optional_input(2)});
 }
 

@@ -1,0 +1,17 @@
+# Compiles the kernel loops once for a set, as the object library kernels_<set>. `header` holds the
+# set's vectors. With DOT_BYTES the set differs from another only in its `dot`, which takes four
+# bytes to a lane, so only the loops that use it are compiled.
+function(ranvier_kernel_set set header)
+  cmake_parse_arguments(PARSE_ARGV 2 SET "DOT_BYTES" "" "")
+  set(loops ${PROJECT_SOURCE_DIR}/src/backends/cpu/kernels/loops)
+  if(SET_DOT_BYTES)
+    string(APPEND loops /dot)
+  endif()
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${loops}/*.cpp)
+  add_library(kernels_${set} OBJECT ${sources})
+  target_include_directories(kernels_${set} PRIVATE ${PROJECT_SOURCE_DIR}/include
+                                                    ${PROJECT_SOURCE_DIR}/src)
+  target_compile_definitions(kernels_${set} PRIVATE RANVIER_SET=${set}
+                             RANVIER_SET_HEADER="${header}"
+                             $<$<BOOL:${SET_DOT_BYTES}>:RANVIER_DOT_BYTES>)
+endfunction()

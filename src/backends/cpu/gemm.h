@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "backends/cpu/kernel_catalog.h"
+#include "backends/cpu/kernels/gemm.h"
+#include "backends/cpu/sum_arithmetic.h"
+
+namespace ranvier::cpu {
+
+/// Where the elements of a right matrix lie in their tensor: element `k` of segment `s` of column
+/// `n` is at n * column_step + s * segment_step + k * depth_step.
+struct WeightLayout {
+  std::int64_t columns = 0;
+  std::int64_t column_step = 0;
+  std::int64_t depth = 0;  ///< Of one segment.
+  std::int64_t depth_step = 1;
+  std::int64_t segments = 1;
+  std::int64_t segment_step = 0;
+};
+
+/// Where the results of a product go.
+struct GemmOutput {
+  std::byte* y = nullptr;  ///< Column 0 of the first row, whichever panels are run.
+  std::ptrdiff_t row_step = 0;
+  Epilogue epilogue{};
+  /// Floats: null, or values laid out as `y`, and perhaps `y` itself, added before the bounds.
+  /// Integers: what `sum_rows` gave if `needs_row_sums`, and otherwise null.
+  const std::byte* addends = nullptr;
+};
+
+/// The product of any number of rows with one matrix of weights: the kernels for it, and the panels
+/// that its columns are packed in. It holds no data, and nothing but its constructor allocates.
+class Gemm {
+ public:
+  /// No extent of `layout` may be zero.
+  Gemm(const KernelCatalog& kernels, const SumArithmetic& arithmetic, const WeightLayout& layout);
+
+  [[nodiscard]] const SumArithmetic& arithmetic() const { return arithmetic_; }
+  [[nodiscard]] const WeightLayout& layout() const { return layout_; }
+  [[nodiscard]] std::string_view kernel_name() const { return kernel().info.name(); }
+  /// About what one core takes for each row.
+  [[nodiscard]] double cycles_per_row() const;
+
+  [[nodiscard]] std::size_t packed_bytes() const { return packed_bytes_; }
+  /// Packs columns `first_column` onwards of `weights`, with their elements of `bias`, which may be
+  /// null, and their scales. `packed` is aligned to `buffer_alignment`.
+  void pack(const void* weights, const void* bias, std::int64_t first_column,
+            std::byte* packed) const;
+
+  /// The size of one element of a row, as the kernels read it: 4, 2 or 1.
+  [[nodiscard]] std::size_t operand_bytes() const { return lane_bytes / kernel().group; }
+  /// Whether the kernels can read a tensor's own memory, rather than what `prepare` makes of it.
+  [[nodiscard]] bool reads_in_place(std::uint8_t sign_flip) const;
+  /// Turns `count` stored elements into operands. The memory for rows of them must reach
+  /// `lane_bytes` beyond the last.
+  void prepare(const std::byte* from, std::size_t count, std::uint8_t sign_flip,
+               std::byte* to) const;
+  /// Writes `count` operands that stand for real zero.
+  void pad(std::size_t count, std::byte* to) const;
+
+  /// Whether the weights have a zero point that the kernels do not take off.
+  [[nodiscard]] bool needs_row_sums() const { return row_sum_factor_ != 0; }
+  /// `sums` needs room for `rows.count` rounded up to a multiple of 4.
+  void sum_rows(const GemmRows& rows, std::int32_t* sums) const {
+    kernel().sum_rows(rows, row_sum_factor_, sums);
+  }
+
+  struct Panel {
+    const GemmKernel* kernel;
+    std::int64_t first_column;
+    std::size_t columns;
+    std::size_t offset;  ///< Within the packed weights.
+  };
+  [[nodiscard]] std::span<const Panel> panels() const { return panels_; }
+
+  /// `count` plain rows of operands, `row_step` bytes apart, for a layout of one segment.
+  [[nodiscard]] GemmRows plain_rows(const std::byte* data, std::int64_t count,
+                                    std::ptrdiff_t row_step) const;
+  /// Computes the columns of `some_panels`, which are part of `panels()`, on this thread.
+  void multiply(const GemmRows& rows, const std::byte* packed, std::span<const Panel> some_panels,
+                const GemmOutput& output) const;
+
+ private:
+  [[nodiscard]] const GemmKernel& kernel() const { return *panels_.front().kernel; }
+  [[nodiscard]] std::size_t panel_bytes(const GemmKernel& panel_kernel) const;
+
+  SumArithmetic arithmetic_;
+  WeightLayout layout_;
+  std::vector<Panel> panels_;
+  std::size_t packed_bytes_ = 0;
+  std::int32_t row_sum_factor_ = 0;
+};
+
+}  // namespace ranvier::cpu

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <typeindex>
+#include <typeinfo>
+#include <unordered_map>
+#include <vector>
+
+#include "backends/cpu/kernels/kernel_table.h"
+
+namespace ranvier::cpu {
+
+/// Rows that stand in for their whole family, so that a test can drive one kernel at a time.
+class PinnedKernels {
+ public:
+  template <class Row>
+  void pin(const Row& row) {
+    rows_[typeid(Row)] = &row;
+  }
+
+  template <class Row>
+  [[nodiscard]] const Row* find() const {
+    const auto found = rows_.find(typeid(Row));
+    return found == rows_.end() ? nullptr : static_cast<const Row*>(found->second);
+  }
+
+ private:
+  std::unordered_map<std::type_index, const void*> rows_;
+};
+
+/// The kernels that one compilation may choose from. It is cheap to copy.
+class KernelCatalog {
+ public:
+  /// `pinned` must outlive it.
+  KernelCatalog(Isa cap, const PinnedKernels& pinned) : cap_(cap), pinned_(&pinned) {}
+
+  /// The rows that may run here, the best set's first. Within a set they keep their table's order.
+  template <class Row>
+  [[nodiscard]] std::vector<const Row*> rows() const {
+    if (const Row* row = pinned_->find<Row>()) return {row};
+    std::vector<const Row*> table = kernel_table<Row>();
+    std::erase_if(table, [&](const Row* row) { return !is_usable(row->info.isa(), cap_); });
+    return table;
+  }
+
+  /// The first of those that `suits`, or null.
+  template <class Row, class Predicate>
+  [[nodiscard]] const Row* find(const Predicate& suits) const {
+    for (const Row* row : rows<Row>()) {
+      if (suits(*row)) return row;
+    }
+    return nullptr;
+  }
+
+  /// For a family with one row in each set.
+  template <class Row>
+  [[nodiscard]] const Row& best() const {
+    return *rows<Row>().front();
+  }
+
+ private:
+  Isa cap_;
+  const PinnedKernels* pinned_;
+};
+
+}  // namespace ranvier::cpu

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "backends/cpu/kernels/kernel_table.h"
+#include "backends/cpu/kernels/weighted_sum.h"
+#include "ops/window.h"
+
+// Depthwise kernels work on blocks: one vector of stored channels. For 8-bit channels they zip the
+// same block of several lines, so that each lane holds one channel's neighbours above and below,
+// and one dot product applies a whole column of the filter. The zips shuffle the channels, the
+// packs at the end shuffle them back, and the weights are packed in the order between.
+
+namespace ranvier::cpu {
+
+/// How a kernel of a fixed size covers `lines` output lines at once.
+struct DepthwiseTile {
+  int size = 0;  ///< The filter's height and width. 0 for the kernel that takes any.
+  int stride = 0;
+  int lines = 1;
+  int group = 1;  ///< Input lines in a lane.
+
+  [[nodiscard]] constexpr int input_lines() const { return (lines - 1) * stride + size; }
+  [[nodiscard]] constexpr int groups() const { return (input_lines() + group - 1) / group; }
+  /// The filter's row that meets the first input line of group `g`, for output line `line`.
+  [[nodiscard]] constexpr int first_row(int line, int g) const { return g * group - line * stride; }
+  [[nodiscard]] constexpr bool overlaps(int row) const { return row > -group && row < size; }
+
+  /// Whether some line and group need the filter's rows from `row` on. If so, those are packed.
+  [[nodiscard]] constexpr bool is_packed(int row) const {
+    for (int line = 0; line < lines; ++line) {
+      if (overlaps(row) && row + line * stride >= 0 && (row + line * stride) % group == 0)
+        return true;
+    }
+    return false;
+  }
+  /// How many such sets of rows are packed before those from `row` on.
+  [[nodiscard]] constexpr int packed_before(int row) const {
+    int count = 0;
+    for (int earlier = 1 - group; earlier < row; ++earlier) count += is_packed(earlier) ? 1 : 0;
+    return count;
+  }
+};
+
+/// Some lines and some blocks of one image.
+struct DepthwiseTask {
+  const std::byte* x = nullptr;  ///< Floats or unsigned bytes, with as many channels as `y`.
+  std::byte* y = nullptr;
+  ops::SlidingAxis height;
+  ops::SlidingAxis width;
+  std::size_t pixel_bytes = 0;
+  const std::byte* padding = nullptr;  ///< A pixel of real zeros, rounded up to whole blocks.
+  /// For each block: the header, then rows of weights, each in `planes` parts. A kernel of a fixed
+  /// size has them by set of filter rows, then by column. The other has `group` taps to a row.
+  const std::byte* packed = nullptr;
+  std::size_t packed_block_bytes = 0;
+  std::size_t planes = 1;
+  std::size_t blocks = 0;
+  std::size_t first_block = 0;
+  std::size_t end_block = 0;
+  std::int64_t first_line = 0;
+  std::int64_t end_line = 0;
+  const std::byte** taps = nullptr;  ///< Workspace for the kernel of any size.
+  Epilogue epilogue;
+};
+
+struct DepthwiseKernel {
+  /// The kernel of any size computes up to this many pixels at once, and needs a pointer in `taps`
+  /// for each of them and each tap, the taps rounded up to whole groups.
+  static constexpr std::size_t most_pixels = 4;
+
+  KernelInfo info;
+  DepthwiseTile tile;
+  std::size_t block_bytes;
+  /// Weights with a zero point taken off need 9 bits, so a kernel that multiplies bytes takes each
+  /// as the sum of several. 0 means any number.
+  std::size_t planes;
+  /// Its blocks run along a whole line, across pixels, so that thin layers fill them too. The
+  /// weights repeat until they end with a block.
+  bool is_flat;
+  void (*run)(const DepthwiseTask& task);
+};
+
+// Within a set, the more specialised come first.
+struct FloatDepthwiseKernel : DepthwiseKernel {};
+struct IntegerDepthwiseKernel : DepthwiseKernel {
+  static constexpr bool uses_dot = true;
+};
+
+}  // namespace ranvier::cpu

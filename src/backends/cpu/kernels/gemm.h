@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "backends/cpu/kernels/kernel_table.h"
+#include "backends/cpu/kernels/weighted_sum.h"
+
+namespace ranvier::cpu {
+
+/// The left matrix of a product, read where it lies. A row may be in several segments, and the rows
+/// in several lines, so the windows over a padded image are a matrix too, with no copy for each.
+/// The operands are floats, int16 or unsigned bytes, as the kernel's `group` says.
+struct GemmRows {
+  const std::byte* data = nullptr;
+  std::int64_t count = 0;
+  std::ptrdiff_t row_step = 0;  ///< In bytes, as are the other steps and offsets.
+  std::int64_t line_rows = 0;   ///< 0 if the rows are all in one line.
+  std::ptrdiff_t line_step = 0;
+  std::span<const std::ptrdiff_t> segments;  ///< Where each begins, from the row's start.
+  /// The rest of a segment's last lane is read too, but only meets weights of zero.
+  std::size_t segment_bytes = 0;
+};
+
+/// A few columns of the right matrix, packed, and where their results go.
+struct GemmPanel {
+  const std::byte* packed = nullptr;  ///< The header, then a row of lanes for each lane of a row.
+  std::size_t columns = 0;            ///< At most the kernel's.
+  std::byte* y = nullptr;
+  std::ptrdiff_t y_step = 0;
+  /// For integers, null or one for each row. For floats, null or laid out as `y`, which it may be.
+  /// They are added to the sums.
+  const std::byte* addends = nullptr;
+};
+
+struct GemmKernel {
+  KernelInfo info;
+  std::size_t rows;  ///< Of a full tile.
+  std::size_t columns;
+  std::size_t group;  ///< Operands in a lane: 1, 2 or 4.
+  void (*run)(const GemmRows& a, const GemmPanel& panel, const Epilogue& epilogue);
+  /// Integer kernels: turns stored bytes into their operands.
+  void (*prepare)(const std::uint8_t* from, std::size_t count, std::uint8_t sign_flip,
+                  std::byte* to) = nullptr;
+  /// With a group of 4: `factor` times the sum of each row, with which a zero point on the weights
+  /// is corrected. `sums` has room for a multiple of 4.
+  void (*sum_rows)(const GemmRows& a, std::int32_t factor, std::int32_t* sums) = nullptr;
+};
+
+// Within a set, the widest comes first.
+struct FloatGemmKernel : GemmKernel {};
+struct IntegerGemmKernel : GemmKernel {
+  static constexpr bool uses_dot = true;
+};
+
+}  // namespace ranvier::cpu

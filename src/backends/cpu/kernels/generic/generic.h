@@ -1,0 +1,14 @@
+#pragma once
+
+// Any CPU: the compiler turns these vectors into SSE2 or NEON.
+
+#define RANVIER_PRIMITIVE RANVIER_INLINE
+
+namespace ranvier::cpu::RANVIER_SET {
+inline constexpr Isa set_isa = Isa::generic;
+inline constexpr std::size_t vector_bytes = 16;
+inline constexpr std::size_t vector_registers = 16;
+inline constexpr std::size_t dot_group = 2;
+}  // namespace ranvier::cpu::RANVIER_SET
+
+#include "backends/cpu/kernels/generic/portable.h"

@@ -1,0 +1,384 @@
+#pragma once
+
+// The loops of a depthwise convolution, for floats and integers alike. `Block` says how stored
+// vectors become operands, and how sums become a stored vector:
+//
+//     using Sum;  group;  vectors;                          // sums in a block
+//     static void zip(const U8* lines, Sum (&operands)[vectors]);    // of `group` lines
+//     U8 finish(const Sum (&sums)[vectors], const std::byte* header) const;
+
+#include "backends/cpu/kernels/loops/accumulate.h"
+
+namespace ranvier::cpu::RANVIER_SET {
+
+// As constants, since g++ does not unroll a loop whose bound is a call.
+template <DepthwiseTile tile>
+constexpr int input_lines = tile.input_lines();
+template <DepthwiseTile tile>
+constexpr int line_groups = tile.groups();
+
+template <class Block>
+struct BlockSums {
+  static constexpr std::size_t row_bytes = Block::vectors * vector_bytes;
+  static constexpr std::size_t header_bytes = header_rows(Block::group) * row_bytes;
+
+  RANVIER_INLINE void start(const std::byte* header) {
+    RANVIER_UNROLL
+    for (std::size_t v = 0; v < Block::vectors; ++v) {
+      sums[v] = load<typename Block::Sum>(header + v * vector_bytes);
+    }
+  }
+
+  RANVIER_INLINE void add(const typename Block::Sum (&operands)[Block::vectors],
+                          const std::byte* weights) {
+    RANVIER_UNROLL
+    for (std::size_t v = 0; v < Block::vectors; ++v) {
+      sums[v] =
+          accumulate(sums[v], operands[v], load<typename Block::Sum>(weights + v * vector_bytes));
+    }
+  }
+
+  RANVIER_INLINE void copy_from(const BlockSums& other) {
+    RANVIER_UNROLL
+    for (std::size_t v = 0; v < Block::vectors; ++v) sums[v] = other.sums[v];
+  }
+
+  typename Block::Sum sums[Block::vectors];
+};
+
+/// One block of one input column, over all the lines that a tile needs.
+template <class Block, DepthwiseTile tile, std::size_t planes>
+class Column {
+ public:
+  RANVIER_INLINE void set(const U8 (&lines)[input_lines<tile>]) {
+    RANVIER_UNROLL
+    for (int g = 0; g < line_groups<tile>; ++g) {
+      // Lines beyond the last meet only weights of zero, so any will do.
+      U8 members[Block::group];
+      RANVIER_UNROLL
+      for (int member = 0; member < tile.group; ++member) {
+        members[member] = lines[std::min(g * tile.group + member, input_lines<tile> - 1)];
+      }
+      Block::zip(members, operands_[g]);
+    }
+  }
+
+  /// Adds its products with the filter's column `tap` to the sums of output line `line`.
+  RANVIER_INLINE void add_to(BlockSums<Block>& sums, int line, int tap,
+                             const std::byte* header) const {
+    RANVIER_UNROLL
+    for (int g = 0; g < line_groups<tile>; ++g) {
+      const int row = tile.first_row(line, g);
+      if (!tile.overlaps(row)) continue;
+      const std::size_t first = (packed_before[row + tile.group] * tile.size + tap) * planes;
+      RANVIER_UNROLL
+      for (std::size_t plane = 0; plane < planes; ++plane) {
+        sums.add(operands_[g], header + sums.header_bytes + (first + plane) * sums.row_bytes);
+      }
+    }
+  }
+
+ private:
+  static constexpr auto packed_before = [] {
+    std::array<std::size_t, tile.group + tile.size> counts{};
+    for (int row = -tile.group; row < tile.size; ++row) {
+      counts[row + tile.group] = tile.packed_before(row);
+    }
+    return counts;
+  }();
+
+  typename Block::Sum operands_[line_groups<tile>][Block::vectors];
+};
+
+/// Input line number `line`, or null in the padding.
+RANVIER_INLINE const std::byte* input_line(const DepthwiseTask& task, std::int64_t line) {
+  if (line < 0 || line >= task.height.input) return nullptr;
+  return task.x + static_cast<std::size_t>(line * task.width.input) * task.pixel_bytes;
+}
+
+RANVIER_INLINE std::byte* output_line(const DepthwiseTask& task, std::int64_t line) {
+  return task.y + static_cast<std::size_t>(line * task.width.output) * task.pixel_bytes;
+}
+
+/// Slides along a few lines of one block. Each input column is read and zipped once, and added to
+/// all the outputs that it reaches, whose partial sums wait in registers.
+template <class Block, DepthwiseTile tile, std::size_t planes>
+class Slider {
+  using TileColumn = Column<Block, tile, planes>;
+  static constexpr int in_flight = (tile.size + tile.stride - 1) / tile.stride;
+
+ public:
+  RANVIER_INLINE Slider(const DepthwiseTask& task, std::int64_t first_line, std::size_t block)
+      : padding_(task.padding),
+        bytes_(std::min(vector_bytes, task.pixel_bytes - block * vector_bytes)),
+        column_(tile.size - in_flight * tile.stride - task.width.pad_before),
+        columns_(task.width.input) {
+    RANVIER_UNROLL
+    for (int line = 0; line < input_lines<tile>; ++line) {
+      const std::byte* start = input_line(task, task.height.source(first_line, 0) + line);
+      lines_[line] = start == nullptr ? padding_ : start + block * vector_bytes;
+      steps_[line] = start == nullptr ? 0 : task.pixel_bytes;
+    }
+  }
+
+  RANVIER_INLINE void run(const Block& block, const std::byte* header, std::byte* y,
+                          std::int64_t outputs, std::size_t pixel_bytes, std::int64_t live_lines) {
+    const std::size_t line_bytes = static_cast<std::size_t>(outputs) * pixel_bytes;
+    BlockSums<Block> waiting[in_flight - 1][tile.lines];
+    RANVIER_UNROLL
+    for (int index = 0; index < (in_flight - 1) * tile.lines; ++index) {
+      waiting[index / tile.lines][index % tile.lines].start(header);
+    }
+    // Each step reads the last columns of one output. The first few only fill `waiting`.
+    for (std::int64_t output = 1 - in_flight; output < outputs; ++output) {
+      TileColumn columns[tile.stride];
+      RANVIER_UNROLL
+      for (TileColumn& column : columns) read_next(column);
+      RANVIER_UNROLL
+      for (int later = 0; later < in_flight; ++later) {
+        RANVIER_UNROLL
+        for (int line = 0; line < tile.lines; ++line) {
+          BlockSums<Block> sums;
+          if (later < in_flight - 1) {
+            sums.copy_from(waiting[later][line]);
+          } else {
+            sums.start(header);
+          }
+          if (later > 0) {
+            add_columns(sums, columns, line, later, header);
+            waiting[later - 1][line].copy_from(sums);
+          } else if (output >= 0 && (line == 0 || line < live_lines)) [[likely]] {
+            add_columns(sums, columns, line, later, header);
+            store_bytes(y + line * line_bytes, block.finish(sums.sums, header), bytes_);
+          }
+        }
+      }
+      if (output >= 0) y += pixel_bytes;
+    }
+  }
+
+ private:
+  RANVIER_INLINE static void add_columns(BlockSums<Block>& sums,
+                                         const TileColumn (&columns)[tile.stride], int line,
+                                         int later, const std::byte* header) {
+    RANVIER_UNROLL
+    for (int index = 0; index < tile.stride; ++index) {
+      const int tap = tile.size - (later + 1) * tile.stride + index;
+      if (tap >= 0) columns[index].add_to(sums, line, tap, header);
+    }
+  }
+
+  RANVIER_INLINE void read_next(TileColumn& column) {
+    U8 lines[input_lines<tile>];
+    if (static_cast<std::uint64_t>(column_++) >= static_cast<std::uint64_t>(columns_))
+        [[unlikely]] {
+      RANVIER_UNROLL
+      for (U8& line : lines) line = load<U8>(padding_);
+    } else {
+      if (bytes_ == vector_bytes) [[likely]] {
+        RANVIER_UNROLL
+        for (int line = 0; line < input_lines<tile>; ++line) lines[line] = load<U8>(lines_[line]);
+      } else {
+        RANVIER_UNROLL
+        for (int line = 0; line < input_lines<tile>; ++line) {
+          lines[line] = load_bytes(lines_[line], bytes_);
+        }
+      }
+      RANVIER_UNROLL
+      for (int line = 0; line < input_lines<tile>; ++line) lines_[line] += steps_[line];
+    }
+    column.set(lines);
+  }
+
+  const std::byte* padding_;
+  std::size_t bytes_;
+  std::int64_t column_;
+  std::int64_t columns_;
+  const std::byte* lines_[input_lines<tile>];
+  std::size_t steps_[input_lines<tile>];  // Zero for a line of padding.
+};
+
+template <class Block, DepthwiseTile tile, std::size_t planes>
+void depthwise_sliding(const DepthwiseTask& task) {
+  const Block block(task.epilogue);
+  for (std::int64_t line = task.first_line; line < task.end_line; line += tile.lines) {
+    for (std::size_t index = task.first_block; index < task.end_block; ++index) {
+      Slider<Block, tile, planes>(task, line, index)
+          .run(block, task.packed + index * task.packed_block_bytes,
+               output_line(task, line) + index * vector_bytes, task.width.output, task.pixel_bytes,
+               task.end_line - line);
+    }
+  }
+}
+
+/// For stride 1: a line is one long row of channels, and the next tap is one pixel further along.
+template <class Block, DepthwiseTile tile, std::size_t planes>
+void depthwise_flat(const DepthwiseTask& task) {
+  constexpr auto block_bytes = static_cast<std::int64_t>(vector_bytes);
+  const Block block(task.epilogue);
+  const auto pixel_bytes = static_cast<std::int64_t>(task.pixel_bytes);
+  const std::int64_t input_bytes = task.width.input * pixel_bytes;
+  const std::int64_t output_bytes = task.width.output * pixel_bytes;
+  const std::int64_t lead = task.width.pad_before * pixel_bytes;
+  const std::byte* const padding = task.padding;
+  const std::byte* const packed = task.packed;
+  const std::size_t packed_block_bytes = task.packed_block_bytes;
+  const std::byte* const packed_end = packed + task.blocks * packed_block_bytes;
+
+  for (std::int64_t first = task.first_line; first < task.end_line; first += tile.lines) {
+    const std::byte* inputs[input_lines<tile>];
+    std::int64_t masks[input_lines<tile>];  // Zero holds a line of padding at its start.
+    RANVIER_UNROLL
+    for (int line = 0; line < input_lines<tile>; ++line) {
+      const std::byte* start = input_line(task, task.height.source(first, 0) + line);
+      inputs[line] = start == nullptr ? padding : start;
+      masks[line] = start == nullptr ? 0 : -1;
+    }
+    const std::int64_t live_lines = task.end_line - first;
+    std::byte* const y = output_line(task, first);
+    const std::byte* header = packed;
+    for (std::int64_t at = 0; at < output_bytes; at += block_bytes) {
+      BlockSums<Block> sums[tile.lines];
+      RANVIER_UNROLL
+      for (auto& line_sums : sums) line_sums.start(header);
+      RANVIER_UNROLL
+      for (int tap = 0; tap < tile.size; ++tap) {
+        const std::int64_t from = at - lead + tap * pixel_bytes;
+        U8 lines[input_lines<tile>];
+        if (from >= 0 && from + block_bytes <= input_bytes) [[likely]] {
+          RANVIER_UNROLL
+          for (int line = 0; line < input_lines<tile>; ++line) {
+            lines[line] = load<U8>(inputs[line] + (from & masks[line]));
+          }
+        } else {
+          const std::int64_t begin = std::clamp<std::int64_t>(-from, 0, block_bytes);
+          const std::int64_t end = std::clamp(input_bytes - from, begin, block_bytes);
+          const std::int64_t inside = std::clamp<std::int64_t>(from, 0, input_bytes);
+          RANVIER_UNROLL
+          for (int line = 0; line < input_lines<tile>; ++line) {
+            lines[line] =
+                load_between(inputs[line] + (inside & masks[line]), begin, end, load<U8>(padding));
+          }
+        }
+        Column<Block, tile, planes> column;
+        column.set(lines);
+        RANVIER_UNROLL
+        for (int line = 0; line < tile.lines; ++line) column.add_to(sums[line], line, tap, header);
+      }
+      RANVIER_UNROLL
+      for (int line = 0; line < tile.lines; ++line) {
+        if (line > 0 && line >= live_lines) break;
+        store_bytes(y + line * output_bytes + at, block.finish(sums[line].sums, header),
+                    std::min(block_bytes, output_bytes - at));
+      }
+      header += packed_block_bytes;
+      if (header == packed_end) header = packed;
+    }
+  }
+}
+
+/// Points at the input pixel of each tap, for `pixels` outputs from `column` on; past the line's
+/// end and past the last tap, at padding. They are stored by tap, then by pixel.
+template <std::size_t pixels>
+RANVIER_INLINE void list_taps(const DepthwiseTask& task, std::int64_t line, std::int64_t column,
+                              std::size_t padded_taps) {
+  const ops::SlidingAxis width = task.width;
+  const std::byte** tap = task.taps;
+  for (std::int64_t row = 0; row < task.height.taps; ++row) {
+    const std::byte* start = input_line(task, task.height.source(line, row));
+    const auto columns = static_cast<std::uint64_t>(start == nullptr ? 0 : width.input);
+    for (std::int64_t index = 0; index < width.taps; ++index) {
+      RANVIER_UNROLL
+      for (std::int64_t pixel = 0; pixel < static_cast<std::int64_t>(pixels); ++pixel) {
+        const auto source = static_cast<std::uint64_t>(width.source(column + pixel, index));
+        *tap++ = source < columns ? start + source * task.pixel_bytes : task.padding;
+      }
+    }
+  }
+  while (tap < task.taps + padded_taps * pixels) *tap++ = task.padding;
+}
+
+/// Any size, stride and dilation. A lane takes any `group` taps, wherever they lie.
+template <class Block, std::size_t pixels>
+void depthwise_any(const DepthwiseTask& task) {
+  static_assert(pixels <= DepthwiseKernel::most_pixels);
+  const Block block(task.epilogue);
+  const auto taps = static_cast<std::size_t>(task.height.taps * task.width.taps);
+  const std::size_t padded_taps = (taps + Block::group - 1) / Block::group * Block::group;
+  const std::size_t planes = Block::group == 4 ? task.planes : 1;
+  for (std::int64_t line = task.first_line; line < task.end_line; ++line) {
+    for (std::int64_t column = 0; column < task.width.output; column += pixels) {
+      list_taps<pixels>(task, line, column, padded_taps);
+      std::byte* const y = output_line(task, line) + column * task.pixel_bytes;
+      for (std::size_t index = task.first_block; index < task.end_block; ++index) {
+        const std::size_t at = index * vector_bytes;
+        const std::size_t bytes = std::min(vector_bytes, task.pixel_bytes - at);
+        const std::byte* const header = task.packed + index * task.packed_block_bytes;
+        const std::byte* weights = header + BlockSums<Block>::header_bytes;
+        BlockSums<Block> sums[pixels];
+        RANVIER_UNROLL
+        for (auto& pixel_sums : sums) pixel_sums.start(header);
+        for (std::size_t tap = 0; tap < padded_taps; tap += Block::group) {
+          RANVIER_UNROLL
+          for (std::size_t pixel = 0; pixel < pixels; ++pixel) {
+            U8 members[Block::group];
+            RANVIER_UNROLL
+            for (std::size_t member = 0; member < Block::group; ++member) {
+              members[member] = load_bytes(task.taps[(tap + member) * pixels + pixel] + at, bytes);
+            }
+            typename Block::Sum operands[Block::vectors];
+            Block::zip(members, operands);
+            for (std::size_t plane = 0; plane < planes; ++plane) {
+              sums[pixel].add(operands, weights + plane * BlockSums<Block>::row_bytes);
+            }
+          }
+          weights += planes * BlockSums<Block>::row_bytes;
+        }
+        RANVIER_UNROLL
+        for (std::size_t pixel = 0; pixel < pixels; ++pixel) {
+          if (column + static_cast<std::int64_t>(pixel) >= task.width.output) break;
+          store_bytes(y + pixel * task.pixel_bytes + at, block.finish(sums[pixel].sums, header),
+                      bytes);
+        }
+      }
+    }
+  }
+}
+
+// Rows of the table.
+
+template <class Block, int size, int stride, int lines, std::size_t planes = 1>
+constexpr DepthwiseKernel sliding_kernel() {
+  constexpr DepthwiseTile tile{size, stride, lines, Block::group};
+  return {kernel_info(Block::type_name, "_depthwise_", size, "x", size, "s", stride,
+                      planes == 1 ? "" : "_9bit"),
+          tile,
+          vector_bytes,
+          planes,
+          false,
+          depthwise_sliding<Block, tile, planes>};
+}
+
+template <class Block, int size, int lines, std::size_t planes = 1>
+constexpr DepthwiseKernel flat_kernel() {
+  constexpr DepthwiseTile tile{size, 1, lines, Block::group};
+  return {kernel_info(Block::type_name, "_depthwise_", size, "x", size, "s1_thin",
+                      planes == 1 ? "" : "_9bit"),
+          tile,
+          vector_bytes,
+          planes,
+          true,
+          depthwise_flat<Block, tile, planes>};
+}
+
+template <class Block, std::size_t pixels>
+constexpr DepthwiseKernel any_size_kernel() {
+  return {kernel_info(Block::type_name, "_depthwise_any"),
+          {.group = Block::group},
+          vector_bytes,
+          0,
+          false,
+          depthwise_any<Block, pixels>};
+}
+
+}  // namespace ranvier::cpu::RANVIER_SET

@@ -1,0 +1,200 @@
+#include "backends/cpu/kernels/gemm.h"
+
+// The set's region comes after every other header.
+#include "backends/cpu/kernels/begin_set.h"
+#include "backends/cpu/kernels/loops/gemm_tiles.h"
+#include "backends/cpu/kernels/loops/requantizer.h"
+
+namespace ranvier::cpu::RANVIER_SET {
+namespace {
+
+using Kind = Epilogue::Kind;
+
+// Four vectors of sums narrow to one of bytes, so narrow tiles put several rows in it.
+template <std::size_t vectors>
+constexpr std::size_t rows_together = vectors > 2 ? 1 : 4 / vectors;
+
+// Stores the first `live` rows of a tile, which may be all of them.
+template <Kind kind, std::size_t rows, std::size_t vectors>
+RANVIER_INLINE void store_rows(const I32 (&sums)[rows][vectors], std::size_t live,
+                               const GemmPanel& panel, const Epilogue& epilogue) {
+  constexpr std::size_t together = rows_together<vectors>;
+  constexpr std::size_t quarters = 4 / together;
+  constexpr std::size_t row_bytes = vectors * vector_bytes;
+  const Requantizer<kind> requantizer(epilogue);
+  std::byte* y = panel.y;
+  const auto store_row = [&](U8 bytes) {
+    store_bytes<vectors * lanes>(y, bytes, panel.columns);
+    y += panel.y_step;
+  };
+  RANVIER_UNROLL
+  for (std::size_t first = 0; first < rows; first += together) {
+    if (first >= live) break;
+    I32 values[4];
+    RANVIER_UNROLL
+    for (std::size_t index = 0; index < 4; ++index) {
+      const std::size_t row = first + index / quarters;
+      const std::size_t v = index % quarters;
+      values[index] =
+          row < rows && v < vectors
+              ? requantizer.rescale(sums[row][v], panel.packed + row_bytes + v * vector_bytes,
+                                    row_bytes)
+              : values[0];
+    }
+    const U8 bytes = gather_quarters(requantizer.narrow(values));
+    store_row(bytes);
+    if constexpr (together == 2) {
+      if (first + 1 < live) store_row(from_quarter<2>(bytes));
+    } else if constexpr (together == 4) {
+      if (first + 1 < live) store_row(from_quarter<1>(bytes));
+      if (first + 2 < live) store_row(from_quarter<2>(bytes));
+      if (first + 3 < live) store_row(from_quarter<3>(bytes));
+    }
+  }
+}
+
+// The longer and the rarer epilogues are shared by all tiles of a width.
+template <std::size_t vectors>
+[[gnu::noinline]] void finish_spilled(const I32 (*sums)[vectors], std::size_t live, GemmPanel panel,
+                                      Epilogue epilogue) {
+  if (epilogue.kind == Kind::sums) {
+    for (std::size_t row = 0; row < live; ++row, panel.y += panel.y_step) {
+      for (std::size_t column = 0; column < panel.columns; column += lanes) {
+        store_first(panel.y + column * lane_bytes, sums[row][column / lanes],
+                    std::min(panel.columns - column, lanes));
+      }
+    }
+    return;
+  }
+  constexpr std::size_t together = rows_together<vectors>;
+  for (std::size_t first = 0; first < live; first += together) {
+    I32 part[together][vectors];
+    RANVIER_UNROLL
+    for (std::size_t index = 0; index < together * vectors; ++index) {
+      const std::size_t row = std::min(first + index / vectors, live - 1);
+      part[index / vectors][index % vectors] = sums[row][index % vectors];
+    }
+    store_rows<Kind::exact_bytes>(part, live - first, panel, epilogue);
+    if (first + together < live) panel.y += static_cast<std::ptrdiff_t>(together) * panel.y_step;
+  }
+}
+
+class IntegerOutput {
+ public:
+  using Sum = I32;
+  static constexpr std::size_t group = dot_group;
+
+  RANVIER_INLINE explicit IntegerOutput(const Epilogue& epilogue) : epilogue_(epilogue) {}
+
+  template <std::size_t rows, std::size_t vectors>
+  RANVIER_INLINE void finish(I32 (&sums)[rows][vectors], std::size_t live, GemmPanel& panel) const {
+    if (dot_group == 4 && panel.addends != nullptr) {
+      RANVIER_UNROLL
+      for (std::size_t row = 0; row < rows; ++row) {
+        const std::byte* addend = panel.addends + std::min(row, live - 1) * lane_bytes;
+        const I32 term = splat<I32>(load<std::int32_t>(addend));
+        RANVIER_UNROLL
+        for (I32& sum : sums[row]) sum = add_wrapping(sum, term);
+      }
+      panel.addends += live * lane_bytes;
+    }
+    if (epilogue_.kind == Kind::plain_bytes) {
+      store_rows<Kind::plain_bytes>(sums, live, panel, epilogue_);
+    } else if (epilogue_.kind == Kind::bytes) {
+      store_rows<Kind::bytes>(sums, live, panel, epilogue_);
+    } else {
+      I32 spilled[rows][vectors];
+      spill(sums, spilled);
+      finish_spilled<vectors>(spilled, live, panel, epilogue_);
+    }
+    panel.y += static_cast<std::ptrdiff_t>(live) * panel.y_step;
+  }
+
+ private:
+  Epilogue epilogue_;
+};
+
+RANVIER_INLINE void prepare_vector(U8 bytes, std::size_t count, std::byte* to) {
+  if constexpr (dot_group == 4) {
+    store_bytes(to, bytes, count);
+  } else {
+    using Wide [[gnu::vector_size(2 * vector_bytes)]] = std::uint16_t;
+    const Wide wide = __builtin_convertvector(bytes, Wide);
+    const auto* halves = reinterpret_cast<const std::byte*>(&wide);
+    store_bytes(to, load<U8>(halves), std::min(2 * count, vector_bytes));
+    if (2 * count > vector_bytes) {
+      store_bytes(to + vector_bytes, load<U8>(halves + vector_bytes), 2 * count - vector_bytes);
+    }
+  }
+}
+
+void prepare(const std::uint8_t* from, std::size_t count, std::uint8_t sign_flip, std::byte* to) {
+  constexpr std::size_t operand_bytes = lane_bytes / dot_group;
+  const U8 flip = splat<U8>(sign_flip);
+  if (count < vector_bytes) {
+    prepare_vector(load_bytes(from, count) ^ flip, count, to);
+    return;
+  }
+  // The last vector overlaps the one before it.
+  const std::size_t last = count - vector_bytes;
+  for (std::size_t at = 0; at < last; at += vector_bytes) {
+    prepare_vector(load<U8>(from + at) ^ flip, vector_bytes, to + at * operand_bytes);
+  }
+  prepare_vector(load<U8>(from + last) ^ flip, vector_bytes, to + last * operand_bytes);
+}
+
+template <class Sum>
+void sum_rows(const GemmRows& a, std::int32_t factor, std::int32_t* sums) {
+  const Sum ones = as<Sum>(splat<U8>(1));
+  const std::size_t whole = (a.segment_bytes - 1) / vector_bytes * vector_bytes;
+  const std::size_t rest = a.segment_bytes - whole;
+  const std::span<const std::ptrdiff_t> segments = a.segments;
+  for (RowCursor cursor(a); cursor.left() > 0; sums += 4) {
+    const std::byte* rows[4];
+    cursor.take(rows);
+    Sum totals[4] = {};
+    for (const std::ptrdiff_t segment : segments) {
+      for (std::size_t at = 0; at < whole; at += vector_bytes) {
+        RANVIER_UNROLL
+        for (std::size_t row = 0; row < 4; ++row) {
+          totals[row] = dot(totals[row], load<Sum>(rows[row] + segment + at), ones);
+        }
+      }
+      RANVIER_UNROLL
+      for (std::size_t row = 0; row < 4; ++row) {
+        totals[row] =
+            dot(totals[row], as<Sum>(load_bytes(rows[row] + segment + whole, rest)), ones);
+      }
+    }
+    const U32 scaled = as<U32>(sum_lanes(totals)) * static_cast<std::uint32_t>(factor);
+    store_bytes<16>(sums, as<U8>(scaled), 16);
+  }
+}
+
+template <std::size_t rows, std::size_t vectors>
+constexpr IntegerGemmKernel kernel() {
+  IntegerGemmKernel row{{kernel_info("q8_gemm_", rows, "x", vectors * lanes), rows, vectors * lanes,
+                         dot_group, multiply_panel<IntegerOutput, rows, vectors>, prepare}};
+  if constexpr (dot_group == 4 && rows != 0) row.sum_rows = sum_rows<I32>;
+  return row;
+}
+
+template <std::size_t registers>
+constexpr auto kernels() {
+  if constexpr (set_isa == Isa::generic && registers == 16) {
+    return std::array{kernel<2, 2>()};
+  } else if constexpr (registers == 32) {
+    return std::array{kernel<6, 4>(), kernel<8, 3>(), kernel<8, 2>(), kernel<8, 1>()};
+  } else {
+    return std::array{kernel<6, 2>(), kernel<8, 1>()};
+  }
+}
+
+constexpr auto rows = kernels<vector_registers>();
+
+}  // namespace
+}  // namespace ranvier::cpu::RANVIER_SET
+
+#include "backends/cpu/kernels/end_set.h"
+
+RANVIER_KERNEL_ROWS(IntegerGemmKernel, rows);

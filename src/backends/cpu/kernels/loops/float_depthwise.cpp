@@ -1,0 +1,49 @@
+#include "backends/cpu/kernels/depthwise.h"
+
+// The set's region comes after every other header.
+#include "backends/cpu/kernels/begin_set.h"
+#include "backends/cpu/kernels/loops/depthwise_tiles.h"
+
+namespace ranvier::cpu::RANVIER_SET {
+namespace {
+
+class FloatBlock {
+ public:
+  using Sum = F32;
+  static constexpr std::string_view type_name = "f32";
+  static constexpr std::size_t group = 1;
+  static constexpr std::size_t vectors = 1;
+
+  RANVIER_INLINE explicit FloatBlock(const Epilogue& epilogue)
+      : min_(epilogue.min), max_(epilogue.max) {}
+
+  RANVIER_INLINE static void zip(const U8* lines, F32 (&operands)[1]) {
+    operands[0] = as<F32>(lines[0]);
+  }
+
+  RANVIER_INLINE U8 finish(const F32 (&sums)[1], const std::byte* /*header*/) const {
+    return as<U8>(clamp(sums[0], splat<F32>(min_), splat<F32>(max_)));
+  }
+
+ private:
+  float min_;
+  float max_;
+};
+
+constexpr bool is_roomy = vector_registers == 32;
+
+constexpr auto rows = std::to_array<FloatDepthwiseKernel>({
+    {flat_kernel<FloatBlock, 3, is_roomy ? 4 : 2>()},
+    {sliding_kernel<FloatBlock, 3, 1, is_roomy ? 4 : 2>()},
+    {sliding_kernel<FloatBlock, 3, 2, 2>()},
+    {sliding_kernel<FloatBlock, 5, 1, 2>()},
+    {sliding_kernel<FloatBlock, 5, 2, is_roomy ? 2 : 1>()},
+    {any_size_kernel<FloatBlock, 4>()},
+});
+
+}  // namespace
+}  // namespace ranvier::cpu::RANVIER_SET
+
+#include "backends/cpu/kernels/end_set.h"
+
+RANVIER_KERNEL_ROWS(FloatDepthwiseKernel, rows);

@@ -1,0 +1,99 @@
+#include "backends/cpu/kernels/gemm.h"
+
+// The set's region comes after every other header.
+#include "backends/cpu/kernels/begin_set.h"
+#include "backends/cpu/kernels/loops/gemm_tiles.h"
+
+namespace ranvier::cpu::RANVIER_SET {
+namespace {
+
+class FloatOutput {
+ public:
+  using Sum = F32;
+  static constexpr std::size_t group = 1;
+
+  RANVIER_INLINE explicit FloatOutput(const Epilogue& epilogue)
+      : min_(epilogue.min), max_(epilogue.max) {}
+
+  template <std::size_t rows, std::size_t vectors>
+  RANVIER_INLINE void finish(const F32 (&sums)[rows][vectors], std::size_t live,
+                             GemmPanel& panel) const {
+    if (panel.columns != vectors * lanes) [[unlikely]] {
+      F32 spilled[rows][vectors];
+      spill(sums, spilled);
+      finish_narrow(&spilled[0][0], live, vectors, GemmPanel(panel), min_, max_);
+    } else if (panel.addends == nullptr) {
+      finish_full<false>(sums, live, panel);
+    } else {
+      finish_full<true>(sums, live, panel);
+    }
+    const std::ptrdiff_t done = static_cast<std::ptrdiff_t>(live) * panel.y_step;
+    panel.y += done;
+    if (panel.addends != nullptr) panel.addends += done;
+  }
+
+ private:
+  template <bool adds, std::size_t rows, std::size_t vectors>
+  RANVIER_INLINE void finish_full(const F32 (&sums)[rows][vectors], std::size_t live,
+                                  const GemmPanel& panel) const {
+    const F32 low = splat<F32>(min_);
+    const F32 high = splat<F32>(max_);
+    std::ptrdiff_t at = 0;
+    RANVIER_UNROLL
+    for (std::size_t row = 0; row < rows; ++row, at += panel.y_step) {
+      if (row >= live) break;
+      RANVIER_UNROLL
+      for (std::size_t v = 0; v < vectors; ++v) {
+        F32 value = sums[row][v];
+        if constexpr (adds) value += load<F32>(panel.addends + at + v * vector_bytes);
+        store(panel.y + at + v * vector_bytes, clamp(value, low, high));
+      }
+    }
+  }
+
+  [[gnu::noinline]] static void finish_narrow(const F32* sums, std::size_t live,
+                                              std::size_t vectors, const GemmPanel& panel,
+                                              float low, float high) {
+    const std::ptrdiff_t y_step = panel.y_step;
+    for (std::size_t column = 0; column < panel.columns; column += lanes) {
+      const std::size_t count = std::min(panel.columns - column, lanes);
+      std::byte* const y = panel.y + column * sizeof(float);
+      const std::byte* const addends = panel.addends;
+      for (std::size_t row = 0; row < live; ++row) {
+        const std::ptrdiff_t at = static_cast<std::ptrdiff_t>(row) * y_step;
+        F32 value = sums[row * vectors + column / lanes];
+        if (addends != nullptr) value += load_first<F32>(addends + at + column * 4, count);
+        store_first(y + at, clamp(value, splat<F32>(low), splat<F32>(high)), count);
+      }
+    }
+  }
+
+  float min_;
+  float max_;
+};
+
+template <std::size_t rows, std::size_t vectors>
+constexpr FloatGemmKernel kernel() {
+  return {{kernel_info("f32_gemm_", rows, "x", vectors * lanes), rows, vectors * lanes, 1,
+           multiply_panel<FloatOutput, rows, vectors>}};
+}
+
+template <std::size_t registers>
+constexpr auto kernels() {
+  if constexpr (registers == 32) {
+    return std::array{kernel<6, 4>(), kernel<8, 3>(), kernel<8, 2>(), kernel<8, 1>()};
+  } else if constexpr (set_isa == Isa::generic) {
+    return std::array{kernel<4, 2>(), kernel<4, 1>()};
+  } else {
+    return std::array{kernel<6, 2>(), kernel<8, 1>()};
+  }
+}
+
+constexpr auto rows = kernels<vector_registers>();
+
+}  // namespace
+}  // namespace ranvier::cpu::RANVIER_SET
+
+#include "backends/cpu/kernels/end_set.h"
+
+RANVIER_KERNEL_ROWS(FloatGemmKernel, rows);

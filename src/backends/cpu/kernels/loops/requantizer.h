@@ -1,0 +1,41 @@
+#pragma once
+
+// Brings int32 sums to bytes, for the integer matrix and depthwise kernels.
+
+namespace ranvier::cpu::RANVIER_SET {
+
+/// `kind` is one of the three for bytes.
+template <Epilogue::Kind kind>
+class Requantizer {
+ public:
+  RANVIER_INLINE explicit Requantizer(const Epilogue& epilogue) : epilogue_(epilogue) {}
+
+  /// Rescales and rounds. `factors` points into the header's second row, of `row_bytes`.
+  RANVIER_INLINE static I32 rescale(I32 sum, const std::byte* factors, std::size_t row_bytes) {
+    if constexpr (kind == Epilogue::Kind::exact_bytes) {
+      return multiply_exact(sum, load<I32>(factors), load<I32>(factors + row_bytes));
+    }
+    const F32 scaled = to_float(sum) * load<F32>(factors);
+    // x86 turns what is beyond int32 into its lowest value. A factor below 1 cannot get there.
+    return round_to_int(kind == Epilogue::Kind::plain_bytes ? scaled
+                                                            : min(scaled, splat<F32>(256)));
+  }
+
+  /// Four rescaled vectors as stored bytes, in the order in which the packs leave them.
+  [[nodiscard]] RANVIER_INLINE U8 narrow(const I32 (&values)[4]) const {
+    const I16 first = pack_to_i16(values[0], values[1]);
+    const I16 second = pack_to_i16(values[2], values[3]);
+    if constexpr (kind == Epilogue::Kind::plain_bytes) return pack_to_u8(first, second);
+    const I16 zero_point = splat<I16>(epilogue_.zero_point);
+    const U8 bytes =
+        pack_to_u8(add_saturating(first, zero_point), add_saturating(second, zero_point));
+    return clamp(bytes, splat<U8>(epilogue_.low), splat<U8>(epilogue_.high)) ^
+           splat<U8>(epilogue_.sign_flip);
+  }
+
+ private:
+  // A copy, which stores of bytes cannot change: so its vectors are made once, outside the loops.
+  Epilogue epilogue_;
+};
+
+}  // namespace ranvier::cpu::RANVIER_SET

@@ -1,0 +1,66 @@
+#pragma once
+
+// What every kernel set gets on top of its own primitives.
+
+#define RANVIER_QUOTE(text) #text
+#define RANVIER_NAME_OF(macro) RANVIER_QUOTE(macro)
+
+namespace ranvier::cpu::RANVIER_SET {
+
+/// The set's name is added to `parts`.
+template <class... Parts>
+constexpr KernelInfo kernel_info(const Parts&... parts) {
+  return KernelInfo(set_isa, parts..., "_" RANVIER_NAME_OF(RANVIER_SET));
+}
+
+template <class Vector>
+using ElementOf = std::remove_cvref_t<decltype(std::declval<Vector>()[0])>;
+
+template <class Vector>
+RANVIER_INLINE Vector splat(ElementOf<Vector> value) {
+  return value - Vector{};  // A sum would lose the sign of -0.
+}
+
+/// `count` elements, up to a whole vector, and zeros after them. It reads nothing beyond them.
+template <class Vector>
+RANVIER_INLINE Vector load_first(const void* from, std::size_t count) {
+  return as<Vector>(load_bytes(from, count * sizeof(ElementOf<Vector>)));
+}
+
+template <class Vector>
+RANVIER_INLINE void store_first(void* to, Vector vector, std::size_t count) {
+  store_bytes(to, as<U8>(vector), count * sizeof(ElementOf<Vector>));
+}
+
+/// NaN passes through.
+template <class Vector>
+RANVIER_INLINE Vector clamp(Vector value, Vector low, Vector high) {
+  return min(high, max(low, value));
+}
+
+RANVIER_INLINE F32 to_float(I32 value) { return __builtin_convertvector(value, F32); }
+
+/// Addition that wraps, which signed + does not promise.
+RANVIER_INLINE I32 add_wrapping(I32 a, I32 b) { return as<I32>(as<U32>(a) + as<U32>(b)); }
+
+/// Saturates four vectors to bytes, in their order.
+RANVIER_INLINE U8 narrow_to_bytes(I32 a, I32 b, I32 c, I32 d) {
+  return gather_quarters(pack_to_u8(pack_to_i16(a, b), pack_to_i16(c, d)));
+}
+
+/// `shift_right_rounding` of base/requantize.h, for shifts of 0 to 31.
+RANVIER_INLINE I32 shift_right_rounding(I32 value, I32 shift) {
+  const U32 sign = as<U32>(value >> 31);
+  const U32 half = (splat<U32>(1) << as<U32>(shift)) >> 1;
+  const U32 magnitude = (((as<U32>(value) ^ sign) - sign) + half) >> as<U32>(shift);
+  return as<I32>((magnitude ^ sign) - sign);
+}
+
+/// `multiply_exact` of base/requantize.h.
+RANVIER_INLINE I32 multiply_exact(I32 value, I32 mantissa, I32 exponent) {
+  const I32 left = max(I32{}, exponent);
+  const I32 product = multiply_q31(as<I32>(as<U32>(value) << as<U32>(left)), mantissa);
+  return shift_right_rounding(product, left - exponent);
+}
+
+}  // namespace ranvier::cpu::RANVIER_SET

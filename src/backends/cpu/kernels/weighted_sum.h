@@ -1,0 +1,38 @@
+#pragma once
+
+// What the matrix and depthwise kernels share: how weights are packed, and how a sum is finished.
+//
+// Both work on lanes of four bytes, which hold one float, two int16 or four 8-bit numbers. The
+// packed weights of some output channels begin with a header, made of rows with one lane for each
+// channel: the bias, and for integers two more, which hold the float32 factor or, in exact mode,
+// the mantissa and the exponent. Rows of weights follow.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace ranvier::cpu {
+
+inline constexpr std::size_t lane_bytes = 4;
+
+/// The rows of a header, for kernels with `group` operands in a lane.
+constexpr std::size_t header_rows(std::size_t group) { return group == 1 ? 1 : 3; }
+
+struct Epilogue {
+  enum class Kind : std::uint8_t {
+    floats,       ///< Bounded by `min` and `max`.
+    plain_bytes,  ///< `bytes` with factors below 1 and nothing but saturation to do, as after ReLU.
+    bytes,        ///< Times the factor, rounded, plus `zero_point`, within `low` and `high`.
+    exact_bytes,  ///< The same with the exact rounding.
+    sums,         ///< The int32 sums, bias included. Matrix kernels only.
+  };
+
+  Kind kind = Kind::floats;
+  float min = 0;
+  float max = 0;
+  std::uint8_t zero_point = 0;
+  std::uint8_t low = 0;
+  std::uint8_t high = 255;
+  std::uint8_t sign_flip = 0;  ///< XORed in last.
+};
+
+}  // namespace ranvier::cpu

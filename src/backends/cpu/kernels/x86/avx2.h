@@ -1,0 +1,108 @@
+#pragma once
+
+// The primitives of generic/portable.h, in AVX2.
+
+#include "backends/cpu/kernels/x86/intrinsics.h"
+
+RANVIER_ENABLE_TARGET("avx2,fma,f16c")
+#define RANVIER_TARGET_IS_OPEN
+#define RANVIER_PRIMITIVE RANVIER_INLINE
+
+namespace ranvier::cpu::RANVIER_SET {
+inline constexpr Isa set_isa = Isa::avx2;
+inline constexpr std::size_t vector_bytes = 32;
+inline constexpr std::size_t vector_registers = 16;
+// vpmaddubsw would take four bytes, but it saturates, and gives wrong sums.
+inline constexpr std::size_t dot_group = 2;
+}  // namespace ranvier::cpu::RANVIER_SET
+
+#include "backends/cpu/kernels/vector_types.h"
+
+// After the types that it uses.
+#include "backends/cpu/kernels/partial_bytes.h"
+
+namespace ranvier::cpu::RANVIER_SET {
+
+template <class Vector>
+RANVIER_INLINE __m256i raw(Vector vector) {
+  return as<__m256i>(vector);
+}
+
+RANVIER_INLINE U8 load_bytes(const void* from, std::size_t count) {
+  if (count == vector_bytes) [[likely]] {
+    return load<U8>(from);
+  }
+  // Thin layers have these counts, and going through memory would stall on each load.
+  if (count == 16) return as<U8>(_mm256_zextsi128_si256(load<__m128i>(from)));
+  if (count == 8) return as<U8>(_mm256_zextsi128_si256(_mm_loadu_si64(from)));
+  return load_between(from, 0, count, U8{});
+}
+
+RANVIER_INLINE F32 max(F32 a, F32 b) { return _mm256_max_ps(a, b); }
+RANVIER_INLINE F32 min(F32 a, F32 b) { return _mm256_min_ps(a, b); }
+
+template <class Vector>
+RANVIER_INLINE Vector max(Vector a, Vector b) {
+  return a > b ? a : b;
+}
+
+template <class Vector>
+RANVIER_INLINE Vector min(Vector a, Vector b) {
+  return a < b ? a : b;
+}
+
+RANVIER_INLINE F32 multiply_add(F32 a, F32 b, F32 c) { return _mm256_fmadd_ps(a, b, c); }
+RANVIER_INLINE I32 round_to_int(F32 value) { return as<I32>(_mm256_cvtps_epi32(value)); }
+
+RANVIER_INLINE I32 multiply_q31(I32 a, I32 b) {
+  const __m256i half = _mm256_set1_epi64x(1 << 30);
+  const __m256i even = _mm256_mul_epi32(raw(a), raw(b)) + half;
+  const __m256i odd =
+      _mm256_mul_epi32(_mm256_srli_epi64(raw(a), 32), _mm256_srli_epi64(raw(b), 32)) + half;
+  return as<I32>(_mm256_blend_epi32(_mm256_srli_epi64(even, 31), _mm256_add_epi64(odd, odd), 0xAA));
+}
+
+RANVIER_INLINE U8 zip_low(U8 a, U8 b) { return as<U8>(_mm256_unpacklo_epi8(raw(a), raw(b))); }
+RANVIER_INLINE U8 zip_high(U8 a, U8 b) { return as<U8>(_mm256_unpackhi_epi8(raw(a), raw(b))); }
+RANVIER_INLINE U16 zip_low(U16 a, U16 b) { return as<U16>(_mm256_unpacklo_epi16(raw(a), raw(b))); }
+RANVIER_INLINE U16 zip_high(U16 a, U16 b) { return as<U16>(_mm256_unpackhi_epi16(raw(a), raw(b))); }
+
+RANVIER_INLINE I16 pack_to_i16(I32 a, I32 b) { return as<I16>(_mm256_packs_epi32(raw(a), raw(b))); }
+RANVIER_INLINE U8 pack_to_u8(I16 a, I16 b) { return as<U8>(_mm256_packus_epi16(raw(a), raw(b))); }
+
+RANVIER_INLINE U8 gather_quarters(U8 packed) {
+  return as<U8>(_mm256_permutevar8x32_epi32(raw(packed), raw(I32{0, 4, 1, 5, 2, 6, 3, 7})));
+}
+
+template <std::size_t quarter>
+RANVIER_INLINE U8 from_quarter(U8 vector) {
+  if constexpr (quarter == 0) return vector;
+  if constexpr (quarter == 1) return as<U8>(_mm256_unpackhi_epi64(raw(vector), raw(vector)));
+  if constexpr (quarter == 2) {
+    return as<U8>(_mm256_castsi128_si256(_mm256_extracti128_si256(raw(vector), 1)));
+  }
+  return as<U8>(_mm256_permute4x64_epi64(raw(vector), 3));
+}
+
+RANVIER_INLINE I16 add_saturating(I16 a, I16 b) {
+  return as<I16>(_mm256_adds_epi16(raw(a), raw(b)));
+}
+
+RANVIER_INLINE I32 load_widened(const std::uint8_t* from) {
+  return as<I32>(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
+}
+
+RANVIER_INLINE I32 load_widened(const std::int8_t* from) {
+  return as<I32>(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
+}
+
+// In assembly, or g++ does all of a tile's multiplies first, and runs out of registers.
+RANVIER_INLINE I32 dot(I32 sum, I32 activations, I32 weights) {
+  I32 products;
+  asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+      : "+x"(sum), "=&x"(products)
+      : "x"(activations), RANVIER_REGISTER_OR_MEMORY("x")(weights));
+  return sum;
+}
+
+}  // namespace ranvier::cpu::RANVIER_SET

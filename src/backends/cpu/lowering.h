@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <variant>
+#include <vector>
+
+#include "backends/backend.h"
+#include "backends/cpu/cpu_operator.h"
+#include "backends/cpu/kernel_catalog.h"
+#include "graph/uses.h"
+
+namespace ranvier::cpu {
+
+/// What a function that turns nodes into tuned operators has to work with. The graph and its nodes
+/// outlive the operator, but a constant's data does not: pack it now, or read it when planning.
+class Lowering {
+ public:
+  Lowering(const Graph& partition, const ShapeFlow& flow, const CompileOptions& compile_options,
+           const KernelCatalog& catalog);
+
+  /// The node that alone reads `id`, if it is free to be fused into the current operator.
+  [[nodiscard]] const Node* fusable_reader(ValueId id) const;
+  /// Takes such a node over: `op` gets its outputs, and runs in its place.
+  void absorb(const Node& node, CpuOperator& op);
+
+  /// Memory for packed weights. Neighbouring operators get neighbouring memory, so that a kernel
+  /// that prefetches past its own weights warms the next layer's.
+  std::shared_ptr<std::byte> allocate_weights(std::size_t bytes);
+
+  const Graph& graph;
+  const CompileOptions& options;
+  const KernelCatalog kernels;
+
+ private:
+  friend class CpuCompiler;
+
+  Uses uses_;
+  std::vector<bool> is_taken_;  // By a fusion, or by planning.
+  std::size_t position_ = 0;    // Of the last node that the current operator covers.
+  std::shared_ptr<Buffer> weights_;
+  std::size_t weights_used_ = 0;
+};
+
+/// A tuned operator, or why the node has to run its reference loop.
+using Lowered = std::variant<std::unique_ptr<CpuOperator>, Unsupported>;
+
+/// Looks the node's operator up in the table of tuned ones.
+Lowered lower(const Node& node, Lowering& lowering);
+
+}  // namespace ranvier::cpu

@@ -1,0 +1,155 @@
+#include "ops/matmul.h"
+
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "backends/cpu/operators/weighted_operator.h"
+#include "backends/cpu/window_product.h"
+#include "ops/broadcast.h"
+
+namespace ranvier::cpu {
+namespace {
+
+// A packed matrix for each batch of the weights.
+struct BatchMatrices {
+  Gemm gemm;
+  std::int64_t batches;
+
+  [[nodiscard]] std::size_t packed_bytes() const {
+    return gemm.packed_bytes() * static_cast<std::size_t>(batches);
+  }
+  void pack(const void* weights, const void* bias, std::byte* packed) const {
+    const std::size_t matrix_bytes =
+        byte_size(gemm.arithmetic().weights().dtype, {gemm.layout().columns, gemm.layout().depth});
+    for (std::size_t batch = 0; batch < static_cast<std::size_t>(batches); ++batch) {
+      gemm.pack(static_cast<const std::byte*>(weights) + batch * matrix_bytes, bias, 0,
+                packed + batch * gemm.packed_bytes());
+    }
+  }
+};
+
+// In strips, so that each cache line of the source is read once.
+template <class Element>
+void transpose(const std::byte* from, std::int64_t depth, std::int64_t rows, std::byte* to) {
+  constexpr std::int64_t strip = 16;
+  for (std::int64_t first = 0; first < depth; first += strip) {
+    for (std::int64_t row = 0; row < rows; ++row) {
+      for (std::int64_t k = first; k < std::min(first + strip, depth); ++k) {
+        std::memcpy(to + (row * depth + k) * sizeof(Element),
+                    from + (k * rows + row) * sizeof(Element), sizeof(Element));
+      }
+    }
+  }
+}
+
+// Where each product of a batch finds its operands, in bytes.
+struct BatchOffsets {
+  std::size_t a;
+  std::size_t packed;
+  std::size_t y;
+};
+
+class MatMulOperator final : public WeightedOperator<ops::MatMul, BatchMatrices> {
+ public:
+  MatMulOperator(const Node& node, Lowering& lowering) : WeightedOperator(node, lowering) {
+    const std::vector<Operand> operands = lowering.graph.operands(node);
+    if (has_constant_weights() && operands[1].shape.elements() != 0) {
+      pack_now(matrices(operands), lowering);
+    }
+  }
+
+  void plan(PlanBuilder& builder) const override {
+    const Shape& b = builder.shape(node().inputs[1]);
+    if (b.elements() == 0) {
+      builder.add_reference_step(node(), "there is nothing to multiply");
+      return;
+    }
+    const Packed packed =
+        plan_weights(builder, [&](Operands operands) { return matrices(operands); });
+    const Gemm& gemm = packed.scheme->gemm;
+    const std::int64_t depth = gemm.layout().depth;
+    const Shape a = op().matrix_shape(builder.shape(inputs[0]), depth);
+    const Slot from = op().transpose_a ? plan_transpose(builder, a) : builder.read(inputs[0]);
+
+    // One matrix of weights meets all the rows of a at once.
+    const bool is_single = packed.scheme->batches == 1;
+    const std::int64_t rows = a.elements(is_single ? 0 : a.rank() - 2, a.rank()) / depth;
+    const std::vector<BatchOffsets> batches =
+        is_single ? std::vector<BatchOffsets>(1) : batch_offsets(a, b, gemm, rows);
+    // Threads take whole products if there are enough, and otherwise share each one.
+    const int threads = builder.options().threads;
+    const std::int64_t tasks = task_count(
+        gemm.cycles_per_row() * static_cast<double>(rows) * static_cast<double>(batches.size()),
+        threads);
+    const bool splits_batches = std::ssize(batches) >= tasks;
+    const WorkSplit split(std::ssize(batches), splits_batches ? tasks : 1);
+    const WindowProduct product(gemm, WindowGeometry::of_rows(rows, depth), sign_flip(inputs[0]),
+                                sign_flip(outputs[0]), splits_batches ? 1 : threads);
+    const Slot scratch = builder.scratch(product.scratch_bytes() *
+                                         static_cast<std::size_t>(splits_batches ? threads : 1));
+    const Slot to = builder.write(outputs[0]);
+    builder.add_step(cost(builder, gemm.kernel_name()), [=](const StepContext& context) {
+      context.team.parallel_for(split.ranges(), [&](std::int64_t range, int thread) {
+        Team alone(1);
+        for (std::int64_t index = split.begin(range); index < split.end(range); ++index) {
+          const BatchOffsets& at = batches[static_cast<std::size_t>(index)];
+          product.run(
+              {context.at(from) + at.a, context.at(packed.slot) + at.packed, context.at(to) + at.y,
+               context.at(scratch) + static_cast<std::size_t>(thread) * product.scratch_bytes()},
+              splits_batches ? alone : context.team);
+        }
+      });
+    });
+  }
+
+ private:
+  [[nodiscard]] BatchMatrices matrices(Operands operands) const {
+    const ops::MatMul::Weights b = op().checked_weights(operands);
+    return {Gemm(kernels(), arithmetic(), {b.columns, b.column_step, b.depth, b.depth_step}),
+            ops::MatMul::batch_shape(operands[1].shape).elements()};
+  }
+
+  [[nodiscard]] std::vector<BatchOffsets> batch_offsets(const Shape& a, const Shape& b,
+                                                        const Gemm& gemm, std::int64_t rows) const {
+    const Shape a_batches = ops::MatMul::batch_shape(a);
+    const Shape b_batches = ops::MatMul::batch_shape(b);
+    const Shape batches = ops::broadcast_shapes(a_batches, b_batches);
+    const std::size_t a_bytes = byte_size(arithmetic().x().dtype, {rows, gemm.layout().depth});
+    const std::size_t y_bytes = byte_size(arithmetic().y().dtype, {rows, gemm.layout().columns});
+    std::vector<BatchOffsets> offsets;
+    for (std::int64_t batch = 0; batch < batches.elements(); ++batch) {
+      const auto a_index =
+          static_cast<std::size_t>(ops::broadcast_source(batch, batches, a_batches));
+      const auto b_index =
+          static_cast<std::size_t>(ops::broadcast_source(batch, batches, b_batches));
+      offsets.push_back(
+          {a_index * a_bytes, b_index * gemm.packed_bytes(), offsets.size() * y_bytes});
+    }
+    return offsets;
+  }
+
+  Slot plan_transpose(PlanBuilder& builder, const Shape& a) const {
+    const std::int64_t depth = a[a.rank() - 2];
+    const std::int64_t rows = a.back();
+    const std::size_t matrix_bytes = byte_size(arithmetic().x().dtype, {depth, rows});
+    const std::size_t bytes = builder.shapes()[inputs[0]].bytes();
+    const auto loop = arithmetic().is_float() ? transpose<float> : transpose<std::uint8_t>;
+    const Slot from = builder.read(inputs[0]);
+    const Slot to = builder.scratch(bytes);
+    builder.add_step({"transpose_rows"}, [=](const StepContext& context) {
+      for (std::size_t at = 0; at < bytes; at += matrix_bytes) {
+        loop(context.at(from) + at, depth, rows, context.at(to) + at);
+      }
+    });
+    return to;
+  }
+};
+
+}  // namespace
+
+Lowered lower_matmul(const Node& node, Lowering& lowering) {
+  return std::make_unique<MatMulOperator>(node, lowering);
+}
+
+}  // namespace ranvier::cpu

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <utility>
+
+#include "backends/cpu/lowering.h"
+#include "backends/cpu/sum_arithmetic.h"
+
+namespace ranvier::cpu {
+
+/// The base of an operator `Op` with inputs x, weights and an optional bias. They are packed at the
+/// earliest stage that has them: when compiling, when planning, or else on each run. `Scheme` says
+/// how:
+///
+///     std::size_t packed_bytes() const;
+///     void pack(const void* weights, const void* bias, std::byte* packed) const;
+template <class Op, class Scheme>
+class WeightedOperator : public CpuOperator {
+ public:
+  [[nodiscard]] bool takes_either_sign() const override { return inputs.size() == 1; }
+
+ protected:
+  /// A step must keep it, since it may own the scheme and the memory.
+  struct Packed {
+    std::shared_ptr<const Scheme> scheme;
+    SharedBytes owner;
+    Slot slot;
+  };
+
+  WeightedOperator(const Node& node, const Lowering& lowering)
+      : CpuOperator(node),
+        node_(node),
+        op_(*node.op.as<Op>()),
+        kernels_(lowering.kernels),
+        arithmetic_(lowering.graph.type(node.inputs[0]), lowering.graph.type(node.inputs[1]),
+                    lowering.graph.type(node.outputs[0]), op_.activation,
+                    lowering.options.rounding),
+        has_constant_weights_(
+            lowering.graph.is_constant(node.input(1)) &&
+            (node.input(2) == no_value || lowering.graph.is_constant(node.input(2)))) {}
+
+  [[nodiscard]] const Node& node() const { return node_; }
+  [[nodiscard]] const Op& op() const { return op_; }
+  [[nodiscard]] const KernelCatalog& kernels() const { return kernels_; }
+  [[nodiscard]] const SumArithmetic& arithmetic() const { return arithmetic_; }
+  [[nodiscard]] bool has_constant_weights() const { return has_constant_weights_; }
+
+  /// For constant weights. After this the operator no longer reads them.
+  void pack_now(Scheme scheme, Lowering& lowering) {
+    const std::shared_ptr<std::byte> packed = lowering.allocate_weights(scheme.packed_bytes());
+    scheme.pack(lowering.graph.operand(node_.input(1)).data,
+                lowering.graph.operand(node_.input(2)).data, packed.get());
+    scheme_ = std::make_shared<const Scheme>(std::move(scheme));
+    packed_ = packed;
+    inputs.resize(1);
+  }
+
+  /// `make_scheme(operands)` is only called if the weights were not packed when compiling.
+  template <class MakeScheme>
+  Packed plan_weights(PlanBuilder& builder, const MakeScheme& make_scheme) const {
+    if (scheme_) return {scheme_, packed_, builder.fixed(packed_.get())};
+    const auto scheme =
+        std::make_shared<const Scheme>(make_scheme(builder.shapes().operands(node_)));
+    if (has_constant_weights_) {
+      Buffer buffer(scheme->packed_bytes());
+      scheme->pack(builder.shapes()[node_.input(1)].data, builder.shapes()[node_.input(2)].data,
+                   buffer.data());
+      const SharedBytes owner = share(std::move(buffer));
+      return {scheme, owner, builder.fixed(owner.get())};
+    }
+    const Slot packed = builder.scratch(scheme->packed_bytes());
+    const Slot weights = builder.read(node_.input(1));
+    const Slot bias = builder.read(node_.input(2));
+    builder.add_step({"pack_weights"}, [=](const StepContext& context) {
+      scheme->pack(context.at(weights), context.at(bias), context.at(packed));
+    });
+    return {scheme, nullptr, packed};
+  }
+
+  [[nodiscard]] host::StepCost cost(const PlanBuilder& builder, std::string_view kernel) const {
+    return {kernel, builder.shapes().multiply_adds(node_),
+            scheme_ ? builder.shapes()[node_.inputs[1]].bytes() : 0};
+  }
+
+ private:
+  const Node& node_;
+  const Op& op_;
+  KernelCatalog kernels_;
+  SumArithmetic arithmetic_;
+  bool has_constant_weights_;
+  std::shared_ptr<const Scheme> scheme_;
+  SharedBytes packed_;
+};
+
+}  // namespace ranvier::cpu

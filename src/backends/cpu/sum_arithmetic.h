@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "backends/cpu/kernels/weighted_sum.h"
+#include "base/requantize.h"
+#include "ops/activation.h"
+
+namespace ranvier::cpu {
+
+/// The types of a weighted sum, and what follows from them for its packed weights and its epilogue.
+/// The types must outlive it.
+class SumArithmetic {
+ public:
+  /// All are float32, or `x` and `weights` are 8-bit. `y` is then 8-bit too, or int32 for raw sums.
+  SumArithmetic(const TensorType& x, const TensorType& weights, const TensorType& y,
+                const ops::Activation& activation, Rounding rounding);
+
+  [[nodiscard]] bool is_float() const { return x_->dtype == DataType::float32; }
+  [[nodiscard]] const TensorType& x() const { return *x_; }
+  [[nodiscard]] const TensorType& weights() const { return *weights_; }
+  [[nodiscard]] const TensorType& y() const { return *y_; }
+
+  /// What to XOR a stored weight with, so that it reads as int8.
+  [[nodiscard]] std::uint8_t weight_flip() const {
+    return weights_->dtype == DataType::uint8 ? 0x80 : 0;
+  }
+  /// The zero point of a channel's weights, when they are read that way.
+  [[nodiscard]] std::int32_t weight_zero(std::int64_t channel) const {
+    return weights_->zero_point(channel) - weight_flip();
+  }
+  [[nodiscard]] bool has_one_weight_zero() const;
+
+  /// `output_flip` is the output's `sign_flip`.
+  [[nodiscard]] Epilogue epilogue(std::uint8_t output_flip) const;
+
+  /// Writes one channel's lane in each row of a header. `bias` is the whole tensor's data, or null.
+  /// `weight_sum` is that of the channel's weights, less their zero point. With it the input's zero
+  /// point is folded into the bias, so padding must hold that zero point, and not 0.
+  void write_header(std::byte* lane, std::size_t row_bytes, std::int64_t channel, const void* bias,
+                    std::int64_t weight_sum) const;
+
+ private:
+  const TensorType* x_;
+  const TensorType* weights_;
+  const TensorType* y_;
+  Epilogue epilogue_;
+};
+
+}  // namespace ranvier::cpu

@@ -1,0 +1,184 @@
+#include "backends/cpu/window_product.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/buffer.h"
+
+namespace ranvier::cpu {
+namespace {
+
+bool reads_padding(const ops::SlidingAxis& axis) {
+  return axis.pad_before > 0 || axis.span(axis.output) > axis.input;
+}
+
+// A band's input and output should stay in the first-level cache from one panel to the next. But
+// each band reads all the weights again, so the larger they are, the more rows must share them.
+std::int64_t rows_per_band(std::size_t row_bytes, std::size_t weight_bytes) {
+  constexpr std::size_t band_bytes = 24 << 10;
+  constexpr std::size_t large_weights = 256 << 10;
+  const std::size_t least = weight_bytes > large_weights ? 192 : 48;
+  return static_cast<std::int64_t>(std::max(band_bytes / row_bytes, least));
+}
+
+}  // namespace
+
+WindowGeometry WindowGeometry::of_rows(std::int64_t count, std::int64_t channels,
+                                       std::int64_t groups) {
+  return {1, {.input = count, .output = count}, {}, channels, groups};
+}
+
+WindowProduct::WindowProduct(const Gemm& gemm, const WindowGeometry& geometry,
+                             std::uint8_t input_flip, std::uint8_t output_flip, int threads)
+    : gemm_(&gemm),
+      geometry_(geometry),
+      epilogue_(gemm.arithmetic().epilogue(output_flip)),
+      input_flip_(input_flip),
+      threads_(static_cast<std::size_t>(threads)),
+      in_place_(gemm.reads_in_place(input_flip) && !reads_padding(geometry.height) &&
+                !reads_padding(geometry.width)),
+      line_pixels_(in_place_ ? geometry.width.input : geometry.width.span(geometry.width.output)),
+      pixel_bytes_(geometry.channels * static_cast<std::ptrdiff_t>(gemm.operand_bytes())) {
+  const ops::SlidingAxis& height = geometry.height;
+  const ops::SlidingAxis& width = geometry.width;
+  // Throws if padding or dilation make the padded image absurd, so nothing below can overflow.
+  static_cast<void>(Shape{height.span(height.output), line_pixels_, pixel_bytes_}.elements());
+  const std::int64_t segments_in_line = gemm.layout().segments / height.taps;
+  for (std::int64_t segment = 0; segment < gemm.layout().segments; ++segment) {
+    const std::int64_t line = segment / segments_in_line * height.dilation;
+    const std::int64_t pixel = segment % segments_in_line * width.dilation;
+    segments_.push_back((line * line_pixels_ + pixel) * pixel_bytes_);
+  }
+  // A stride that is never taken may be any size.
+  if (height.output == 1) geometry_.height.stride = 1;
+  if (width.output == 1) geometry_.width.stride = 1;
+  split_work();
+  lay_out_scratch();
+}
+
+void WindowProduct::split_work() {
+  const auto& [images, height, width, channels, groups] = geometry_;
+  const std::int64_t columns = gemm_->layout().columns * groups;
+  const auto row_bytes = static_cast<std::size_t>(pixel_bytes_ * width.stride * height.stride) +
+                         static_cast<std::size_t>(columns) * size_of(gemm_->arithmetic().y().dtype);
+  const std::size_t weight_bytes = gemm_->packed_bytes() * static_cast<std::size_t>(groups);
+  const std::int64_t rows = height.output * width.output;
+  std::int64_t bands = std::max<std::int64_t>(rows / rows_per_band(row_bytes, weight_bytes), 1);
+
+  // One row runs no faster than its weights arrive, which is as long as several rows take.
+  const double cycles = gemm_->cycles_per_row() * static_cast<double>(groups) *
+                        static_cast<double>(images) * static_cast<double>(rows + 4);
+  const std::int64_t tasks = divide_up(task_count(cycles, static_cast<int>(threads_)), images);
+  const std::int64_t panels = std::ssize(gemm_->panels()) * groups;
+  // Threads share out whichever is larger, the weights or the rows, and all read the other.
+  const bool splits_columns = weight_bytes > static_cast<std::size_t>(rows) * row_bytes;
+  if (!splits_columns) bands = std::max(bands, tasks);
+  chunks_ = WorkSplit(panels, divide_up(tasks, std::min(bands, height.output)));
+  bands = std::max(bands, divide_up(tasks, chunks_.ranges()));
+
+  // Bands of whole tiles, unless that would make them much longer or fewer.
+  const auto tile_rows = static_cast<std::int64_t>(gemm_->panels().front().kernel->rows);
+  const std::int64_t grain = tile_rows / std::gcd(tile_rows, width.output);
+  bands_ = WorkSplit(height.output, bands, grain * bands <= height.output ? grain : 1);
+}
+
+void WindowProduct::lay_out_scratch() {
+  if (!in_place_) {
+    const std::int64_t lines = geometry_.height.span(bands_.longest());
+    const auto bytes = static_cast<std::size_t>(lines * line_pixels_ * pixel_bytes_);
+    row_sums_at_ = round_up(bytes + lane_bytes, buffer_alignment);
+  }
+  const auto rows = static_cast<std::size_t>(bands_.longest() * geometry_.width.output);
+  thread_bytes_ =
+      row_sums_at_ + (gemm_->needs_row_sums() ? round_up(rows * lane_bytes, buffer_alignment) : 0);
+}
+
+void WindowProduct::run(const Memory& memory, Team& team) const {
+  team.parallel_for(
+      geometry_.images * bands_.ranges() * chunks_.ranges(), [&](std::int64_t task, int thread) {
+        run_task(memory, task, memory.scratch + static_cast<std::size_t>(thread) * thread_bytes_);
+      });
+}
+
+void WindowProduct::prepare_lines(const std::byte* image, std::int64_t first_output,
+                                  std::int64_t outputs, std::byte* to) const {
+  const auto& [images, height, width, channels, groups] = geometry_;
+  const auto element_bytes = static_cast<std::int64_t>(size_of(gemm_->arithmetic().x().dtype));
+  const std::int64_t stored_line = width.input * channels * element_bytes;
+  const auto pad = [&](std::int64_t pixels) {
+    if (pixels > 0) gemm_->pad(static_cast<std::size_t>(pixels * channels), to);
+    to += pixels * pixel_bytes_;
+  };
+  const auto copy = [&](std::int64_t line, std::int64_t pixels) {
+    gemm_->prepare(image + line * stored_line, static_cast<std::size_t>(pixels * channels),
+                   input_flip_, to);
+    to += pixels * pixel_bytes_;
+  };
+  const std::int64_t first = height.source(first_output, 0);
+  const std::int64_t end = first + height.span(outputs);
+  const std::int64_t first_inside = std::clamp<std::int64_t>(0, first, end);
+  const std::int64_t end_inside = std::clamp(height.input, first_inside, end);
+  const std::int64_t left = std::min(width.pad_before, line_pixels_);
+  const std::int64_t inside = std::min(width.input, line_pixels_ - left);
+
+  pad((first_inside - first) * line_pixels_);
+  if (inside == line_pixels_ && inside == width.input && first_inside < end_inside) {
+    copy(first_inside, (end_inside - first_inside) * inside);
+  } else {
+    for (std::int64_t line = first_inside; line < end_inside; ++line) {
+      pad(left);
+      copy(line, inside);
+      pad(line_pixels_ - left - inside);
+    }
+  }
+  pad((end - end_inside) * line_pixels_);
+}
+
+void WindowProduct::run_task(const Memory& memory, std::int64_t task, std::byte* scratch) const {
+  const auto& [images, height, width, channels, groups] = geometry_;
+  // Chunks are outermost, so that a thread keeps to its own weights.
+  const std::int64_t band = task % bands_.ranges();
+  const std::int64_t image = task / bands_.ranges() % images;
+  const std::int64_t chunk = task / bands_.ranges() / images;
+  const std::int64_t first_line = bands_.begin(band);
+  const std::int64_t lines = bands_.end(band) - first_line;
+
+  const auto x_bytes = static_cast<std::int64_t>(size_of(gemm_->arithmetic().x().dtype));
+  const std::byte* x = memory.x + image * height.input * width.input * channels * x_bytes;
+  const std::ptrdiff_t line_step = height.stride * line_pixels_ * pixel_bytes_;
+  if (!in_place_) prepare_lines(x, first_line, lines, scratch);
+  const std::byte* const band_data = in_place_ ? x + first_line * line_step : scratch;
+  const bool is_column = width.output == 1;
+  GemmRows rows{
+      .count = lines * width.output,
+      .row_step = is_column ? line_step : width.stride * pixel_bytes_,
+      .line_rows = is_column ? 0 : width.output,
+      .line_step = line_step,
+      .segments = segments_,
+      .segment_bytes = static_cast<std::size_t>(gemm_->layout().depth) * gemm_->operand_bytes()};
+
+  const std::ptrdiff_t group_bytes =
+      gemm_->layout().columns * static_cast<std::ptrdiff_t>(size_of(gemm_->arithmetic().y().dtype));
+  const std::int64_t first_row = (image * height.output + first_line) * width.output;
+  const std::int64_t group_panels = std::ssize(gemm_->panels());
+  const std::int64_t end_panel = chunks_.end(chunk);
+  for (std::int64_t panel = chunks_.begin(chunk); panel < end_panel;) {
+    const std::int64_t group = panel / group_panels;
+    const std::int64_t count = std::min(end_panel, (group + 1) * group_panels) - panel;
+    const std::ptrdiff_t y_at = (first_row * groups + group) * group_bytes;
+    rows.data = band_data + group * (pixel_bytes_ / groups);
+    GemmOutput output{memory.y + y_at, group_bytes * groups, epilogue_};
+    if (memory.residual != nullptr) output.addends = memory.residual + y_at;
+    if (gemm_->needs_row_sums()) {
+      gemm_->sum_rows(rows, reinterpret_cast<std::int32_t*>(scratch + row_sums_at_));
+      output.addends = scratch + row_sums_at_;
+    }
+    gemm_->multiply(rows, memory.packed + static_cast<std::size_t>(group) * gemm_->packed_bytes(),
+                    gemm_->panels().subspan(static_cast<std::size_t>(panel - group * group_panels),
+                                            static_cast<std::size_t>(count)),
+                    output);
+    panel += count;
+  }
+}
+
+}  // namespace ranvier::cpu

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "backends/cpu/gemm.h"
+#include "backends/cpu/work_split.h"
+#include "base/thread_pool.h"
+#include "ops/window.h"
+
+namespace ranvier::cpu {
+
+/// Images [images, height, width, channels], and the windows over them that are a product's rows.
+struct WindowGeometry {
+  std::int64_t images = 1;
+  ops::SlidingAxis height;
+  ops::SlidingAxis width;
+  std::int64_t channels = 0;
+  /// Each group of channels has a packed matrix of its own, and the next columns of the output.
+  std::int64_t groups = 1;
+
+  /// `count` plain rows of `channels`, as a matrix product or a 1x1 convolution has.
+  static WindowGeometry of_rows(std::int64_t count, std::int64_t channels, std::int64_t groups = 1);
+};
+
+/// A whole convolution or matrix product for one shape, cut into tasks that suit the caches and the
+/// threads. Where the input needs padding or converting, each task prepares just its own lines.
+class WindowProduct {
+ public:
+  struct Memory {
+    const std::byte* x = nullptr;
+    const std::byte* packed = nullptr;  ///< The groups' matrices, one after another.
+    std::byte* y = nullptr;
+    std::byte* scratch = nullptr;
+    const std::byte* residual = nullptr;  ///< Floats to add, laid out as `y`, which it may be.
+  };
+
+  /// The layout of `gemm`, which must outlive it, has a segment for each tap or each line of taps.
+  WindowProduct(const Gemm& gemm, const WindowGeometry& geometry, std::uint8_t input_flip,
+                std::uint8_t output_flip, int threads);
+
+  /// For all threads together.
+  [[nodiscard]] std::size_t scratch_bytes() const { return thread_bytes_ * threads_; }
+
+  /// `team` is no larger than the threads that it was made for.
+  void run(const Memory& memory, Team& team) const;
+
+ private:
+  void split_work();
+  void lay_out_scratch();
+  void run_task(const Memory& memory, std::int64_t task, std::byte* scratch) const;
+  void prepare_lines(const std::byte* image, std::int64_t first_output, std::int64_t outputs,
+                     std::byte* to) const;
+
+  const Gemm* gemm_;
+  WindowGeometry geometry_;
+  Epilogue epilogue_;
+  std::uint8_t input_flip_;
+  std::size_t threads_;
+  bool in_place_;
+  std::int64_t line_pixels_;  // Of the image that the kernels read: the input, or a padded copy.
+  std::ptrdiff_t pixel_bytes_;
+  std::vector<std::ptrdiff_t> segments_;
+  WorkSplit bands_;   // Of an image's output lines.
+  WorkSplit chunks_;  // Of the panels of all groups.
+  std::size_t row_sums_at_ = 0;
+  std::size_t thread_bytes_ = 0;
+};
+
+}  // namespace ranvier::cpu

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "base/arithmetic.h"
+
+namespace ranvier::cpu {
+
+/// How many tasks to make of work that would take one core about `cycles`. Short work stays on one
+/// thread, since handing it over and moving its data between caches would take longer. Long work
+/// makes several tasks for each thread, so that a slow or late one holds nothing up.
+inline std::int64_t task_count(double cycles, int threads) {
+  constexpr double least_cycles = 6000;
+  constexpr double tasks_per_thread = 4;
+  if (threads == 1) return 1;
+  const auto tasks =
+      static_cast<std::int64_t>(std::clamp(cycles / least_cycles, 1.0, threads * tasks_per_thread));
+  return tasks > threads ? tasks / threads * threads : tasks;
+}
+
+/// Items 0 to `items` - 1, cut into nearly equal ranges that each begin at a multiple of `grain`.
+class WorkSplit {
+ public:
+  WorkSplit() = default;
+  WorkSplit(std::int64_t items, std::int64_t wanted_ranges, std::int64_t grain = 1)
+      : items_(items),
+        grain_(grain),
+        grains_(divide_up(items, grain)),
+        ranges_(std::max<std::int64_t>(std::min(wanted_ranges, grains_), 1)) {}
+
+  [[nodiscard]] std::int64_t ranges() const { return ranges_; }
+  [[nodiscard]] std::int64_t begin(std::int64_t range) const {
+    return std::min((range * (grains_ / ranges_) + std::min(range, grains_ % ranges_)) * grain_,
+                    items_);
+  }
+  [[nodiscard]] std::int64_t end(std::int64_t range) const { return begin(range + 1); }
+  /// No range is longer than the first.
+  [[nodiscard]] std::int64_t longest() const { return end(0); }
+
+ private:
+  std::int64_t items_ = 0;
+  std::int64_t grain_ = 1;
+  std::int64_t grains_ = 0;
+  std::int64_t ranges_ = 1;
+};
+
+}  // namespace ranvier::cpu

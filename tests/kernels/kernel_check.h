@@ -1,0 +1,58 @@
+#pragma once
+
+// The property test of every kernel: on seeded random graphs, it agrees with the reference loops.
+
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <iostream>
+#include <string_view>
+
+#include "backends/cpu/kernel_catalog.h"
+#include "support/test_graph.h"
+
+namespace ranvier::test {
+
+/// Floats must be within absolute + relative * |expected|. Integers must be equal.
+struct Tolerance {
+  double absolute = 1e-5;
+  double relative = 1e-5;
+};
+
+struct KernelCheck {
+  int cases = 60;
+  Tolerance tolerance{};
+};
+
+/// Runs `cases` graphs on the CPU back end, in both roundings, on one thread and on several, with
+/// each input, each output and the arena against a page that faults. Each must give the reference
+/// back end's outputs, the same bits on any number of threads, and have a step whose kernel's name
+/// contains `kernel`.
+void check_against_reference(std::string_view kernel, const cpu::PinnedKernels& pinned,
+                             const KernelCheck& check,
+                             const std::function<TestGraph(Random&)>& make_case);
+
+/// The same for every row of a family that this CPU can run, and for the emulated AVX-512 rows.
+/// `make_case(row, random)` must return a graph that the row suits.
+template <class Row, class MakeCase>
+void check_every_row(const KernelCheck& check, const MakeCase& make_case) {
+  using enum cpu::KernelSet;
+  std::vector<const Row*> rows = cpu::kernel_table<Row>();
+  cpu::append_kernel_rows<Row, emulated512>(rows);
+  if constexpr (cpu::UsesDot<Row>) cpu::append_kernel_rows<Row, emulated512vnni>(rows);
+  for (const Row* row : rows) {
+    if (!host_supports(row->info.isa())) {
+      std::cout << "[  NO ISA  ] " << row->info.name() << '\n';
+      continue;
+    }
+    cpu::PinnedKernels pinned;
+    pinned.pin(*row);
+    check_against_reference(row->info.name(), pinned, check,
+                            [&](Random& random) { return make_case(*row, random); });
+  }
+}
+
+/// An extent from 1 to `most`, often next to a multiple of a vector's length.
+std::int64_t awkward_extent(Random& random, std::int64_t most);
+
+}  // namespace ranvier::test

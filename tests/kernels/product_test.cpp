@@ -1,0 +1,204 @@
+// The matrix and depthwise kernels, driven through the operators that use them.
+
+#include <cmath>
+
+#include "backends/cpu/kernels/depthwise.h"
+#include "backends/cpu/kernels/gemm.h"
+#include "kernels/kernel_check.h"
+#include "ops/conv.h"
+#include "ops/matmul.h"
+
+namespace ranvier::test {
+namespace {
+
+using ops::Conv;
+
+// Sums of hundreds of products, each of them up to 1.
+constexpr Tolerance sum_tolerance{1e-4, 1e-5};
+
+enum class WeightZeros : std::uint8_t { none, one, any, within_two_bytes };
+
+// The operands of a weighted sum, with scales that spread the results over the output's range.
+struct SumCase {
+  SumCase(Random& random, bool is_float, WeightZeros zeros, const Shape& x_shape,
+          const Shape& weight_shape, std::size_t channel_axis) {
+    const std::int64_t channels = weight_shape[channel_axis];
+    TensorType x;
+    TensorType weights;
+    if (!is_float) {
+      x = random.quantized_type(random.pick({DataType::int8, DataType::uint8}), 0.5F);
+      weights = weight_type(random, zeros, random.one_in(2) ? channels : 1, channel_axis);
+      const auto depth = static_cast<float>(weight_shape.elements() / channels);
+      // A power of two makes ties, and a tiny scale makes factors above 1.
+      const float spread = std::exp2(std::round(std::log2(std::sqrt(depth) * 32)));
+      y = random.quantized_type(
+          x.dtype, random.pick({spread, spread * random.real(0.5F, 2), spread, 0.01F}));
+    }
+    activation = random.pick({ops::Activation::none(), ops::Activation::relu(),
+                              ops::Activation{-40 * y.scale(), 0.5F + 30 * y.scale()}});
+    operands = {random.tensor(x, x_shape), random.tensor(weights, weight_shape)};
+    if (!random.one_in(4)) {
+      operands.push_back(
+          random.tensor({is_float ? DataType::float32 : DataType::int32}, {channels}));
+    }
+    input_count = random.one_in(5) ? static_cast<std::size_t>(random.between(2, 3)) : 1;
+  }
+
+  static TensorType weight_type(Random& random, WeightZeros zeros, std::int64_t scales,
+                                std::size_t axis) {
+    TensorType type{random.pick({DataType::int8, DataType::uint8}), {{}, {}, axis}};
+    const std::int64_t middle = type.dtype == DataType::uint8 ? 128 : 0;
+    const auto any_zero = [&] {
+      const std::int64_t lowest = zeros == WeightZeros::within_two_bytes ? -127 : -128;
+      const std::int64_t offset = random.pick({lowest, std::int64_t{127}, random.between(1, 126)});
+      return static_cast<std::int32_t>(middle + (zeros == WeightZeros::none ? 0 : offset));
+    };
+    const std::int32_t first = any_zero();
+    for (std::int64_t index = 0; index < scales; ++index) {
+      type.quantization.scales.push_back(random.pick({1.0F, random.real(0.5F, 2)}));
+      type.quantization.zero_points.push_back(zeros == WeightZeros::one ? first : any_zero());
+    }
+    return type;
+  }
+
+  template <class Op>
+  TestGraph graph(Op op) {
+    op.activation = activation;
+    TestGraph test = single_node(op, operands, y, input_count);
+    // As importers do, declare the shape of weights that arrive at run time.
+    if (input_count > 1) test.graph.values[test.graph.inputs[1]].shape = operands[1].shape;
+    return test;
+  }
+
+  std::vector<Tensor> operands;
+  TensorType y;
+  ops::Activation activation;
+  std::size_t input_count;
+};
+
+// Adds an axis to a window, with an input extent that it fits.
+void add_axis(Random& random, ops::WindowAxis axis, std::int64_t taps, std::int64_t most_extra,
+              ops::Window& window, Shape& x) {
+  axis.pad_before = random.between(0, taps);
+  axis.pad_after = random.between(0, taps);
+  const std::int64_t span = (taps - 1) * axis.dilation + 1;
+  if (random.one_in(3)) axis.pad_before = axis.pad_after = 0;
+  x.push_back(std::max<std::int64_t>(span - axis.pad_before - axis.pad_after, 1) +
+              random.between(0, most_extra));
+  window.axes.push_back(axis);
+}
+
+TestGraph conv_case(Random& random, bool is_float, WeightZeros zeros, std::int64_t columns) {
+  Conv conv;
+  conv.window.padding =
+      random.pick({ops::Padding::given, ops::Padding::given, ops::Padding::same_upper});
+  const std::int64_t groups = random.one_in(4) ? random.between(2, 3) : 1;
+  const std::int64_t group_inputs = std::max(awkward_extent(random, 40), groups);
+  conv.groups = group_inputs > 1 && random.one_in(4) ? 0 : groups;
+  const bool is_pointwise = random.one_in(3);
+  Shape x{random.between(1, 2)};
+  Shape filter{awkward_extent(random, 2 * columns + 1) * groups};
+  for (std::int64_t axis = random.pick({1, 2, 2, 2}); axis > 0; --axis) {
+    filter.push_back(is_pointwise ? 1 : random.between(1, 3));
+    add_axis(random, {random.pick({1, 1, 2, 3}), random.pick({1, 1, 2})}, filter.back(), 9,
+             conv.window, x);
+    if (is_pointwise) conv.window.axes.back() = {};
+  }
+  x.push_back(group_inputs * groups);
+  filter.push_back(group_inputs);
+  if (random.one_in(4)) {
+    conv.layout = Conv::FilterLayout::outputs_last;
+    std::swap(filter[0], filter[filter.rank() - 1]);
+  }
+  const std::size_t axis = conv.layout == Conv::FilterLayout::outputs_last ? filter.rank() - 1 : 0;
+  return SumCase(random, is_float, zeros, x, filter, axis).graph(conv);
+}
+
+TestGraph matmul_case(Random& random, bool is_float, WeightZeros zeros, std::int64_t columns) {
+  const ops::MatMul matmul{.transpose_a = random.one_in(4), .transpose_b = random.one_in(2)};
+  const std::int64_t rows = random.one_in(4) ? 1 : random.between(1, random.pick({20, 150}));
+  const std::int64_t depth = awkward_extent(random, 140);
+  const std::int64_t width = awkward_extent(random, 3 * columns);
+  Shape a;
+  Shape b;
+  for (std::int64_t axis = random.pick({0, 0, 1, 2}); axis > 0; --axis) {
+    const std::int64_t batch = random.between(2, 3);
+    a.push_back(random.pick<std::int64_t>({batch, batch, 1}));
+    b.push_back(random.pick<std::int64_t>({batch, 1}));
+  }
+  a.push_back(matmul.transpose_a ? depth : rows);
+  a.push_back(matmul.transpose_a ? rows : depth);
+  b.push_back(matmul.transpose_b ? width : depth);
+  b.push_back(matmul.transpose_b ? depth : width);
+  return SumCase(random, is_float, zeros, a, b, b.rank() - (matmul.transpose_b ? 2 : 1))
+      .graph(matmul);
+}
+
+TestGraph product_case(const cpu::GemmKernel& kernel, Random& random) {
+  const WeightZeros zeros =
+      random.pick({WeightZeros::none, kernel.group == 4 ? WeightZeros::one : WeightZeros::any});
+  const auto make = random.one_in(2) ? conv_case : matmul_case;
+  return make(random, kernel.group == 1, zeros, static_cast<std::int64_t>(kernel.columns));
+}
+
+TestGraph depthwise_case(const cpu::DepthwiseKernel& kernel, Random& random) {
+  const cpu::DepthwiseTile& tile = kernel.tile;
+  const bool is_float = tile.group == 1;
+  const auto block = static_cast<std::int64_t>(kernel.block_bytes / (is_float ? 4 : 1));
+  const std::int64_t most = kernel.is_flat ? block * 6 / 10 : 2 * block + 9;
+  const std::int64_t multiplier =
+      std::min<std::int64_t>(random.pick({1, 1, 1, 1, 2, 3, 4, 8}), most);
+  const std::int64_t channels = awkward_extent(random, most / multiplier);
+
+  Conv conv{.window = {},
+            .layout = Conv::FilterLayout::outputs_last,
+            .groups = channels == 1 ? 0 : channels};
+  conv.window.padding = random.pick({ops::Padding::given, ops::Padding::same_upper});
+  Shape x{random.between(1, 2)};
+  Shape filter{1};
+  for (std::int64_t axis = tile.size == 0 && random.one_in(4) ? 1 : 2; axis > 0; --axis) {
+    const ops::WindowAxis any{random.between(1, 3), random.between(1, 3)};
+    filter.push_back(tile.size == 0 ? random.between(1, 7) : tile.size);
+    add_axis(random, tile.size == 0 ? any : ops::WindowAxis{tile.stride}, filter.back(),
+             random.pick({3, 10, 22}), conv.window, x);
+  }
+  x.push_back(channels);
+  filter.push_back(channels * multiplier);
+  if (random.one_in(4)) {
+    conv.layout = Conv::FilterLayout::outputs_first;
+    std::swap(filter[0], filter[filter.rank() - 1]);
+  }
+  WeightZeros zeros = random.pick({WeightZeros::none, WeightZeros::any});
+  if (tile.group == 4 && kernel.planes != 0) {
+    zeros = kernel.planes == 1 ? WeightZeros::none : WeightZeros::within_two_bytes;
+  }
+  const std::size_t axis = conv.layout == Conv::FilterLayout::outputs_last ? filter.rank() - 1 : 0;
+  return SumCase(random, is_float, zeros, x, filter, axis).graph(conv);
+}
+
+TEST(Kernels, FloatGemm) {
+  check_every_row<cpu::FloatGemmKernel>({60, sum_tolerance}, product_case);
+}
+
+TEST(Kernels, IntegerGemm) { check_every_row<cpu::IntegerGemmKernel>({80}, product_case); }
+
+TEST(Kernels, FloatDepthwise) {
+  check_every_row<cpu::FloatDepthwiseKernel>({60, sum_tolerance}, depthwise_case);
+}
+
+TEST(Kernels, IntegerDepthwise) {
+  check_every_row<cpu::IntegerDepthwiseKernel>({60}, depthwise_case);
+}
+
+// With no kernel pinned, a product mixes tiles of several widths, and may fall back to another set.
+TEST(Kernels, ProductsWithTheirOwnChoiceOfTiles) {
+  check_against_reference("_gemm_", {}, {120, sum_tolerance}, [](Random& random) {
+    const auto make = random.one_in(2) ? conv_case : matmul_case;
+    const bool is_float = random.one_in(3);
+    return make(random, is_float,
+                random.pick({WeightZeros::none, WeightZeros::one, WeightZeros::any}), 64);
+  });
+}
+
+}  // namespace
+}  // namespace ranvier::test
