@@ -5,26 +5,19 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
-#include "ops/activation.h"
 
 namespace ranvier::ops {
 
+Activation bounds_of(CellFunction function) {
+  if (function == CellFunction::relu) return Activation::relu();
+  if (function == CellFunction::relu1) return Activation::relu1();
+  return function == CellFunction::relu6 ? Activation::relu6() : Activation::none();
+}
+
 float apply(CellFunction function, float value) {
-  switch (function) {
-    case CellFunction::identity:
-      break;
-    case CellFunction::relu:
-      return Activation::relu().apply(value);
-    case CellFunction::relu1:
-      return Activation::relu1().apply(value);
-    case CellFunction::relu6:
-      return Activation::relu6().apply(value);
-    case CellFunction::tanh:
-      return std::tanh(value);
-    case CellFunction::logistic:
-      return 1 / (1 + std::exp(-value));
-  }
-  return value;
+  if (function == CellFunction::tanh) return std::tanh(value);
+  if (function == CellFunction::logistic) return 1 / (1 + std::exp(-value));
+  return bounds_of(function).apply(value);
 }
 
 Sequence Sequence::of(Traversal traversal, const Shape& x, std::int64_t width) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "ops/activation.h"
 #include "ops/shape_checks.h"
 
 // What the recurrent operators share. None keeps state: it comes in as inputs, which stand for zero
@@ -12,6 +13,8 @@ namespace ranvier::ops {
 enum class CellFunction : std::uint8_t { identity, relu, relu1, relu6, tanh, logistic };
 
 [[nodiscard]] float apply(CellFunction function, float value);
+/// The first four only bound their argument. The others have no bounds here.
+[[nodiscard]] Activation bounds_of(CellFunction function);
 
 /// How a layer walks its input. A bidirectional layer is two nodes.
 struct Traversal {
