@@ -11,24 +11,22 @@
 namespace ranvier::ops {
 namespace {
 
-using Function = Binary::Function;
-
-float divide(Function function, float a, float b) {
-  if (function == Function::div) return a / b;
-  if (function == Function::floor_div) return std::floor(a / b);
+float divide(Binary::Function function, float a, float b) {
+  if (function == Binary::Function::div) return a / b;
+  if (function == Binary::Function::floor_div) return std::floor(a / b);
   const float remainder = std::fmod(a, b);
   return remainder != 0 && (remainder < 0) != (b < 0) ? remainder + b : remainder;
 }
 
-std::int64_t divide(Function function, std::int64_t a, std::int64_t b) {
+std::int64_t divide(Binary::Function function, std::int64_t a, std::int64_t b) {
   // Both of these would trap.
   if (b == 0) return 0;
   if (b == -1) {
-    return function == Function::floor_mod ? 0 : static_cast<std::int64_t>(0 - wrapping(a));
+    return function == Binary::Function::floor_mod ? 0 : static_cast<std::int64_t>(0 - wrapping(a));
   }
   const bool rounded_up = a % b != 0 && (a < 0) != (b < 0);
-  if (function == Function::floor_mod) return rounded_up ? a % b + b : a % b;
-  return function == Function::floor_div && rounded_up ? a / b - 1 : a / b;
+  if (function == Binary::Function::floor_mod) return rounded_up ? a % b + b : a % b;
+  return function == Binary::Function::floor_div && rounded_up ? a / b - 1 : a / b;
 }
 
 float power(float base, float exponent) { return std::pow(base, exponent); }
@@ -45,35 +43,35 @@ std::int64_t power(std::int64_t base, std::int64_t exponent) {
 
 // For float and int64.
 template <class T>
-T combine(Function function, T a, T b) {
+T combine(Binary::Function function, T a, T b) {
   switch (function) {
-    case Function::add:
+    case Binary::Function::add:
       return static_cast<T>(wrapping(a) + wrapping(b));
-    case Function::sub:
+    case Binary::Function::sub:
       return static_cast<T>(wrapping(a) - wrapping(b));
-    case Function::mul:
+    case Binary::Function::mul:
       return static_cast<T>(wrapping(a) * wrapping(b));
-    case Function::div:
-    case Function::floor_div:
-    case Function::floor_mod:
+    case Binary::Function::div:
+    case Binary::Function::floor_div:
+    case Binary::Function::floor_mod:
       return divide(function, a, b);
-    case Function::min:
+    case Binary::Function::min:
       return minimum(a, b);
-    case Function::max:
+    case Binary::Function::max:
       return maximum(a, b);
-    case Function::prelu:
+    case Binary::Function::prelu:
       return a < 0 ? static_cast<T>(wrapping(a) * wrapping(b)) : a;
-    case Function::squared_difference:
+    case Binary::Function::squared_difference:
       return static_cast<T>((wrapping(a) - wrapping(b)) * (wrapping(a) - wrapping(b)));
-    case Function::pow:
+    case Binary::Function::pow:
       return power(a, b);
-    case Function::atan2:
+    case Binary::Function::atan2:
       return static_cast<T>(std::atan2(a, b));
-    case Function::logical_and:
+    case Binary::Function::logical_and:
       return a != 0 && b != 0;
-    case Function::logical_or:
+    case Binary::Function::logical_or:
       return a != 0 || b != 0;
-    case Function::logical_xor:
+    case Binary::Function::logical_xor:
       return (a != 0) != (b != 0);
   }
   return a;
@@ -96,17 +94,18 @@ std::int32_t exact_quotient(std::int32_t a, std::int32_t b, FixedPointMultiplier
   const std::int32_t quotient = multiply_exact(a, {inverse.mantissa, spare});
   const int shift = spare - inverse.exponent - multiplier.exponent;
   // A left shift would only take a result that is far out of range further.
-  return shift_right_rounding(multiply_q31(quotient, multiplier.mantissa), std::clamp(shift, 0, 62));
+  return shift_right_rounding(multiply_q31(quotient, multiplier.mantissa),
+                              std::clamp(shift, 0, 62));
 }
 
 // Between values without zero points.
 std::int32_t combine_centred(const QuantizedBinary& q, std::int32_t a, std::int32_t b) {
   const bool exact = q.rounding == Rounding::exact;
-  if (q.function == Function::mul) return q.y_rescale.apply(a * b, q.rounding);
-  if (q.function == Function::prelu) {
+  if (q.function == Binary::Function::mul) return q.y_rescale.apply(a * b, q.rounding);
+  if (q.function == Binary::Function::prelu) {
     return a >= 0 ? q.a_rescale.apply(a, q.rounding) : q.y_rescale.apply(a * b, q.rounding);
   }
-  if (q.function == Function::div) {
+  if (q.function == Binary::Function::div) {
     if (a == 0) return 0;
     if (exact && b != 0) return exact_quotient(b < 0 ? -a : a, std::abs(b), q.y_rescale.multiplier);
     return round_to_even(static_cast<float>(a) / static_cast<float>(b) * q.y_rescale.factor);
@@ -132,16 +131,16 @@ QuantizedBinary::QuantizedBinary(const Binary& op, const TensorType& a, const Te
       b_zero(b.zero_point()),
       y_zero(y.zero_point()),
       range(op.activation.stored_range(y)) {
-  if (function == Function::mul || function == Function::prelu) {
+  if (function == Binary::Function::mul || function == Binary::Function::prelu) {
     a_rescale = Rescale::of(a.scale() / y.scale());
     y_rescale = Rescale::of(a.scale() * b.scale() / y.scale());
     return;
   }
-  if (function == Function::div) {
+  if (function == Binary::Function::div) {
     y_rescale = Rescale::of(a.scale() / (b.scale() * y.scale()));
     return;
   }
-  const bool squares = function == Function::squared_difference;
+  const bool squares = function == Binary::Function::squared_difference;
   double common_scale = squares ? std::sqrt(double{y.scale()}) : y.scale();
   if (rounding == Rounding::exact) {
     headroom = squares ? 7 : 20;
@@ -164,11 +163,11 @@ void Binary::check(const Signature& signature) const {
   signature.expect_outputs(1);
   activation.check();
   const TensorType& a = signature.input(0);
-  if (function >= Function::logical_and) {
+  if (function >= Binary::Function::logical_and) {
     expect_dtype("the first input", a, {boolean});
-  } else if (function == Function::atan2) {
+  } else if (function == Binary::Function::atan2) {
     expect_dtype("the first input", a, {float32});
-  } else if (function > Function::squared_difference) {
+  } else if (function > Binary::Function::squared_difference) {
     expect_dtype("the first input", a, {float32, int32, int64});
   } else {
     expect_dtype("the first input", a, {float32, int8, uint8, int32, int64});

@@ -11,8 +11,6 @@
 namespace ranvier::ops {
 namespace {
 
-using Function = Reduce::Function;
-
 Shape reduced_shape(const Shape& x, Reduce::Axes axes, bool keep_axes) {
   Shape shape;
   for (std::size_t axis = 0; axis < x.rank(); ++axis) {
@@ -26,28 +24,30 @@ template <class T>
 using Wide = std::conditional_t<std::is_floating_point_v<T>, double, std::int64_t>;
 
 template <class T>
-Wide<T> identity(Function function) {
+Wide<T> identity(Reduce::Function function) {
   using Limits = std::numeric_limits<T>;
-  if (function == Function::min) return Limits::has_infinity ? Limits::infinity() : Limits::max();
-  if (function == Function::max) return Limits::has_infinity ? -Limits::infinity() : Limits::min();
-  return function == Function::product || function == Function::all ? 1 : 0;
+  if (function == Reduce::Function::min)
+    return Limits::has_infinity ? Limits::infinity() : Limits::max();
+  if (function == Reduce::Function::max)
+    return Limits::has_infinity ? -Limits::infinity() : Limits::min();
+  return function == Reduce::Function::product || function == Reduce::Function::all ? 1 : 0;
 }
 
 template <class W>
-W fold(Function function, W total, W value) {
+W fold(Reduce::Function function, W total, W value) {
   switch (function) {
-    case Function::mean:
-    case Function::sum:
+    case Reduce::Function::mean:
+    case Reduce::Function::sum:
       return static_cast<W>(wrapping(total) + wrapping(value));
-    case Function::product:
+    case Reduce::Function::product:
       return static_cast<W>(wrapping(total) * wrapping(value));
-    case Function::min:
+    case Reduce::Function::min:
       return minimum(total, value);
-    case Function::max:
+    case Reduce::Function::max:
       return maximum(total, value);
-    case Function::any:
+    case Reduce::Function::any:
       return total != 0 || value != 0;
-    case Function::all:
+    case Reduce::Function::all:
       return total != 0 && value != 0;
   }
   return total;
@@ -66,7 +66,7 @@ void reduce(const Reduce& op, Operands inputs, const Result& y, Rounding roundin
   const std::int64_t count = elements / kept.elements();
   T* output = y.as<T>();
   if constexpr (sizeof(T) == 1) {
-    if (op.function == Function::mean || op.function == Function::sum) {
+    if (op.function == Reduce::Function::mean || op.function == Reduce::Function::sum) {
       const Rescale rescale = op.rescale(*x.type, *y.type, count);
       const IntegerRange range = range_of(y.dtype());
       for (const std::int64_t total : totals) {
@@ -77,7 +77,8 @@ void reduce(const Reduce& op, Operands inputs, const Result& y, Rounding roundin
       return;
     }
   }
-  const bool divides = op.function == Function::mean && (count > 0 || std::is_floating_point_v<T>);
+  const bool divides =
+      op.function == Reduce::Function::mean && (count > 0 || std::is_floating_point_v<T>);
   for (const Wide<T> total : totals) {
     *output++ = static_cast<T>(divides ? total / static_cast<Wide<T>>(count) : total);
   }
@@ -104,14 +105,15 @@ void Reduce::check(const Signature& signature) const {
   signature.expect_outputs(1);
   if (signature.has_input(1)) expect_dtype("the list of axes", signature.input(1), {int32, int64});
   const TensorType& x = signature.input(0);
-  if (function == Function::any || function == Function::all) {
+  if (function == Reduce::Function::any || function == Reduce::Function::all) {
     expect_dtype("the input", x, {boolean});
-  } else if (function == Function::product) {
+  } else if (function == Reduce::Function::product) {
     expect_dtype("the input", x, {float32, int32, int64});
   } else {
     expect_dtype("the input", x, {float32, int8, uint8, int32, int64});
   }
-  if (size_of(x.dtype) == 1 && (function == Function::mean || function == Function::sum)) {
+  if (size_of(x.dtype) == 1 &&
+      (function == Reduce::Function::mean || function == Reduce::Function::sum)) {
     expect_dtype("the output", signature.output(), {x.dtype});
     expect_per_tensor("the input", x);
     expect_per_tensor("the output", signature.output());
@@ -131,7 +133,7 @@ Reduce::Axes Reduce::reduced_axes(Operands inputs) {
 
 Rescale Reduce::rescale(const TensorType& x, const TensorType& y, std::int64_t count) const {
   const double ratio = static_cast<double>(x.scale()) / y.scale();
-  if (function == Function::sum || count == 0) return Rescale::of(ratio);
+  if (function == Reduce::Function::sum || count == 0) return Rescale::of(ratio);
   // TensorFlow Lite divides the rounded multiplier by the count, and truncates.
   const FixedPointMultiplier whole = FixedPointMultiplier::of(ratio);
   const int magnitude = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count))) - 1;
@@ -179,10 +181,11 @@ void ArgReduce::evaluate(Operands inputs, Results outputs, const Evaluation& /*e
       const T* line = inputs[0].as<T>() + index / inner * shape[axis] * inner + index % inner;
       std::int64_t best = 0;
       // NOLINTNEXTLINE(misc-redundant-expression): the first NaN ends the search
-      for (std::int64_t at = 1; at < shape[axis] && line[best * inner] == line[best * inner]; ++at) {
+      for (std::int64_t at = 1; at < shape[axis] && line[best * inner] == line[best * inner];
+           ++at) {
         const T value = line[at * inner];
         const T leader = line[best * inner];
-        if (!(function == Function::max ? value <= leader : value >= leader)) best = at;
+        if (!(function == Reduce::Function::max ? value <= leader : value >= leader)) best = at;
       }
       if (outputs[0].dtype() == DataType::int32) {
         outputs[0].as<std::int32_t>()[index] = static_cast<std::int32_t>(best);

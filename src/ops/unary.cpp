@@ -11,18 +11,18 @@
 namespace ranvier::ops {
 namespace {
 
-using Function = Unary::Function;
-
-bool takes_integers(Function function) {
-  return function == Function::clamp || function == Function::abs || function == Function::neg ||
-         function == Function::sign || function == Function::square;
+bool takes_integers(Unary::Function function) {
+  return function == Unary::Function::clamp || function == Unary::Function::abs ||
+         function == Unary::Function::neg || function == Unary::Function::sign ||
+         function == Unary::Function::square;
 }
 
-std::int64_t apply_to_integer(Function function, std::int64_t x, IntegerRange bounds) {
-  if (function == Function::clamp) return std::clamp(x, bounds.min, bounds.max);
-  if (function == Function::sign) return std::clamp<std::int64_t>(x, -1, 1);
-  if (function == Function::square) return static_cast<std::int64_t>(wrapping(x) * wrapping(x));
-  return function == Function::neg || x < 0 ? static_cast<std::int64_t>(0 - wrapping(x)) : x;
+std::int64_t apply_to_integer(Unary::Function function, std::int64_t x, IntegerRange bounds) {
+  if (function == Unary::Function::clamp) return std::clamp(x, bounds.min, bounds.max);
+  if (function == Unary::Function::sign) return std::clamp<std::int64_t>(x, -1, 1);
+  if (function == Unary::Function::square)
+    return static_cast<std::int64_t>(wrapping(x) * wrapping(x));
+  return function == Unary::Function::neg || x < 0 ? static_cast<std::int64_t>(0 - wrapping(x)) : x;
 }
 
 std::int32_t saturate_to_int16(std::int64_t value) {
@@ -68,17 +68,17 @@ std::optional<std::int32_t> in_fixed_point(const Unary& op, std::int32_t x, floa
                                            float y_scale) {
   const auto ratio = FixedPointMultiplier::of(x_scale / y_scale);
   switch (op.function) {
-    case Function::clamp:
+    case Unary::Function::clamp:
       return multiply_exact(x, ratio);
-    case Function::abs:
+    case Unary::Function::abs:
       return multiply_exact(std::abs(x), ratio);
-    case Function::leaky_relu:
+    case Unary::Function::leaky_relu:
       if (x >= 0) return multiply_exact(x, ratio);
       return multiply_exact(op.alpha < 0 ? -x : x,
                             FixedPointMultiplier::of(x_scale * std::abs(op.alpha) / y_scale));
-    case Function::hard_swish:
+    case Unary::Function::hard_swish:
       return exact_hard_swish(x, x_scale, y_scale);
-    case Function::rsqrt:
+    case Unary::Function::rsqrt:
       return exact_rsqrt(x, x_scale, y_scale);
     default:
       return std::nullopt;
@@ -94,9 +94,9 @@ void Unary::check(const Signature& signature) const {
   bounds.check();
   require(std::isfinite(alpha), "alpha must be finite, got {}", alpha);
   const TensorType& x = signature.input(0);
-  if (function == Function::logical_not) {
+  if (function == Unary::Function::logical_not) {
     expect_dtype("the input", x, {boolean});
-  } else if (function == Function::sin || function == Function::cos) {
+  } else if (function == Unary::Function::sin || function == Unary::Function::cos) {
     expect_dtype("the input", x, {float32});
   } else if (takes_integers(function)) {
     expect_dtype("the input", x, {float32, int8, uint8, int32, int64});
@@ -105,61 +105,62 @@ void Unary::check(const Signature& signature) const {
   }
   expect_dtype("the output", signature.output(), {x.dtype});
   require(!x.is_per_channel() && !signature.output().is_per_channel(),
-          "the input and the output must have one scale each, got {} and {}", x, signature.output());
+          "the input and the output must have one scale each, got {} and {}", x,
+          signature.output());
 }
 
 float Unary::apply(float x) const {
   const double wide = x;
   switch (function) {
-    case Function::clamp:
+    case Unary::Function::clamp:
       return bounds.apply(x);
-    case Function::leaky_relu:
+    case Unary::Function::leaky_relu:
       return x < 0 ? alpha * x : x;
-    case Function::elu:
+    case Unary::Function::elu:
       return x < 0 ? alpha * static_cast<float>(portable::expm1(x)) : x;
-    case Function::logistic:
+    case Unary::Function::logistic:
       // In float32 steps, like the tables of TensorFlow Lite.
       return 1.0F / (1.0F + static_cast<float>(portable::exp(-x)));
-    case Function::tanh:
+    case Unary::Function::tanh:
       return static_cast<float>(portable::tanh(x));
-    case Function::hard_swish:
+    case Unary::Function::hard_swish:
       return static_cast<float>(wide * std::clamp(wide + 3, 0.0, 6.0) / 6);
-    case Function::gelu:
+    case Unary::Function::gelu:
       return static_cast<float>(wide / 2 * portable::erfc(-wide / std::numbers::sqrt2));
-    case Function::gelu_tanh: {
-      const double inner = std::numbers::sqrt2 * std::numbers::inv_sqrtpi *
-                           (wide + 0.044715 * wide * wide * wide);
+    case Unary::Function::gelu_tanh: {
+      const double inner =
+          std::numbers::sqrt2 * std::numbers::inv_sqrtpi * (wide + 0.044715 * wide * wide * wide);
       return static_cast<float>(wide / (1 + portable::exp(-2 * inner)));
     }
-    case Function::erf:
+    case Unary::Function::erf:
       return static_cast<float>(portable::erf(x));
-    case Function::abs:
+    case Unary::Function::abs:
       return std::abs(x);
-    case Function::neg:
+    case Unary::Function::neg:
       return -x;
-    case Function::sign:
+    case Unary::Function::sign:
       return x == 0 || std::isnan(x) ? x : std::copysign(1.0F, x);
-    case Function::square:
+    case Unary::Function::square:
       return x * x;
-    case Function::sqrt:
+    case Unary::Function::sqrt:
       return std::sqrt(x);
-    case Function::rsqrt:
+    case Unary::Function::rsqrt:
       return 1.0F / std::sqrt(x);
-    case Function::exp:
+    case Unary::Function::exp:
       return static_cast<float>(portable::exp(x));
-    case Function::log:
+    case Unary::Function::log:
       return static_cast<float>(portable::log(x));
-    case Function::sin:
+    case Unary::Function::sin:
       return std::sin(x);
-    case Function::cos:
+    case Unary::Function::cos:
       return std::cos(x);
-    case Function::floor:
+    case Unary::Function::floor:
       return std::floor(x);
-    case Function::ceil:
+    case Unary::Function::ceil:
       return std::ceil(x);
-    case Function::round:
+    case Unary::Function::round:
       return std::nearbyint(x);
-    case Function::logical_not:
+    case Unary::Function::logical_not:
       return x == 0 ? 1.0F : 0.0F;
   }
   return x;
@@ -167,7 +168,7 @@ float Unary::apply(float x) const {
 
 ByteTable Unary::table(const TensorType& x, const TensorType& y, Rounding rounding) const {
   const IntegerRange range =
-      function == Function::clamp ? bounds.stored_range(y) : range_of(y.dtype);
+      function == Unary::Function::clamp ? bounds.stored_range(y) : range_of(y.dtype);
   const float inverse_scale = 1.0F / y.scale();
   ByteTable entries{};
   for (std::size_t bits = 0; bits < entries.size(); ++bits) {
