@@ -185,7 +185,7 @@ void ArgReduce::evaluate(Operands inputs, Results outputs, const Evaluation& /*e
            ++at) {
         const T value = line[at * inner];
         const T leader = line[best * inner];
-        if (!(function == Reduce::Function::max ? value <= leader : value >= leader)) best = at;
+        if (!(function == Function::max ? value <= leader : value >= leader)) best = at;
       }
       if (outputs[0].dtype() == DataType::int32) {
         outputs[0].as<std::int32_t>()[index] = static_cast<std::int32_t>(best);
