@@ -10,7 +10,7 @@ set(RANVIER_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,
 include(cmake/build_settings.cmake)
 
 add_subdirectory(src)
-if(RANVIER_BUILD_CLI AND EXISTS ${PROJECT_SOURCE_DIR}/cli/CMakeLists.txt)
+if(RANVIER_BUILD_CLI)
   add_subdirectory(cli)
 endif()
 if(RANVIER_BUILD_TESTS)

@@ -1,0 +1,12 @@
+ranvier_header_library(cli11_headers CLI/CLI.hpp libcli11-dev)
+ranvier_header_library(json_headers nlohmann/json.hpp nlohmann-json3-dev)
+ranvier_header_library(stb_headers stb/stb_image.h libstb-dev)
+
+# The command sees only the public API, as any other program would.
+file(GLOB cli_sources CONFIGURE_DEPENDS *.cpp)
+add_executable(ranvier_cli ${cli_sources})
+target_link_libraries(ranvier_cli PRIVATE ranvier::ranvier fmt_headers cli11_headers json_headers
+                                          stb_headers)
+set_target_properties(ranvier_cli PROPERTIES OUTPUT_NAME ranvier)
+# These run once and are nearly all templates: optimising them would cost only build time.
+set_source_files_properties(command_line.cpp json_output.cpp PROPERTIES COMPILE_OPTIONS -O0)

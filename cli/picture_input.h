@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string_view>
+
+#include "array.h"
+
+namespace ranvier::cli {
+
+/// Decodes, resizes, normalises and quantises a picture to suit `input`. A list that is not empty
+/// in `chosen` takes the place of the model's.
+Array picture_input(std::string_view file, const TensorInfo& input, const Normalization& chosen);
+
+}  // namespace ranvier::cli
