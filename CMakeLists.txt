@@ -17,3 +17,5 @@ if(RANVIER_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+include(cmake/install.cmake)

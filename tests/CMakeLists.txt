@@ -1,5 +1,4 @@
-find_package(GTest REQUIRED)
-include(GoogleTest)
+include(${PROJECT_SOURCE_DIR}/cmake/googletest.cmake)
 
 # Tests are mostly set-up code, which is not worth the time that optimising it takes.
 add_compile_options(-O1)
@@ -9,6 +8,13 @@ add_library(test_support OBJECT ${support_sources})
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC ranvier_engine GTest::gtest GTest::gmock)
 target_compile_definitions(test_support PRIVATE RANVIER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+find_program(RANVIER_TEST_PYTHON python3 HINTS /usr/bin REQUIRED
+             DOC "A Python with the packages of scripts/test-requirements.txt")
+
+if(RANVIER_BUILD_CLI)
+  add_subdirectory(cli)
+endif()
 
 # One program, FOLDER_tests, for each folder.
 function(ranvier_tests folder)

@@ -1,0 +1,12 @@
+# The build machine's GoogleTest, or for another architecture, its source.
+if(CMAKE_CROSSCOMPILING)
+  set(RANVIER_GOOGLETEST_SOURCE /usr/src/googletest CACHE PATH "GoogleTest's source")
+  set(INSTALL_GTEST OFF)
+  add_subdirectory(${RANVIER_GOOGLETEST_SOURCE} googletest EXCLUDE_FROM_ALL)
+  foreach(library gtest gtest_main gmock)
+    target_compile_options(${library} PRIVATE -w -O0)
+  endforeach()
+else()
+  find_package(GTest REQUIRED)
+endif()
+include(GoogleTest)
