@@ -1,9 +1,8 @@
 # These see the library as a client does: through its C header, and without the engine.
-find_package(ZLIB REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(nnapi_tests ${sources} ../support/shared_data.cpp)
 target_include_directories(nnapi_tests PRIVATE .. ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(nnapi_tests PRIVATE neuralnetworks GTest::gmock GTest::gtest_main ZLIB::ZLIB
+target_link_libraries(nnapi_tests PRIVATE neuralnetworks GTest::gmock GTest::gtest_main
                                           nlohmann_json::nlohmann_json Threads::Threads)
 target_compile_definitions(nnapi_tests PRIVATE RANVIER_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                            RANVIER_NNAPI_LIBRARY="$<TARGET_FILE:neuralnetworks>")

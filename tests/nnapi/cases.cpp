@@ -1,9 +1,8 @@
 #include "nnapi/cases.h"
 
-#include <zlib.h>
-
 #include <algorithm>
 #include <array>
+#include <cstdio>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <string_view>
@@ -17,14 +16,18 @@ using nlohmann::json;
 
 std::filesystem::path data_dir() { return shared_dir() / "conformance" / "nnapi"; }
 
+// By the gzip command, since a cross build has no zlib to link.
 std::string decompress(const std::filesystem::path& file) {
-  const std::unique_ptr<gzFile_s, int (*)(gzFile)> stream(gzopen(file.c_str(), "rb"), gzclose);
+  std::string command = "gzip -dc <'";
+  for (const char letter : file.string()) command += letter == '\'' ? "'\\''" : std::string{letter};
+  std::FILE* stream = popen((command + "'").c_str(), "r");
+  if (stream == nullptr) throw std::runtime_error("cannot start gzip");
   std::string text;
   std::array<char, 65536> block{};
-  for (int count = 0; (count = gzread(stream.get(), block.data(), block.size())) != 0;) {
-    if (count < 0) throw std::runtime_error("cannot read " + file.string());
+  while (const std::size_t count = std::fread(block.data(), 1, block.size(), stream)) {
     text.append(block.data(), count);
   }
+  if (pclose(stream) != 0) throw std::runtime_error("cannot read " + file.string());
   return text;
 }
 

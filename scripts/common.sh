@@ -1,0 +1,100 @@
+# shellcheck shell=bash
+# What the other scripts share. All that it prints goes to standard error.
+
+root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
+
+build_packages=(g++ cmake ninja-build libfmt-dev libflatbuffers-dev libcli11-dev nlohmann-json3-dev
+  libprotozero-dev libstb-dev)
+# shellcheck disable=SC2034  # The scripts that source this one use it.
+test_packages=(libgtest-dev libgmock-dev gzip qemu-user python3-venv)
+cross_packages=(g++-aarch64-linux-gnu googletest)
+
+die() {
+  echo "$0: $*" >&2
+  exit 1
+}
+
+# Prints the comment at the top of the running script.
+usage() { sed -n '2,/^[^#]/s/^# \?//p' "$0"; }
+
+is_arm_machine() { [[ $(uname -m) == aarch64 ]]; }
+
+# Installs those of the given Debian packages that are missing.
+ensure_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "Not Debian or Ubuntu: assuming that the equivalents of these are installed: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    if [[ $(dpkg-query -W -f '${db:Status-Abbrev}' "$package" 2>/dev/null) != *[ih]i\ * ]]; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  local advice="as root, run: apt-get update && apt-get install ${missing[*]}"
+  echo "Installing ${missing[*]}" >&2
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null || ! sudo true; then
+      die "packages are missing, and sudo is not available; $advice"
+    fi
+    as_root=(sudo)
+  fi
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq
+    -o DPkg::Lock::Timeout=300)
+  # One broken third-party source fails the update, yet need not stop the installation.
+  "${apt[@]}" update >&2 || true
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" </dev/null >&2 ||
+    die "the installation failed (Ubuntu needs its universe component); $advice"
+}
+
+ensure_build_packages() {
+  local preset=$1
+  shift
+  [[ $preset != arm64 ]] || set -- "$@" "${cross_packages[@]}"
+  ensure_packages "${build_packages[@]}" "$@"
+}
+
+# Keeps build/venv/NAME holding the Python packages of scripts/NAME-requirements.txt.
+ensure_venv() {
+  local venv=$root/build/venv/$1 requirements=$root/scripts/$1-requirements.txt wanted
+  wanted=$(echo "$venv" && cat "$requirements")  # A virtual environment cannot be moved.
+  [[ ! -x $venv/bin/python || $(cat "$venv/installed" 2>/dev/null) != "$wanted" ]] || return 0
+  echo "Installing Python packages into $venv" >&2
+  PATH=/usr/bin:$PATH python3 -m venv --clear "$venv"
+  "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$requirements" >&2
+  echo "$wanted" >"$venv/installed"
+}
+
+# Sets `preset` and `build_dir` from a flag, which may be empty.
+choose_preset() {
+  case $1 in
+    --arm) is_arm_machine && preset=release || preset=arm64 ;;
+    --sanitize) preset=sanitize ;;
+    *) preset=release ;;
+  esac
+  build_dir=$root/build
+  [[ $preset == release ]] || build_dir+=/$preset
+}
+
+# One job for each CPU, but no more than there are GiB of free memory, which small boards run out of.
+job_count() {
+  local cpus gib
+  cpus=$(nproc)
+  gib=$(awk '/^MemAvailable:/ { print int($2 / 1048576) }' /proc/meminfo)
+  echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$((gib < 1 ? 1 : gib < cpus ? gib : cpus))}"
+}
+
+# Configures the chosen preset with the given CMake options.
+configure() {
+  # A build folder that was moved or copied with the checkout still points at the old place.
+  local cache=$build_dir/CMakeCache.txt
+  if [[ -f $cache ]] && ! grep -qxF "CMAKE_HOME_DIRECTORY:INTERNAL=$root" "$cache"; then
+    rm -rf "$cache" "$build_dir/CMakeFiles"
+  fi
+  (cd "$root" && CMAKE_GENERATOR=Ninja cmake --preset "$preset" "$@" >/dev/null)
+}
+
+# Builds one target of the chosen preset.
+build() { cmake --build "$build_dir" --parallel "$(job_count)" --target "$1" >&2; }
