@@ -189,6 +189,7 @@ const std::vector<std::string>& zoo_models() {
       "person_detect_int8",
       "recommender_lstm_f32",
       "selfie_segmentation_fp16",
+      "ssd_mobilenet_v1_uint8",
   };
   return names;
 }

@@ -7,6 +7,7 @@
 #include "ops/binary.h"
 #include "ops/compare.h"
 #include "ops/convert.h"
+#include "ops/normalization.h"
 #include "ops/reduce.h"
 #include "ops/reshape.h"
 #include "ops/softmax.h"
@@ -51,7 +52,8 @@ void lower_leaky_relu(Lowering& op) {
 
 void lower_gelu(Lowering& op) {
   constexpr int approximate = 0;
-  op.emit(Unary{op.options().flag(approximate) ? Unary::Function::gelu_tanh : Unary::Function::gelu});
+  op.emit(
+      Unary{op.options().flag(approximate) ? Unary::Function::gelu_tanh : Unary::Function::gelu});
 }
 
 // Unlike SELECT_V2, it lines a mask of one axis up with the values' first.
@@ -77,6 +79,22 @@ void lower_softmax(Lowering& op) {
 }
 
 void lower_log_softmax(Lowering& op) { op.emit(ops::Softmax{.log = true}); }
+
+void lower_l2_normalization(Lowering& op) {
+  constexpr int activation = 0;
+  if (op.activation(activation) != ops::Activation::none()) {
+    fail(ErrorKind::unsupported, "a fused activation is not supported here");
+  }
+  op.emit(ops::L2Norm{});
+}
+
+void lower_local_response_normalization(Lowering& op) {
+  constexpr int radius = 0, bias = 1, alpha = 2, beta = 3;
+  op.emit(ops::LocalResponseNorm{.radius = op.options().integer(radius),
+                                 .bias = op.options().scalar<float>(bias),
+                                 .alpha = op.options().scalar<float>(alpha),
+                                 .beta = op.options().scalar<float>(beta)});
+}
 
 }  // namespace
 
@@ -107,9 +125,11 @@ std::span<const OperatorRow> arithmetic_rows() {
       {"GREATER", lower_as<Compare, C::greater>},
       {"GREATER_EQUAL", lower_as<Compare, C::greater_equal>},
       {"HARD_SWISH", lower_as<Unary, U::hard_swish>},
+      {"L2_NORMALIZATION", lower_l2_normalization, 12},
       {"LEAKY_RELU", lower_leaky_relu, 75},
       {"LESS", lower_as<Compare, C::less>},
       {"LESS_EQUAL", lower_as<Compare, C::less_equal>},
+      {"LOCAL_RESPONSE_NORMALIZATION", lower_local_response_normalization, 13},
       {"LOG", lower_as<Unary, U::log>},
       {"LOG_SOFTMAX", lower_log_softmax},
       {"LOGICAL_AND", lower_as<Binary, B::logical_and>},

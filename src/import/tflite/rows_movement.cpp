@@ -1,4 +1,4 @@
-// The operators that rearrange elements.
+// The operators that rearrange elements, or look them up.
 
 #include <array>
 #include <utility>
@@ -11,6 +11,7 @@
 #include "ops/convert.h"
 #include "ops/fill.h"
 #include "ops/gather.h"
+#include "ops/hashing.h"
 #include "ops/pad.h"
 #include "ops/reshape.h"
 #include "ops/resize.h"
@@ -117,6 +118,14 @@ void lower_embedding_lookup(Lowering& op) {
   }
 }
 
+void lower_lsh_projection(Lowering& op) {
+  constexpr int type = 0;
+  using enum ops::LshProjection::Output;
+  const int code = op.options().code(type);
+  require(code == 1 || code == 2, "the type must be SPARSE (1) or DENSE (2), got {}", code);
+  op.emit(ops::LshProjection{code == 1 ? offset_numbers : bits});
+}
+
 ValueId add_zero(Lowering& op, const TensorType& type) {
   Buffer element(size_of(type.dtype));
   ops::store_zero(type, element.data());
@@ -168,6 +177,8 @@ std::span<const OperatorRow> movement_rows() {
       {"FILL", lower_as<ops::Fill>},
       {"GATHER", lower_gather, 23},
       {"GATHER_ND", lower_as<ops::GatherNd>},
+      {"HASHTABLE_LOOKUP", lower_as<ops::TableLookup>},
+      {"LSH_PROJECTION", lower_lsh_projection, 4},
       {"MIRROR_PAD", lower_mirror_pad, 77},
       {"PACK", lower_pack, 59},
       {"PAD", lower_as<ops::Pad>},

@@ -1,0 +1,100 @@
+// The custom operator that ends TensorFlow's single-shot detectors.
+
+// No number is parsed from text here, and the locale for that would need the library linked.
+#define FLATBUFFERS_LOCALE_INDEPENDENT 0
+#include <flatbuffers/flexbuffers.h>
+
+#include <array>
+
+#include "base/error.h"
+#include "import/tflite/operator_table.h"
+#include "import/tflite/tensor_reader.h"
+#include "ops/convert.h"
+#include "ops/detection.h"
+#include "ops/pad.h"
+
+namespace ranvier::tflite {
+namespace {
+
+// Options in a FlexBuffers map.
+class NamedOptions {
+ public:
+  explicit NamedOptions(std::span<const std::byte> stored)
+      : size_(stored.size()), copy_(share_copy(stored.data(), stored.size())) {
+    // Real ones have a few hundred bytes. The verifier's work grows faster than that size.
+    constexpr std::size_t largest = 1 << 16;
+    std::vector<std::uint8_t> visited;
+    require(size_ <= largest && flexbuffers::VerifyBuffer(bytes(), size_, &visited) &&
+                flexbuffers::GetRoot(bytes(), size_).IsMap(),
+            "the options are not a sound FlexBuffers map");
+  }
+
+  [[nodiscard]] float real(const char* name) const { return required(name).AsFloat(); }
+  [[nodiscard]] std::int32_t integer(const char* name) const { return required(name).AsInt32(); }
+  [[nodiscard]] std::int32_t integer(const char* name, std::int32_t fallback) const {
+    return find(name).IsNull() ? fallback : integer(name);
+  }
+
+ private:
+  [[nodiscard]] const std::uint8_t* bytes() const {
+    return reinterpret_cast<const std::uint8_t*>(copy_.get());
+  }
+  [[nodiscard]] flexbuffers::Reference find(const char* name) const {
+    return flexbuffers::GetRoot(bytes(), size_).AsMap()[name];
+  }
+  [[nodiscard]] flexbuffers::Reference required(const char* name) const {
+    const flexbuffers::Reference value = find(name);
+    require(value.IsNumeric() || value.IsBool(), "option '{}' must be a number", name);
+    return value;
+  }
+
+  std::size_t size_;
+  SharedBytes copy_;  // Aligned, as the file's may not be.
+};
+
+ValueId real_input(Lowering& op, std::size_t index) {
+  const ValueId stored = op.input(index);
+  if (op.type(stored).dtype == DataType::float32) return stored;
+  return op.add(ops::Convert{}, {stored}, {DataType::float32});
+}
+
+// Inputs: deltas, scores and anchors. Outputs, all float32: boxes, classes, scores and the count.
+void lower_detection_postprocess(Lowering& op) {
+  const NamedOptions options(op.custom_options());
+  const ops::DecodeDetections decode{
+      .y_scale = options.real("y_scale"),
+      .x_scale = options.real("x_scale"),
+      .height_scale = options.real("h_scale"),
+      .width_scale = options.real("w_scale"),
+      .by_class = options.integer("use_regular_nms", 0) != 0,
+      .limit = options.integer("max_detections"),
+      .classes_per_box = options.integer("max_classes_per_detection"),
+      .limit_per_class = options.integer("detections_per_class", 100),
+      .min_score = options.real("nms_score_threshold"),
+      .max_overlap = options.real("nms_iou_threshold")};
+
+  ValueId scores = real_input(op, 1);
+  const Shape stored = stored_shape(op.builder().tensor(op.input_tensor(1)));
+  if (stored.rank() == 3 && stored[2] == options.integer("num_classes")) {
+    const ValueId background =
+        op.builder().graph.add_constant(std::vector<std::int32_t>{0, 0, 0, 0, 1, 0}, {3, 2});
+    scores = op.add(ops::Pad{}, {scores, background}, {DataType::float32});
+  }
+  const ValueId classes = op.builder().graph.add_value({.type = {DataType::int32}});
+  const ValueId count = op.builder().graph.add_value({.type = {DataType::int32}});
+  op.emit(decode, {scores, real_input(op, 0), real_input(op, 2)},
+          {op.output(2), op.output(0), classes, count});
+  op.emit(ops::Cast{}, {classes}, {op.output(1)});
+  op.emit(ops::Cast{}, {count}, {op.output(3)});
+}
+
+}  // namespace
+
+std::span<const OperatorRow> detection_rows() {
+  static constexpr auto rows = std::to_array<OperatorRow>({
+      {"CUSTOM:TFLite_Detection_PostProcess", lower_detection_postprocess},
+  });
+  return rows;
+}
+
+}  // namespace ranvier::tflite
