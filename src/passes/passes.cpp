@@ -11,6 +11,8 @@ namespace ranvier {
 std::span<const Pass> canonical_passes() {
   static constexpr auto passes = std::to_array<Pass>({
       {"fold_constants", fold_constants},
+      {"fold_padding", fold_padding},
+      {"fold_clamps", fold_clamps},
       {"remove_dead_nodes", remove_dead_nodes},
   });
   return passes;

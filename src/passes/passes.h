@@ -22,6 +22,11 @@ void run_passes(Graph& graph, std::span<const Pass> passes, const Evaluation& ev
 
 /// Evaluates the nodes whose inputs are all constants.
 void fold_constants(Graph& graph, const Evaluation& evaluation);
+/// Has a convolution do the work of a `Pad` with zeros before it. A pool must not, since it leaves
+/// its own padding out of its result.
+void fold_padding(Graph& graph, const Evaluation& evaluation);
+/// Makes a clamp, such as ReLU, the activation of the node before it, where that changes no bit.
+void fold_clamps(Graph& graph, const Evaluation& evaluation);
 /// Drops the nodes that no output depends on.
 void remove_dead_nodes(Graph& graph, const Evaluation& evaluation);
 
