@@ -64,7 +64,9 @@ void fold_padding(Graph& graph, const Evaluation& /*evaluation*/) {
     if (!producer) continue;
     const Node& pad = graph.nodes[*producer];
     if (const std::optional<ops::Window> window = padded_window(graph, pad, conv->window)) {
-      node.op = ops::Conv{*window, conv->layout, conv->activation};
+      ops::Conv padded = *conv;
+      padded.window = *window;
+      node.op = padded;
       node.inputs[0] = pad.inputs[0];
       node.label = pad.label + " + " + node.label;
     }
