@@ -17,6 +17,7 @@
 #include <utility>
 
 #include "backends/cpu/kernels/kernel_table.h"
+#include "ranvier/tensor.h"
 
 #define RANVIER_PRAGMA(text) _Pragma(#text)
 #if defined(__clang__)

@@ -76,4 +76,25 @@ RANVIER_INLINE I32 dot(I32 sum, I32 activations, I32 weights) {
   return vmlal_s16(sum, vshrn_n_s32(activations, 16), vshrn_n_s32(weights, 16));
 }
 
+RANVIER_INLINE F32 square_root(F32 value) { return vsqrtq_f32(value); }
+RANVIER_INLINE F32 load_float16(const Float16* from) { return vcvt_f32_f16(load<float16x4_t>(from)); }
+RANVIER_INLINE void store_float16(Float16* to, F32 value) { store(to, vcvt_f16_f32(value)); }
+
+class ByteLookup {
+ public:
+  RANVIER_INLINE explicit ByteLookup(const std::uint8_t* table)
+      : quarters_{vld1q_u8_x4(table), vld1q_u8_x4(table + 64), vld1q_u8_x4(table + 128),
+                  vld1q_u8_x4(table + 192)} {}
+
+  RANVIER_INLINE U8 operator()(U8 bytes) const {
+    U8 entries = vqtbl4q_u8(quarters_[0], bytes);
+    entries = vqtbx4q_u8(entries, quarters_[1], bytes ^ 64);
+    entries = vqtbx4q_u8(entries, quarters_[2], bytes ^ 128);
+    return vqtbx4q_u8(entries, quarters_[3], bytes ^ 192);
+  }
+
+ private:
+  uint8x16x4_t quarters_[4];
+};
+
 }  // namespace ranvier::cpu::RANVIER_SET

@@ -105,4 +105,40 @@ RANVIER_INLINE I32 dot(I32 sum, I32 activations, I32 weights) {
   return sum;
 }
 
+RANVIER_INLINE F32 square_root(F32 value) { return _mm256_sqrt_ps(value); }
+RANVIER_INLINE F32 load_float16(const Float16* from) { return _mm256_cvtph_ps(load<__m128i>(from)); }
+
+RANVIER_INLINE void store_float16(Float16* to, F32 value) {
+  store(to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+}
+
+// vpshufb looks up 16 entries, and gives zero for a negative index. So each half of the table is
+// kept as the differences between its rows, and an index collects those up to its own row.
+class ByteLookup {
+ public:
+  RANVIER_INLINE explicit ByteLookup(const std::uint8_t* table) {
+    U8 previous{};
+    for (std::size_t row = 0; row < 16; ++row) {
+      const U8 entries = as<U8>(_mm256_broadcastsi128_si256(load<__m128i>(table + row * 16)));
+      rows_[row] = row == 8 ? entries : entries ^ previous;
+      previous = entries;
+    }
+  }
+
+  RANVIER_INLINE U8 operator()(U8 bytes) const {
+    U8 index = bytes & 0x7F;
+    __m256i lower{};
+    __m256i upper{};
+    RANVIER_UNROLL
+    for (std::size_t row = 0; row < 8; ++row, index -= 16) {
+      lower ^= _mm256_shuffle_epi8(raw(rows_[row]), raw(index));
+      upper ^= _mm256_shuffle_epi8(raw(rows_[row + 8]), raw(index));
+    }
+    return as<U8>(_mm256_blendv_epi8(lower, upper, raw(bytes)));
+  }
+
+ private:
+  U8 rows_[16];
+};
+
 }  // namespace ranvier::cpu::RANVIER_SET

@@ -140,4 +140,40 @@ RANVIER_INLINE I32 sum_lanes(const I32 (&vectors)[4]) {
   return sums + as<I32>(from_quarter<1>(as<U8>(sums)));
 }
 
+RANVIER_INLINE F32 square_root(F32 value) { return _mm512_sqrt_ps(value); }
+RANVIER_INLINE F32 load_float16(const Float16* from) { return _mm512_cvtph_ps(load<__m256i>(from)); }
+
+RANVIER_INLINE void store_float16(Float16* to, F32 value) {
+  store(to, _mm512_maskz_cvtps_ph(0xFFFF, value, _MM_FROUND_TO_NEAREST_INT));
+}
+
+// Byte permutations need VBMI, so it looks up pairs of entries, and picks one of each.
+class ByteLookup {
+ public:
+  RANVIER_INLINE explicit ByteLookup(const std::uint8_t* table)
+      : quarters_{load<U8>(table), load<U8>(table + 64), load<U8>(table + 128),
+                  load<U8>(table + 192)} {}
+
+  RANVIER_INLINE U8 operator()(U8 bytes) const {
+    constexpr __mmask64 odd_bytes = 0xAAAAAAAAAAAAAAAA;
+    const U16 even = pairs(as<U16>(bytes) >> 1);
+    const U16 odd = pairs(as<U16>(bytes) >> 9);
+    const __m512i firsts = _mm512_mask_blend_epi8(odd_bytes, raw(even), raw(odd << 8));
+    const __m512i seconds = _mm512_mask_blend_epi8(odd_bytes, raw(even >> 8), raw(odd));
+    return as<U8>(_mm512_mask_blend_epi8(_mm512_test_epi8_mask(raw(bytes), _mm512_set1_epi8(1)),
+                                         firsts, seconds));
+  }
+
+ private:
+  // Only the low seven bits of an index count.
+  [[nodiscard]] RANVIER_INLINE U16 pairs(U16 index) const {
+    return as<U16>(_mm512_mask_blend_epi16(
+        _mm512_test_epi16_mask(raw(index), _mm512_set1_epi16(64)),
+        _mm512_permutex2var_epi16(raw(quarters_[0]), raw(index), raw(quarters_[1])),
+        _mm512_permutex2var_epi16(raw(quarters_[2]), raw(index), raw(quarters_[3]))));
+  }
+
+  U8 quarters_[4];
+};
+
 }  // namespace ranvier::cpu::RANVIER_SET

@@ -1,0 +1,54 @@
+#pragma once
+
+// What pools and reductions share: each output is a fold over a box of inputs.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "backends/cpu/kernels/kernel_table.h"
+#include "backends/cpu/kernels/weighted_sum.h"
+#include "base/requantize.h"
+
+namespace ranvier::cpu {
+
+enum class Fold : std::uint8_t { sum, root_of_squares, min, max };
+
+/// Neighbouring output pixels, whose boxes have one shape. All steps are in bytes.
+struct FoldRun {
+  struct Axis {
+    std::size_t count = 1;
+    std::size_t step = 0;
+  };
+
+  const std::byte* x = nullptr;      ///< The first cell of the first box.
+  const std::byte* x_end = nullptr;  ///< Of the whole tensor, any of which may be read.
+  std::byte* y = nullptr;
+  std::array<Axis, 3> box{};  ///< Outermost first.
+  std::size_t cell_bytes = 0;
+  std::size_t pixels = 0;
+  std::size_t x_step = 0;
+  std::size_t y_step = 0;
+};
+
+/// What becomes of a sum. Floats are multiplied by the factor, before any root. Of a sum of unsigned
+/// bytes, `offset` is taken first, modulo 2^32.
+struct FoldArithmetic {
+  Rescale rescale;
+  std::uint32_t offset = 0;
+  /// If it is not zero it replaces `rescale`, and halves round away from zero.
+  std::int32_t divisor = 0;
+  std::uint8_t x_flip = 0;
+  Epilogue epilogue;
+};
+
+struct FoldKernel {
+  KernelInfo info;
+  Fold fold;
+  bool takes_floats;
+  /// The elements of a cell are folded too, into one. Otherwise each is a channel of the output.
+  bool joins_cell;
+  void (*run)(const FoldArithmetic& arithmetic, const FoldRun& run);
+};
+
+}  // namespace ranvier::cpu

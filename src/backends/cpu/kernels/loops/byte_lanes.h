@@ -1,0 +1,51 @@
+#pragma once
+
+// A vector of bytes as four vectors of 32-bit lanes, and back. The lanes are in the order that
+// `pack_to_i16` and `pack_to_u8` undo, so neither way needs a permutation.
+
+#include "backends/cpu/kernels/loops/requantizer.h"
+#include "backends/cpu/kernels/loops/vector_math.h"
+
+namespace ranvier::cpu::RANVIER_SET {
+
+/// Adds the zero point, bounds and flips.
+using ByteWriter = Requantizer<Epilogue::Kind::bytes>;
+
+/// Each lane gets `upper` as its high 16 bits.
+RANVIER_INLINE void widen_halves(U16 low, U16 high, I32 (&wide)[4], U16 upper = U16{}) {
+  wide[0] = as<I32>(zip_low(low, upper));
+  wide[1] = as<I32>(zip_high(low, upper));
+  wide[2] = as<I32>(zip_low(high, upper));
+  wide[3] = as<I32>(zip_high(high, upper));
+}
+
+RANVIER_INLINE void widen_bytes(U8 bytes, I32 (&wide)[4], U16 upper = U16{}) {
+  widen_halves(as<U16>(zip_low(bytes, U8{})), as<U16>(zip_high(bytes, U8{})), wide, upper);
+}
+
+/// The first byte gets `combine` of all of them.
+template <class Combine>
+RANVIER_INLINE U8 fold_bytes(U8 bytes, Combine combine) {
+  bytes = combine(bytes, as<U8>(as<U32>(bytes) >> 16));
+  return fold_lanes(combine(bytes, as<U8>(as<U32>(bytes) >> 8)), combine);
+}
+
+// For the folds. A lambda would not be compiled with the set's instructions everywhere.
+struct Add {
+  template <class Vector>
+  RANVIER_INLINE Vector operator()(Vector a, Vector b) const {
+    return a + b;
+  }
+};
+
+struct Largest {
+  RANVIER_INLINE F32 operator()(F32 a, F32 b) const { return maximum(a, b); }
+  RANVIER_INLINE U8 operator()(U8 a, U8 b) const { return max(a, b); }
+};
+
+struct Smallest {
+  RANVIER_INLINE F32 operator()(F32 a, F32 b) const { return minimum(a, b); }
+  RANVIER_INLINE U8 operator()(U8 a, U8 b) const { return min(a, b); }
+};
+
+}  // namespace ranvier::cpu::RANVIER_SET

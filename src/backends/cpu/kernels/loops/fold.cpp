@@ -1,0 +1,283 @@
+#include "backends/cpu/kernels/fold.h"
+
+#include "backends/cpu/kernels/begin_set.h"
+
+// Inside the set's region.
+#include "backends/cpu/kernels/loops/byte_lanes.h"
+
+namespace ranvier::cpu::RANVIER_SET {
+namespace {
+
+// A total takes raw vectors, lane by lane. `neutral` changes nothing, `join_lanes` gathers the
+// whole vector in its first element, and `finish` gives stored outputs. `side_by_side` of them hide
+// the latency of `add`.
+
+template <Fold fold>
+class FloatTotal {
+ public:
+  using Element = float;
+  static constexpr std::size_t side_by_side = 4;
+
+  RANVIER_INLINE static U8 neutral(const FoldArithmetic& /*arithmetic*/) {
+    return as<U8>(splat<F32>(start));
+  }
+
+  RANVIER_INLINE void add(U8 raw, const FoldArithmetic& /*arithmetic*/) {
+    const F32 x = as<F32>(raw);
+    total_ = fold == Fold::root_of_squares ? multiply_add(x, x, total_) : Combine{}(x, total_);
+  }
+  RANVIER_INLINE void merge(const FloatTotal& other) { total_ = Combine{}(total_, other.total_); }
+  RANVIER_INLINE void join_lanes() { total_ = fold_lanes(total_, Combine{}); }
+
+  [[nodiscard]] RANVIER_INLINE U8 finish(const FoldArithmetic& arithmetic) const {
+    F32 result = std::is_same_v<Combine, Add> ? total_ * arithmetic.rescale.factor : total_;
+    if constexpr (fold == Fold::root_of_squares) result = square_root(result);
+    return as<U8>(
+        clamp(result, splat<F32>(arithmetic.epilogue.min), splat<F32>(arithmetic.epilogue.max)));
+  }
+
+ private:
+  using Combine = std::conditional_t<fold == Fold::max, Largest,
+                                     std::conditional_t<fold == Fold::min, Smallest, Add>>;
+
+  static constexpr float infinity = std::numeric_limits<float>::infinity();
+  static constexpr float start = fold == Fold::max ? -infinity : fold == Fold::min ? infinity : 0;
+
+  F32 total_ = F32{} + start;
+};
+
+template <Fold fold>
+class ByteExtreme {
+ public:
+  using Element = std::uint8_t;
+  static constexpr std::size_t side_by_side = 2;
+
+  RANVIER_INLINE static U8 neutral(const FoldArithmetic& arithmetic) {
+    return splat<U8>(start ^ arithmetic.x_flip);
+  }
+
+  RANVIER_INLINE void add(U8 raw, const FoldArithmetic& arithmetic) {
+    extreme_ = Combine{}(extreme_, raw ^ arithmetic.x_flip);
+  }
+  RANVIER_INLINE void merge(const ByteExtreme& other) {
+    extreme_ = Combine{}(extreme_, other.extreme_);
+  }
+  RANVIER_INLINE void join_lanes() { extreme_ = fold_bytes(extreme_, Combine{}); }
+
+  [[nodiscard]] RANVIER_INLINE U8 finish(const FoldArithmetic& arithmetic) const {
+    const Epilogue& epilogue = arithmetic.epilogue;
+    return clamp(extreme_, splat<U8>(epilogue.low), splat<U8>(epilogue.high)) ^ epilogue.sign_flip;
+  }
+
+ private:
+  using Combine = std::conditional_t<fold == Fold::max, Largest, Smallest>;
+  static constexpr std::uint8_t start = fold == Fold::max ? 0 : 255;
+
+  U8 extreme_ = U8{} + start;
+};
+
+// Adds in 16-bit lanes, with no shuffle: whole pairs of bytes, and their upper bytes alone. The
+// sums of the lower bytes are then the difference.
+class ByteSum {
+ public:
+  using Element = std::uint8_t;
+  static constexpr std::size_t side_by_side = 1;
+
+  RANVIER_INLINE static U8 neutral(const FoldArithmetic& arithmetic) {
+    return splat<U8>(arithmetic.x_flip);
+  }
+
+  RANVIER_INLINE void add(U8 raw, const FoldArithmetic& arithmetic) {
+    const U16 pairs = as<U16>(raw ^ arithmetic.x_flip);
+    pairs_ += pairs;
+    uppers_ += pairs >> 8;
+    if (--room_ == 0) [[unlikely]] {
+      widen();
+    }
+  }
+
+  RANVIER_INLINE void join_lanes() {
+    widen();
+    sums_[0] = fold_lanes(sums_[0] + sums_[1] + sums_[2] + sums_[3], Add{});
+  }
+
+  [[nodiscard]] RANVIER_INLINE U8 finish(const FoldArithmetic& arithmetic) {
+    widen();
+    I32 values[4];
+    RANVIER_UNROLL
+    for (std::size_t part = 0; part < 4; ++part) {
+      values[part] = rescaled(as<I32>(sums_[part] - arithmetic.offset), arithmetic);
+    }
+    return ByteWriter(arithmetic.epilogue).narrow(values);
+  }
+
+ private:
+  static constexpr int capacity = 256;
+
+  RANVIER_INLINE void widen() {
+    const U16 lowers = pairs_ - (uppers_ << 8);
+    I32 wide[4];
+    widen_halves(zip_low(lowers, uppers_), zip_high(lowers, uppers_), wide);
+    RANVIER_UNROLL
+    for (std::size_t part = 0; part < 4; ++part) sums_[part] += as<U32>(wide[part]);
+    pairs_ = uppers_ = U16{};
+    room_ = capacity;
+  }
+
+  RANVIER_INLINE static I32 rescaled(I32 sum, const FoldArithmetic& arithmetic) {
+    if (arithmetic.divisor != 0) [[unlikely]] {
+      const I32 half = splat<I32>(arithmetic.divisor / 2);
+      return (sum > 0 ? sum + half : sum - half) / arithmetic.divisor;
+    }
+    if (arithmetic.epilogue.kind == Epilogue::Kind::exact_bytes) {
+      const FixedPointMultiplier multiplier = arithmetic.rescale.multiplier;
+      return multiply_exact(sum, splat<I32>(multiplier.mantissa), splat<I32>(multiplier.exponent));
+    }
+    return round_to_int(min(to_float(sum) * arithmetic.rescale.factor, splat<F32>(512)));
+  }
+
+  U16 pairs_{};
+  U16 uppers_{};
+  U32 sums_[4]{};
+  int room_ = capacity;
+};
+
+// Folds `width` vectors of channels over one box. `bytes` of the last are read, and `kept` stored.
+template <class Total, std::size_t width>
+RANVIER_INLINE void fold_channels(const FoldArithmetic& arithmetic, const FoldRun& run,
+                                  const std::byte* x, std::byte* y, std::size_t bytes,
+                                  std::size_t kept) {
+  const auto& [depth, height, across] = run.box;
+  Total totals[width];
+  for (std::size_t plane = 0; plane < depth.count; ++plane) {
+    for (std::size_t row = 0; row < height.count; ++row) {
+      const std::byte* cells = x + plane * depth.step + row * height.step;
+      for (std::size_t column = 0; column < across.count; ++column) {
+        RANVIER_UNROLL
+        for (std::size_t part = 0; part < width; ++part) {
+          const std::byte* from = cells + column * across.step + part * vector_bytes;
+          totals[part].add(bytes == vector_bytes ? load<U8>(from) : load_bytes(from, bytes),
+                           arithmetic);
+        }
+      }
+    }
+  }
+  RANVIER_UNROLL
+  for (std::size_t part = 0; part < width; ++part) {
+    store_bytes(y + part * vector_bytes, totals[part].finish(arithmetic), kept);
+  }
+}
+
+// Out of line, since only the last boxes of a tensor need it.
+template <class Total>
+[[gnu::noinline]] void fold_last_channels(const FoldArithmetic& arithmetic, const FoldRun& run,
+                                          const std::byte* x, std::byte* y, std::size_t bytes) {
+  fold_channels<Total, 1>(arithmetic, run, x, y, bytes, bytes);
+}
+
+template <class Total>
+void fold_cells(const FoldArithmetic& shared_arithmetic, const FoldRun& shared_run) {
+  constexpr std::size_t width = Total::side_by_side;
+  const FoldArithmetic arithmetic = shared_arithmetic;  // Copies, which no store can change.
+  const FoldRun run = shared_run;
+  std::size_t reach = vector_bytes;
+  for (const FoldRun::Axis& axis : run.box) reach += (axis.count - 1) * axis.step;
+  for (std::size_t pixel = 0; pixel < run.pixels; ++pixel) {
+    const std::byte* x = run.x + pixel * run.x_step;
+    std::byte* y = run.y + pixel * run.y_step;
+    std::size_t at = 0;
+    if constexpr (width > 1) {
+      for (; at + width * vector_bytes <= run.cell_bytes; at += width * vector_bytes) {
+        fold_channels<Total, width>(arithmetic, run, x + at, y + at, vector_bytes, vector_bytes);
+      }
+    }
+    for (; at < run.cell_bytes; at += vector_bytes) {
+      // Whole vectors are quicker to read, and what they hold of other cells is not stored.
+      const std::size_t kept = std::min(run.cell_bytes - at, vector_bytes);
+      if (reach <= static_cast<std::size_t>(run.x_end - (x + at))) [[likely]] {
+        fold_channels<Total, 1>(arithmetic, run, x + at, y + at, vector_bytes, kept);
+      } else {
+        fold_last_channels<Total>(shared_arithmetic, shared_run, x + at, y + at, kept);
+      }
+    }
+  }
+}
+
+template <class Total, std::size_t width>
+RANVIER_INLINE void add_cell(const FoldArithmetic& arithmetic, const std::byte* cell,
+                             std::size_t bytes, Total (&totals)[width]) {
+  std::size_t at = 0;
+  for (; at + width * vector_bytes <= bytes; at += width * vector_bytes) {
+    RANVIER_UNROLL
+    for (std::size_t part = 0; part < width; ++part) {
+      totals[part].add(load<U8>(cell + at + part * vector_bytes), arithmetic);
+    }
+  }
+  for (; at + vector_bytes <= bytes; at += vector_bytes) {
+    totals[0].add(load<U8>(cell + at), arithmetic);
+  }
+  if (at < bytes) {
+    totals[0].add(load_between(cell + at, 0, bytes - at, Total::neutral(arithmetic)), arithmetic);
+  }
+}
+
+template <class Total>
+void fold_elements(const FoldArithmetic& shared_arithmetic, const FoldRun& run) {
+  constexpr std::size_t width = Total::side_by_side;
+  const FoldArithmetic arithmetic = shared_arithmetic;
+  const auto [depth, height, across] = run.box;
+  for (std::size_t pixel = 0; pixel < run.pixels; ++pixel) {
+    Total totals[width];
+    for (std::size_t plane = 0; plane < depth.count; ++plane) {
+      for (std::size_t row = 0; row < height.count; ++row) {
+        const std::byte* cells =
+            run.x + pixel * run.x_step + plane * depth.step + row * height.step;
+        for (std::size_t column = 0; column < across.count; ++column) {
+          add_cell(arithmetic, cells + column * across.step, run.cell_bytes, totals);
+        }
+      }
+    }
+    if constexpr (width > 1) {
+      RANVIER_UNROLL
+      for (std::size_t part = 1; part < width; ++part) totals[0].merge(totals[part]);
+    }
+    totals[0].join_lanes();
+    const U8 result = totals[0].finish(arithmetic);
+    std::memcpy(run.y + pixel * run.y_step, &result, sizeof(typename Total::Element));
+  }
+}
+
+template <class Total>
+constexpr FoldKernel cell_row(std::string_view name, Fold fold) {
+  return {kernel_info(name, "_of_cells"), fold, sizeof(typename Total::Element) > 1, false,
+          fold_cells<Total>};
+}
+
+template <class Total>
+constexpr FoldKernel element_row(std::string_view name, Fold fold) {
+  return {kernel_info(name, "_of_rows"), fold, sizeof(typename Total::Element) > 1, true,
+          fold_elements<Total>};
+}
+
+constexpr std::array fold_rows{
+    cell_row<FloatTotal<Fold::sum>>("f32_sum", Fold::sum),
+    cell_row<FloatTotal<Fold::root_of_squares>>("f32_l2", Fold::root_of_squares),
+    cell_row<FloatTotal<Fold::min>>("f32_min", Fold::min),
+    cell_row<FloatTotal<Fold::max>>("f32_max", Fold::max),
+    cell_row<ByteSum>("u8_sum", Fold::sum),
+    cell_row<ByteExtreme<Fold::min>>("u8_min", Fold::min),
+    cell_row<ByteExtreme<Fold::max>>("u8_max", Fold::max),
+    element_row<FloatTotal<Fold::sum>>("f32_sum", Fold::sum),
+    element_row<FloatTotal<Fold::min>>("f32_min", Fold::min),
+    element_row<FloatTotal<Fold::max>>("f32_max", Fold::max),
+    element_row<ByteSum>("u8_sum", Fold::sum),
+    element_row<ByteExtreme<Fold::min>>("u8_min", Fold::min),
+    element_row<ByteExtreme<Fold::max>>("u8_max", Fold::max),
+};
+
+}  // namespace
+}  // namespace ranvier::cpu::RANVIER_SET
+
+#include "backends/cpu/kernels/end_set.h"
+
+RANVIER_KERNEL_ROWS(FoldKernel, fold_rows);

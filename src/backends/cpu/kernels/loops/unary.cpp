@@ -1,0 +1,260 @@
+#include "backends/cpu/kernels/unary.h"
+
+#include <cmath>
+
+#include "backends/cpu/kernels/begin_set.h"
+
+// Inside the set's region.
+#include "backends/cpu/kernels/loops/byte_lanes.h"
+
+namespace ranvier::cpu::RANVIER_SET {
+namespace {
+
+using UnaryFunction = ops::Unary::Function;
+
+template <bool cosine>
+RANVIER_INLINE F32 sinusoid(F32 x) {
+  // x = turns * pi + rest. Below this bound, turns times each part of pi is exact.
+  constexpr float widest = 8192;
+  const F32 shifter = splat<F32>(0x1.8p23F);
+  const F32 shifted = (x * 0.318309886F + (cosine ? 0.5F : 0.0F)) + shifter;
+  const F32 turns = (shifted - shifter) - (cosine ? 0.5F : 0.0F);
+  F32 rest = multiply_add(turns, splat<F32>(-0x1.92p1F), x);
+  rest = multiply_add(turns, splat<F32>(-0x1.fb4p-11F), rest);
+  rest = multiply_add(turns, splat<F32>(-0x1.444p-23F), rest);
+  rest = multiply_add(turns, splat<F32>(-0x1.68cp-38F), rest);
+  const F32 square = rest * rest;
+  const F32 series = polynomial(square, -2.40617659e-08F, 2.75356228e-06F, -0.000198410751F,
+                                0.00833333284F, -0.166666672F);
+  F32 result = as<F32>(as<U32>(multiply_add(series, square * rest, rest)) ^ as<U32>(shifted) << 31);
+  if (!(fold_lanes(magnitude(x), Largest{})[0] < widest)) [[unlikely]] {
+    for (std::size_t lane = 0; lane < lanes; ++lane) {
+      const float value = x[lane];
+      if (std::abs(value) >= widest) result[lane] = cosine ? std::cos(value) : std::sin(value);
+    }
+  }
+  return result;
+}
+
+template <UnaryFunction function>
+RANVIER_INLINE F32 apply_unary(const ops::Unary& op, F32 x) {
+  switch (function) {
+    case UnaryFunction::clamp:
+      return clamp(x, splat<F32>(op.bounds.min), splat<F32>(op.bounds.max));
+    case UnaryFunction::leaky_relu:
+      return x < 0 ? x * op.alpha : x;
+    case UnaryFunction::elu:
+      return x < 0 ? expm1_of_negative(x) * op.alpha : x;
+    case UnaryFunction::logistic:
+      return logistic(x);
+    case UnaryFunction::tanh:
+      return tanh(x);
+    case UnaryFunction::hard_swish:
+      return x * (clamp(x + 3, F32{}, splat<F32>(6)) * (1.0F / 6));
+    case UnaryFunction::gelu: {
+      const F32 tail = erfc_of_positive(magnitude(x) * 0.707106781F) * 0.5F;
+      return x * (x < 0 ? tail : 1 - tail);
+    }
+    case UnaryFunction::gelu_tanh:
+      return x * logistic(x * polynomial(x * x, 1.59576912F * 0.044715F, 1.59576912F));
+    case UnaryFunction::erf:
+      return erf(x);
+    case UnaryFunction::abs:
+      return magnitude(x);
+    case UnaryFunction::neg:
+      return -x;
+    case UnaryFunction::sign:
+      return magnitude(x) > 0 ? with_sign_of(splat<F32>(1), x) : x;
+    case UnaryFunction::square:
+      return x * x;
+    case UnaryFunction::sqrt:
+      return square_root(x);
+    case UnaryFunction::rsqrt:
+      return 1 / square_root(x);
+    case UnaryFunction::exp:
+      return exp(x);
+    case UnaryFunction::log:
+      return log(x);
+    case UnaryFunction::sin:
+    case UnaryFunction::cos:
+      return sinusoid < function == UnaryFunction::cos > (x);
+    case UnaryFunction::floor:
+      return round_to_whole(x) - (round_to_whole(x) > x ? splat<F32>(1) : F32{});
+    case UnaryFunction::ceil:
+      return -(round_to_whole(-x) - (round_to_whole(-x) > -x ? splat<F32>(1) : F32{}));
+    default:
+      return round_to_whole(x);
+  }
+}
+
+// Calls `map(vector)` on whole vectors, and then on what is left.
+template <class Vector, class Map>
+RANVIER_INLINE void map_vectors(const ElementOf<Vector>* x, ElementOf<Vector>* y, std::size_t count,
+                                const Map& map) {
+  constexpr std::size_t step = vector_bytes / sizeof(*x);
+  std::size_t at = 0;
+  for (; at + step <= count; at += step) store(y + at, map(load<Vector>(x + at)));
+  if (at < count) store_first(y + at, map(load_first<Vector>(x + at, count - at)), count - at);
+}
+
+template <UnaryFunction function, bool times_input>
+struct FloatMap {
+  ops::Unary op;  // A copy, which no store can change.
+
+  RANVIER_INLINE F32 operator()(F32 x) const {
+    return times_input ? x * apply_unary<function>(op, x) : apply_unary<function>(op, x);
+  }
+};
+
+template <UnaryFunction function, bool times_input>
+void map_floats(const ops::Unary& op, const float* x, float* y, std::size_t count) {
+  map_vectors<F32>(x, y, count, FloatMap<function, times_input>{op});
+}
+
+struct ClampMap {
+  ByteClamp bounds;
+
+  RANVIER_INLINE U8 operator()(U8 x) const {
+    return clamp<U8>(x ^ bounds.x_flip, splat<U8>(bounds.low), splat<U8>(bounds.high)) ^
+           bounds.y_flip;
+  }
+};
+
+void clamp_bytes(const ByteClamp& bounds, const std::uint8_t* x, std::uint8_t* y,
+                 std::size_t count) {
+  map_vectors<U8>(x, y, count, ClampMap{bounds});
+}
+
+void look_bytes_up(const ops::ByteTable& table, const std::uint8_t* x, std::uint8_t* y,
+                   std::size_t count) {
+  map_vectors<U8>(x, y, count, ByteLookup(table.data()));
+}
+
+template <bool exact>
+RANVIER_INLINE I32 quantize_lanes(F32 x, F32 scale) {
+  const F32 real = x / scale;
+  const F32 bounded = real > -512 ? min(real, splat<F32>(512)) : splat<F32>(-512);
+  if constexpr (!exact) return round_to_int(bounded);
+  // Just short of a half, or the sum itself would round up from just below a tie.
+  return __builtin_convertvector(bounded + with_sign_of(splat<F32>(0x1.fffffep-2F), bounded), I32);
+}
+
+template <bool exact>
+void quantize_rounding(const ByteCode& code, const void* from, void* to, std::size_t count) {
+  const auto* x = static_cast<const float*>(from);
+  auto* y = static_cast<std::uint8_t*>(to);
+  const F32 scale = splat<F32>(code.scale);
+  const ByteWriter writer({.zero_point = code.zero_point, .sign_flip = code.sign_flip});
+  std::size_t at = 0;
+  for (; at + vector_bytes <= count; at += vector_bytes) {
+    I32 values[4];
+    RANVIER_UNROLL
+    for (std::size_t part = 0; part < 4; ++part) {
+      values[part] = quantize_lanes<exact>(load<F32>(x + at + part * lanes), scale);
+    }
+    store(y + at, gather_quarters(writer.narrow(values)));
+  }
+  for (; at < count; at += lanes) {
+    const std::size_t left = std::min(count - at, lanes);
+    const I32 values[4] = {quantize_lanes<exact>(load_first<F32>(x + at, left), scale)};
+    store_bytes<lanes>(y + at, gather_quarters(writer.narrow(values)), left);
+  }
+}
+
+void quantize(const ByteCode& code, const void* x, void* y, std::size_t count) {
+  const bool exact = code.rounding == Rounding::exact;
+  (exact ? quantize_rounding<true> : quantize_rounding<false>)(code, x, y, count);
+}
+
+// Converts between floats and a narrower type, whose last elements go through a whole vector.
+template <class From, class To, class Convert>
+RANVIER_INLINE void convert_lanes(const void* from, void* to, std::size_t count,
+                                  const Convert& convert) {
+  const auto* x = static_cast<const From*>(from);
+  auto* y = static_cast<To*>(to);
+  std::size_t at = 0;
+  for (; at + lanes <= count; at += lanes) convert(x + at, y + at);
+  if (at == count) return;
+  From x_tail[vector_bytes / sizeof(From)];
+  To y_tail[vector_bytes / sizeof(To)]{};
+  store(x_tail, load_bytes(x + at, (count - at) * sizeof(From)));
+  convert(x_tail, y_tail);
+  store_bytes(y + at, load<U8>(y_tail), (count - at) * sizeof(To));
+}
+
+struct Dequantize {
+  ByteCode code;
+
+  RANVIER_INLINE void operator()(const std::uint8_t* x, float* y) const {
+    store(y, to_float((load_widened(x) ^ code.sign_flip) - code.zero_point) * code.scale);
+  }
+};
+
+struct ChangeWidth {
+  RANVIER_INLINE void operator()(const Float16* x, float* y) const { store(y, load_float16(x)); }
+  RANVIER_INLINE void operator()(const float* x, Float16* y) const {
+    store_float16(y, load<F32>(x));
+  }
+};
+
+void dequantize(const ByteCode& code, const void* x, void* y, std::size_t count) {
+  convert_lanes<std::uint8_t, float>(x, y, count, Dequantize{code});
+}
+
+template <class From, class To>
+void change_width(const ByteCode& /*code*/, const void* x, void* y, std::size_t count) {
+  convert_lanes<From, To>(x, y, count, ChangeWidth{});
+}
+
+template <UnaryFunction function, bool times_input = false>
+constexpr FloatUnaryKernel unary_row(std::string_view name) {
+  return {kernel_info("f32_", name), function, map_floats<function, times_input>, times_input};
+}
+
+constexpr std::array unary_rows{
+    unary_row<UnaryFunction::clamp>("clamp"),
+    unary_row<UnaryFunction::leaky_relu>("leaky_relu"),
+    unary_row<UnaryFunction::elu>("elu"),
+    unary_row<UnaryFunction::logistic>("logistic"),
+    unary_row<UnaryFunction::logistic, true>("swish"),
+    unary_row<UnaryFunction::tanh>("tanh"),
+    unary_row<UnaryFunction::hard_swish>("hard_swish"),
+    unary_row<UnaryFunction::gelu>("gelu"),
+    unary_row<UnaryFunction::gelu_tanh>("gelu_tanh"),
+    unary_row<UnaryFunction::erf>("erf"),
+    unary_row<UnaryFunction::abs>("abs"),
+    unary_row<UnaryFunction::neg>("neg"),
+    unary_row<UnaryFunction::sign>("sign"),
+    unary_row<UnaryFunction::square>("square"),
+    unary_row<UnaryFunction::sqrt>("sqrt"),
+    unary_row<UnaryFunction::rsqrt>("rsqrt"),
+    unary_row<UnaryFunction::exp>("exp"),
+    unary_row<UnaryFunction::log>("log"),
+    unary_row<UnaryFunction::sin>("sin"),
+    unary_row<UnaryFunction::cos>("cos"),
+    unary_row<UnaryFunction::floor>("floor"),
+    unary_row<UnaryFunction::ceil>("ceil"),
+    unary_row<UnaryFunction::round>("round"),
+};
+
+constexpr std::array clamp_rows{ByteClampKernel{kernel_info("u8_clamp"), clamp_bytes}};
+constexpr std::array table_rows{ByteTableKernel{kernel_info("u8_table"), look_bytes_up}};
+
+using ConvertKind = ConvertKernel::Kind;
+
+constexpr std::array convert_rows{
+    ConvertKernel{kernel_info("f32_quantize"), ConvertKind::quantize, quantize},
+    ConvertKernel{kernel_info("u8_dequantize"), ConvertKind::dequantize, dequantize},
+    ConvertKernel{kernel_info("f32_to_f16"), ConvertKind::to_float16, change_width<float, Float16>},
+    ConvertKernel{kernel_info("f16_to_f32"), ConvertKind::to_float32, change_width<Float16, float>},
+};
+
+}  // namespace
+}  // namespace ranvier::cpu::RANVIER_SET
+
+#include "backends/cpu/kernels/end_set.h"
+
+RANVIER_KERNEL_ROWS(FloatUnaryKernel, unary_rows);
+RANVIER_KERNEL_ROWS(ByteClampKernel, clamp_rows);
+RANVIER_KERNEL_ROWS(ByteTableKernel, table_rows);
+RANVIER_KERNEL_ROWS(ConvertKernel, convert_rows);

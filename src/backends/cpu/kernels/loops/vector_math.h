@@ -1,0 +1,132 @@
+#pragma once
+
+// Functions of float vectors, good to a few units in the last place. NaN and infinity give what the
+// C library would. They use `multiply_add`, so they are for float results only.
+
+namespace ranvier::cpu::RANVIER_SET {
+
+RANVIER_INLINE F32 magnitude(F32 x) { return as<F32>(as<U32>(x) & 0x7FFFFFFFU); }
+
+/// `positive`, negated where `x` has its sign bit set.
+RANVIER_INLINE F32 with_sign_of(F32 positive, F32 x) {
+  return as<F32>(as<U32>(positive) ^ (as<U32>(x) & 0x80000000U));
+}
+
+/// NaN if either is.
+RANVIER_INLINE F32 maximum(F32 a, F32 b) {
+  return a != a ? a : max(a, b);  // NOLINT(misc-redundant-expression)
+}
+
+RANVIER_INLINE F32 minimum(F32 a, F32 b) {
+  return a != a ? a : min(a, b);  // NOLINT(misc-redundant-expression)
+}
+
+/// Lane 0 gets `combine` of all the 32-bit lanes. The others hold nothing of use.
+template <class Vector, class Combine>
+RANVIER_INLINE Vector fold_lanes(Vector vector, Combine combine) {
+  vector = combine(vector, as<Vector>(from_quarter<2>(as<U8>(vector))));
+  vector = combine(vector, as<Vector>(from_quarter<1>(as<U8>(vector))));
+  const U32 quarter = as<U32>(vector);
+  RANVIER_UNROLL
+  for (std::size_t lane = 1; lane < lanes / 4; ++lane) {
+    vector = combine(vector, as<Vector>(splat<U32>(quarter[lane])));
+  }
+  return vector;
+}
+
+/// The coefficient of the highest power comes first.
+template <class... Floats>
+RANVIER_INLINE F32 polynomial(F32 x, float highest, Floats... others) {
+  F32 sum = splat<F32>(highest);
+  ((sum = multiply_add(sum, x, splat<F32>(others))), ...);
+  return sum;
+}
+
+/// e^x = 2^twos * (1 + excess)
+struct Exponential {
+  U32 twos;  ///< Only the low nine bits count.
+  F32 excess;
+
+  RANVIER_INLINE explicit Exponential(F32 x) {
+    const F32 shifter = splat<F32>(0x1.8p23F);
+    const F32 shifted = multiply_add(x, splat<F32>(1.44269504F), shifter);
+    const F32 whole = shifted - shifter;
+    // ln 2 in two parts, the first short enough for an exact product.
+    F32 rest = multiply_add(whole, splat<F32>(-0x1.62e4p-1F), x);
+    rest = multiply_add(whole, splat<F32>(-0x1.7f7d1cp-20F), rest);
+    twos = as<U32>(shifted);
+    excess = multiply_add(
+        polynomial(rest, 0.00138938322F, 0.0083631305F, 0.0416669436F, 0.166665778F, 0.5F),
+        rest * rest, rest);
+  }
+
+  /// For `twos` up to 127. -127 gives zero.
+  [[nodiscard]] RANVIER_INLINE F32 power_of_two() const { return as<F32>((twos + 127) << 23); }
+};
+
+/// For x <= 0. Below -87.6 it gives zero.
+RANVIER_INLINE F32 exp_of_negative(F32 x) {
+  const Exponential parts(max(splat<F32>(-88), x));
+  return multiply_add(parts.excess, parts.power_of_two(), parts.power_of_two());
+}
+
+/// e^x - 1, for x <= 0.
+RANVIER_INLINE F32 expm1_of_negative(F32 x) {
+  const Exponential parts(max(splat<F32>(-88), x));
+  return multiply_add(parts.excess, parts.power_of_two(), parts.power_of_two() - 1);
+}
+
+RANVIER_INLINE F32 exp(F32 x) {
+  const Exponential parts(clamp(x, splat<F32>(-104), splat<F32>(89)));
+  // The power of two comes in halves, since near the ends it is no float itself.
+  const I32 twos = as<I32>(parts.twos << 23) >> 23;
+  const I32 half = twos >> 1;
+  return (parts.excess + 1) * as<F32>((half + 127) << 23) * as<F32>((twos - half + 127) << 23);
+}
+
+/// Denormals must count as zero.
+RANVIER_INLINE F32 log(F32 x) {
+  constexpr std::uint32_t root_of_half = 0x3F3504F3;
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  const U32 offset = as<U32>(x) - root_of_half;
+  const F32 fraction = as<F32>((offset & 0x7FFFFFU) + root_of_half);
+  // log(f) = 2 atanh((f - 1) / (f + 1))
+  const F32 ratio = (fraction - 1) / (fraction + 1);
+  const F32 series = polynomial(ratio * ratio, 2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3, 2.0F);
+  F32 result = multiply_add(to_float(as<I32>(offset) >> 23), splat<F32>(0.693147181F), ratio * series);
+  result = x < infinity ? result : x;
+  result = x < 0 ? splat<F32>(std::numeric_limits<float>::quiet_NaN()) : result;
+  return x == 0 ? splat<F32>(-infinity) : result;
+}
+
+RANVIER_INLINE F32 logistic(F32 x) {
+  const F32 power = exp_of_negative(-magnitude(x));
+  return (x < 0 ? power : splat<F32>(1)) / (power + 1);
+}
+
+RANVIER_INLINE F32 tanh(F32 x) {
+  const F32 fall = expm1_of_negative(magnitude(x) * -2);
+  return with_sign_of(magnitude(fall / (fall + 2)), x);
+}
+
+/// For x >= 0.
+RANVIER_INLINE F32 erfc_of_positive(F32 x) {
+  const F32 t = 2 / (x + 2);
+  return exp_of_negative(-x * x) * t *
+         polynomial(t, -0.0601087064F, 0.289446115F, -0.496829569F, 0.288515151F, -0.0333990194F,
+                    0.205360427F, 0.242479384F, 0.282453835F, 0.282082349F);
+}
+
+RANVIER_INLINE F32 erf(F32 x) {
+  const F32 near_zero = x * polynomial(x * x, 0.00471756747F, -0.0267569721F, 0.112828195F,
+                                       -0.376126081F, 1.12837911F);
+  return magnitude(x) < 0.5F ? near_zero : with_sign_of(1 - erfc_of_positive(magnitude(x)), x);
+}
+
+/// To the nearest whole number, ties to even.
+RANVIER_INLINE F32 round_to_whole(F32 x) {
+  const F32 size = magnitude(x);
+  return size < 0x1p23F ? with_sign_of((size + 0x1p23F) - 0x1p23F, x) : x;
+}
+
+}  // namespace ranvier::cpu::RANVIER_SET

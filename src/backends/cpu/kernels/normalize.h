@@ -1,0 +1,74 @@
+#pragma once
+
+// Kernels that rewrite each line of a tensor by what the whole line holds. All but `local_response`
+// may work in place.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "backends/cpu/kernels/kernel_table.h"
+#include "ops/softmax.h"
+
+namespace ranvier::cpu {
+
+enum class Norm : std::uint8_t { softmax, log_softmax, l2, local_response, moments, recorded };
+
+/// Lines of `extent` floats. Rows lie one after another. Columns lie side by side, and the elements
+/// of one are `step` apart.
+struct FloatLines {
+  /// One value for everything, or else one for each element of a row, or for each column.
+  struct Parameter {
+    const float* data = nullptr;
+    bool varies = false;
+  };
+
+  const float* x = nullptr;
+  float* y = nullptr;
+  std::size_t count = 0;
+  std::size_t extent = 0;
+  std::size_t step = 1;
+  /// `recorded` gives (x - mean) * scale + bias. `moments` has no use for `mean`.
+  Parameter scale{};
+  Parameter bias{};
+  Parameter mean{};
+};
+
+/// The attributes of the operators, under their names there.
+struct NormAttributes {
+  float epsilon = 0;
+  float alpha = 0;
+  float beta = 0;
+  float bias = 0;
+  std::size_t radius = 0;
+};
+
+struct FloatNormKernel {
+  KernelInfo info;
+  Norm norm;
+  bool takes_columns;
+  void (*run)(const NormAttributes& attributes, const FloatLines& lines);
+};
+
+/// Rows of bytes, one after another.
+struct ByteLines {
+  /// In a longer one, a sum of squares might not fit a lane.
+  static constexpr std::int64_t longest_l2_row = 32768;
+
+  const std::uint8_t* x = nullptr;
+  std::uint8_t* y = nullptr;
+  std::size_t count = 0;
+  std::size_t extent = 0;
+  std::uint8_t x_flip = 0;
+  std::uint8_t y_flip = 0;
+  const ops::QuantizedSoftmax* tables = nullptr;  ///< For `softmax`.
+  std::uint8_t x_zero_point = 0;                  ///< For `l2`, as is the next.
+  bool is_signed = false;
+};
+
+struct ByteNormKernel {
+  KernelInfo info;
+  Norm norm;
+  void (*run)(const ByteLines& lines);
+};
+
+}  // namespace ranvier::cpu

@@ -1,0 +1,58 @@
+#pragma once
+
+// Kernels that make each output element from one input element. Where the two have one size, they
+// may work in place.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "backends/cpu/kernels/kernel_table.h"
+#include "backends/cpu/kernels/weighted_sum.h"
+#include "ops/unary.h"
+
+namespace ranvier::cpu {
+
+struct FloatUnaryKernel {
+  KernelInfo info;
+  ops::Unary::Function function;
+  void (*run)(const ops::Unary& op, const float* x, float* y, std::size_t count);
+  bool times_input = false;  ///< It gives x f(x), as in the swish.
+};
+
+/// y = clamp(x ^ x_flip, low, high) ^ y_flip
+struct ByteClamp {
+  std::uint8_t x_flip = 0;
+  std::uint8_t low = 0;
+  std::uint8_t high = 255;
+  std::uint8_t y_flip = 0;
+};
+
+struct ByteClampKernel {
+  KernelInfo info;
+  void (*run)(const ByteClamp& bounds, const std::uint8_t* x, std::uint8_t* y, std::size_t count);
+};
+
+struct ByteTableKernel {
+  KernelInfo info;
+  void (*run)(const ops::ByteTable& table, const std::uint8_t* x, std::uint8_t* y,
+              std::size_t count);
+};
+
+/// How bytes stand for real numbers.
+struct ByteCode {
+  float scale = 1;
+  std::uint8_t zero_point = 0;  ///< As an unsigned byte.
+  Rounding rounding = Rounding::nearest_even;
+  std::uint8_t sign_flip = 0;
+};
+
+/// Between float32 and a narrower type.
+struct ConvertKernel {
+  enum class Kind : std::uint8_t { quantize, dequantize, to_float16, to_float32 };
+
+  KernelInfo info;
+  Kind kind;
+  void (*run)(const ByteCode& code, const void* x, void* y, std::size_t count);
+};
+
+}  // namespace ranvier::cpu

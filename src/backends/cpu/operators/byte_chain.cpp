@@ -1,0 +1,162 @@
+#include "backends/cpu/operators/byte_chain.h"
+
+#include <algorithm>
+#include <numeric>
+#include <optional>
+
+#include "backends/cpu/kernels/unary.h"
+#include "backends/cpu/operators/split_step.h"
+#include "ops/binary.h"
+#include "ops/convert.h"
+#include "ops/scalar_math.h"
+
+namespace ranvier::cpu {
+namespace {
+
+using ops::ByteTable;
+
+bool is_single_constant(const Graph& graph, ValueId id) {
+  return graph.is_constant(id) && graph.operand(id).shape.elements() == 1;
+}
+
+std::int32_t stored_value(std::uint8_t bits, const TensorType& type) {
+  return type.dtype == DataType::int8 ? static_cast<std::int8_t>(bits) : bits;
+}
+
+// What the nodes so far make of each byte of the source.
+class ByteChain {
+ public:
+  ByteChain(const Graph& graph, Rounding rounding, ValueId source)
+      : graph_(graph), rounding_(rounding), source_(source), last_(source), table_(identity()) {}
+
+  [[nodiscard]] const ByteTable& table() const { return table_; }
+
+  // False, with no change, if the node's output is not a function of the source's byte.
+  bool extend(const Node& node) {
+    const std::optional<ByteTable> next = through(node);
+    if (!next) return false;
+    table_ = *next;
+    last_ = node.outputs[0];
+    return true;
+  }
+
+ private:
+  static ByteTable identity() {
+    ByteTable table{};
+    std::iota(table.begin(), table.end(), 0);
+    return table;
+  }
+
+  [[nodiscard]] std::optional<ByteTable> bytes_of(ValueId id) const {
+    if (size_of(graph_.type(id).dtype) != 1) return std::nullopt;
+    if (id == last_) return table_;
+    if (id == source_) return identity();
+    if (!is_single_constant(graph_, id)) return std::nullopt;
+    ByteTable constant{};
+    constant.fill(*graph_.operand(id).as<std::uint8_t>());
+    return constant;
+  }
+
+  [[nodiscard]] std::optional<ByteTable> through(const Node& node) const {
+    const auto* unary = node.op.as<ops::Unary>();
+    const auto* binary = node.op.as<ops::Binary>();
+    if (unary == nullptr && binary == nullptr && node.op.as<ops::Convert>() == nullptr) return {};
+    const TensorType& x = graph_.type(node.inputs[0]);
+    const TensorType& y = graph_.type(node.outputs[0]);
+    std::optional<ByteTable> table = bytes_of(node.inputs[0]);
+    if (!table || size_of(y.dtype) != 1) return std::nullopt;
+    if (unary != nullptr) {
+      const ByteTable step = unary->table(x, y, rounding_);
+      for (std::uint8_t& bits : *table) bits = step[bits];
+    } else if (binary == nullptr) {
+      const ops::Requantizer requantizer(x, y, rounding_);
+      for (std::uint8_t& bits : *table) bits = requantizer(stored_value(bits, x));
+    } else {
+      const std::optional<ByteTable> second = bytes_of(node.inputs[1]);
+      if (!second || !y.is_quantized_8bit()) return std::nullopt;
+      const ops::QuantizedBinary combine(*binary, x, graph_.type(node.inputs[1]), y, rounding_);
+      std::ranges::transform(*table, *second, table->begin(), [&](std::uint8_t a, std::uint8_t b) {
+        return combine(stored_value(a, x), stored_value(b, x));
+      });
+    }
+    return table;
+  }
+
+  const Graph& graph_;
+  Rounding rounding_;
+  ValueId source_;
+  ValueId last_;
+  ByteTable table_;
+};
+
+class ByteChainOperator final : public CpuOperator {
+ public:
+  ByteChainOperator(const Node& node, ValueId source, ByteChain chain, Lowering& lowering)
+      : CpuOperator(node),
+        clamp_kernel_(lowering.kernels.best<ByteClampKernel>()),
+        table_kernel_(lowering.kernels.best<ByteTableKernel>()) {
+    inputs = {source};
+    for (const Node* next = lowering.fusable_reader(outputs[0]);
+         next != nullptr && chain.extend(*next); next = lowering.fusable_reader(outputs[0])) {
+      lowering.absorb(*next, *this);
+    }
+    const std::int32_t x_offset = unsigned_offset(lowering.graph.type(source));
+    const std::int32_t y_offset = unsigned_offset(lowering.graph.type(outputs[0]));
+    for (std::size_t byte = 0; byte < 256; ++byte) {
+      unsigned_table_[byte] = chain.table()[byte ^ x_offset] ^ y_offset;
+    }
+    const std::uint8_t low = unsigned_table_.front();
+    const std::uint8_t high = unsigned_table_.back();
+    for (std::size_t byte = 0; byte < 256 && only_clamps_; ++byte) {
+      only_clamps_ = low <= high && unsigned_table_[byte] == std::clamp<std::size_t>(byte, low, high);
+    }
+  }
+
+  [[nodiscard]] bool takes_either_sign() const override { return true; }
+
+  void plan(PlanBuilder& builder) const override {
+    const ByteClamp bounds{sign_flip(inputs[0]), unsigned_table_.front(), unsigned_table_.back(),
+                           sign_flip(outputs[0])};
+    if (!only_clamps_) {
+      ByteTable table{};
+      for (std::size_t byte = 0; byte < 256; ++byte) {
+        table[byte ^ bounds.x_flip] = unsigned_table_[byte] ^ bounds.y_flip;
+      }
+      plan_map(builder, table_kernel_, table, 0.3);
+    } else if (bounds.low == 0 && bounds.high == 255 && bounds.x_flip == bounds.y_flip) {
+      builder.view(outputs[0], inputs[0]);
+    } else {
+      plan_map(builder, clamp_kernel_, bounds, 0.05);
+    }
+  }
+
+ private:
+  template <class Kernel, class Map>
+  void plan_map(PlanBuilder& builder, const Kernel& kernel, const Map& map, double cycles) const {
+    const Slot x = builder.read(inputs[0]);
+    const Slot y = builder.write_in_place(outputs[0], inputs);
+    add_split_step(builder, kernel.info.name(), builder.shape(outputs[0]).elements(), cycles,
+                   buffer_alignment,
+                   [=, &kernel](const StepContext& context, std::size_t first, std::size_t count) {
+                     kernel.run(map, context.at<std::uint8_t>(x) + first,
+                                context.at<std::uint8_t>(y) + first, count);
+                   });
+  }
+
+  const ByteClampKernel& clamp_kernel_;
+  const ByteTableKernel& table_kernel_;
+  ByteTable unsigned_table_{};
+  bool only_clamps_ = true;
+};
+
+}  // namespace
+
+std::unique_ptr<CpuOperator> lower_byte_chain(const Node& node, Lowering& lowering) {
+  const ValueId source =
+      is_single_constant(lowering.graph, node.inputs[0]) ? node.inputs.back() : node.inputs[0];
+  ByteChain chain(lowering.graph, lowering.options.rounding, source);
+  if (!chain.extend(node)) return nullptr;
+  return std::make_unique<ByteChainOperator>(node, source, chain, lowering);
+}
+
+}  // namespace ranvier::cpu

@@ -1,0 +1,262 @@
+// Softmax and the normalisations.
+
+#include "backends/cpu/kernels/normalize.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "backends/cpu/lowering.h"
+#include "backends/cpu/operators/split_step.h"
+#include "ops/normalization.h"
+
+namespace ranvier::cpu {
+namespace {
+
+// As many columns as the widest vector has, so that threads share no cache line.
+constexpr std::size_t column_block = buffer_alignment / sizeof(float);
+
+const FloatNormKernel& find_norm_kernel(const KernelCatalog& kernels, Norm norm, bool takes_columns) {
+  return *kernels.find<FloatNormKernel>([&](const FloatNormKernel& row) {
+    return row.norm == norm && row.takes_columns == takes_columns;
+  });
+}
+
+// A scale or a bias in a plan.
+struct PlannedParameter {
+  Slot slot;
+  bool varies = false;
+
+  [[nodiscard]] FloatLines::Parameter at(const StepContext& context, std::size_t column) const {
+    return {context.at<float>(slot) + (varies ? column : 0), varies};
+  }
+};
+
+class FloatNormOperator final : public CpuOperator {
+ public:
+  // `axis` is not used for `moments`, whose operator has a run of them.
+  FloatNormOperator(const Node& node, const Lowering& lowering, Norm norm, std::int64_t axis,
+                    const NormAttributes& attributes)
+      : CpuOperator(node),
+        node_(node),
+        kernels_(lowering.kernels),
+        norm_(norm),
+        axis_(axis),
+        attributes_(attributes) {}
+
+  void plan(PlanBuilder& builder) const override {
+    static constexpr float one = 1;
+    static constexpr float zero = 0;
+    const Shape& shape = builder.shape(inputs[0]);
+    const ops::Lines lines = norm_ == Norm::moments ? node_.op.as<ops::MomentNorm>()->lines(shape)
+                                                    : ops::Lines::along(shape, axis_);
+    const bool takes_columns = lines.inner > 1;
+    const auto extent = static_cast<std::size_t>(lines.extent);
+    const auto inner = static_cast<std::size_t>(lines.inner);
+    const std::int64_t period = takes_columns ? lines.inner : lines.extent;
+    const auto scale = plan_parameter(builder, node_.input(1), period, &one);
+    const auto bias = plan_parameter(builder, node_.input(2), period, &zero);
+    if (!scale || !bias) {
+      builder.add_reference_step(node_, "the scale or the bias does not lie along the last axes");
+      return;
+    }
+    const FloatNormKernel& kernel = find_norm_kernel(kernels_, norm_, takes_columns);
+    NormAttributes attributes = attributes_;
+    attributes.radius = std::min(attributes.radius, extent);
+    const Slot x = builder.read(inputs[0]);
+    const Slot y = norm_ == Norm::local_response || inputs.size() > 1
+                       ? builder.write(outputs[0])
+                       : builder.write_in_place(outputs[0], inputs);
+    const auto run = [=, &kernel, scale = *scale, bias = *bias](
+                         const StepContext& context, std::size_t outer, std::size_t column,
+                         std::size_t count) {
+      const std::size_t offset = outer * extent * inner + column;
+      kernel.run(attributes, {context.at<float>(x) + offset, context.at<float>(y) + offset, count,
+                              extent, inner, scale.at(context, column), bias.at(context, column)});
+    };
+    const double cycles = 2 * static_cast<double>(extent) + 20;
+    if (!takes_columns) {
+      add_split_step(builder, kernel.info.name(), lines.outer, cycles, 1,
+                     [run](const StepContext& context, std::size_t first, std::size_t count) {
+                       run(context, first, 0, count);
+                     });
+      return;
+    }
+    const std::size_t blocks = divide_up(inner, column_block);
+    add_split_step(builder, kernel.info.name(), lines.outer * static_cast<std::int64_t>(blocks),
+                   cycles * column_block, 1,
+                   [=](const StepContext& context, std::size_t first, std::size_t count) {
+                     for (std::size_t block = first; block < first + count; ++block) {
+                       const std::size_t column = block % blocks * column_block;
+                       run(context, block / blocks, column, std::min(inner - column, column_block));
+                     }
+                   });
+  }
+
+ private:
+  // Nothing, unless it is one value, or the `period` values of the input's last axes.
+  [[nodiscard]] std::optional<PlannedParameter> plan_parameter(PlanBuilder& builder, ValueId id,
+                                                               std::int64_t period,
+                                                               const float* absent) const {
+    if (id == no_value) return PlannedParameter{builder.fixed(absent)};
+    const Shape& shape = builder.shape(id);
+    const Shape& x = builder.shape(inputs[0]);
+    std::int64_t shared = 1;
+    for (std::size_t back = 1;
+         back <= shape.rank() && shape[shape.rank() - back] == x[x.rank() - back]; ++back) {
+      shared *= x[x.rank() - back];
+    }
+    const std::int64_t count = shape.elements();
+    if (count != 1 && (count != period || count != shared)) return std::nullopt;
+    return PlannedParameter{builder.read(id), count > 1};
+  }
+
+  const Node& node_;
+  KernelCatalog kernels_;
+  Norm norm_;
+  std::int64_t axis_;
+  NormAttributes attributes_;
+};
+
+class BatchNormOperator final : public CpuOperator {
+ public:
+  BatchNormOperator(const Node& node, const Lowering& lowering)
+      : CpuOperator(node),
+        op_(*node.op.as<ops::BatchNorm>()),
+        kernel_(find_norm_kernel(lowering.kernels, Norm::recorded, false)) {}
+
+  void plan(PlanBuilder& builder) const override {
+    const ops::Lines lines = ops::Lines::along(builder.shape(inputs[0]), op_.axis);
+    const auto channels = static_cast<std::size_t>(lines.extent);
+    const Slot x = builder.read(inputs[0]);
+    const Slot bias = builder.read(inputs[2]);
+    const Slot mean = builder.read(inputs[3]);
+    const Slot factors = builder.scratch(channels * sizeof(float));
+    const Slot y = builder.write(outputs[0]);
+    builder.add_step({"batch_norm_factors"},
+                     [=, this, scale = builder.read(inputs[1]),
+                      variance = builder.read(inputs[4])](const StepContext& context) {
+                       for (std::size_t at = 0; at < channels; ++at) {
+                         context.at<float>(factors)[at] =
+                             context.at<float>(scale)[at] /
+                             std::sqrt(context.at<float>(variance)[at] + op_.epsilon);
+                       }
+                     });
+    // A row is all the channels of a pixel, or else the pixels of one channel.
+    const bool varies = lines.inner == 1;
+    const auto extent = varies ? channels : static_cast<std::size_t>(lines.inner);
+    add_split_step(builder, kernel_.info.name(), lines.outer * (varies ? 1 : lines.extent),
+                   0.3 * static_cast<double>(extent), 1,
+                   [=, this](const StepContext& context, std::size_t first, std::size_t count) {
+                     const std::size_t together = varies ? count : 1;
+                     for (std::size_t row = first; row < first + count; row += together) {
+                       const auto parameter = [&](Slot slot) -> FloatLines::Parameter {
+                         return {context.at<float>(slot) + (varies ? 0 : row % channels), varies};
+                       };
+                       kernel_.run({}, {context.at<float>(x) + row * extent,
+                                        context.at<float>(y) + row * extent, together, extent, 1,
+                                        parameter(factors), parameter(bias), parameter(mean)});
+                     }
+                   });
+  }
+
+ private:
+  const ops::BatchNorm& op_;
+  const FloatNormKernel& kernel_;
+};
+
+class ByteNormOperator final : public CpuOperator {
+ public:
+  ByteNormOperator(const Node& node, const Lowering& lowering, Norm norm, std::int64_t axis)
+      : CpuOperator(node),
+        node_(node),
+        kernel_(*lowering.kernels.find<ByteNormKernel>(
+            [&](const ByteNormKernel& row) { return row.norm == norm; })),
+        axis_(axis) {
+    if (const auto* softmax = node.op.as<ops::Softmax>()) {
+      tables_.emplace(softmax->beta, lowering.graph.type(inputs[0]).scale());
+    }
+  }
+
+  // Otherwise some shape might need the reference loop, and that needs the types as they are.
+  [[nodiscard]] bool takes_either_sign() const override { return tables_ && axis_ == -1; }
+
+  void plan(PlanBuilder& builder) const override {
+    const Operand& input = builder.shapes()[inputs[0]];
+    const ops::Lines lines = ops::Lines::along(input.shape, axis_);
+    if (lines.inner > 1 || (!tables_ && lines.extent > ByteLines::longest_l2_row)) {
+      builder.add_reference_step(
+          node_, lines.inner > 1 ? "the axis is not the innermost" : "the axis is too long");
+      return;
+    }
+    const ByteLines origin{.extent = static_cast<std::size_t>(lines.extent),
+                           .x_flip = sign_flip(inputs[0]),
+                           .y_flip = sign_flip(outputs[0]),
+                           .tables = tables_ ? &*tables_ : nullptr,
+                           .x_zero_point = static_cast<std::uint8_t>(unsigned_zero_point(*input.type)),
+                           .is_signed = input.dtype() == DataType::int8};
+    const Slot x = builder.read(inputs[0]);
+    const Slot y = builder.write_in_place(outputs[0], inputs);
+    add_split_step(builder, kernel_.info.name(), lines.outer,
+                   3 * static_cast<double>(lines.extent) + 100, 1,
+                   [=, this](const StepContext& context, std::size_t first, std::size_t count) {
+                     ByteLines part = origin;
+                     part.x = context.at<std::uint8_t>(x) + first * part.extent;
+                     part.y = context.at<std::uint8_t>(y) + first * part.extent;
+                     part.count = count;
+                     kernel_.run(part);
+                   });
+  }
+
+ private:
+  const Node& node_;
+  const ByteNormKernel& kernel_;
+  std::int64_t axis_;
+  std::optional<ops::QuantizedSoftmax> tables_;
+};
+
+Lowered lower_lines(const Node& node, const Lowering& lowering, Norm norm, std::int64_t axis,
+                    const NormAttributes& attributes) {
+  if (lowering.graph.type(node.inputs[0]).dtype == DataType::float32) {
+    return std::make_unique<FloatNormOperator>(node, lowering, norm, axis, attributes);
+  }
+  if (norm == Norm::log_softmax) return Unsupported{"no kernel has an 8-bit logarithm"};
+  return std::make_unique<ByteNormOperator>(node, lowering, norm, axis);
+}
+
+}  // namespace
+
+Lowered lower_softmax(const Node& node, Lowering& lowering) {
+  const ops::Softmax& op = *node.op.as<ops::Softmax>();
+  if (op.beta <= 0) return Unsupported{"beta is not positive"};
+  return lower_lines(node, lowering, op.log ? Norm::log_softmax : Norm::softmax, op.axis,
+                     {.beta = op.beta});
+}
+
+Lowered lower_l2_norm(const Node& node, Lowering& lowering) {
+  const ops::L2Norm& op = *node.op.as<ops::L2Norm>();
+  return lower_lines(node, lowering, Norm::l2, op.axis, {.epsilon = op.epsilon});
+}
+
+Lowered lower_local_response_norm(const Node& node, Lowering& lowering) {
+  const ops::LocalResponseNorm& op = *node.op.as<ops::LocalResponseNorm>();
+  if (op.bias < 0 || op.alpha < 0 || op.beta == 0) {
+    return Unsupported{"the power cannot go through a logarithm"};
+  }
+  return lower_lines(node, lowering, Norm::local_response, op.axis,
+                     {.alpha = op.alpha,
+                      .beta = op.beta,
+                      .bias = op.bias,
+                      .radius = static_cast<std::size_t>(op.radius)});
+}
+
+Lowered lower_moment_norm(const Node& node, Lowering& lowering) {
+  return lower_lines(node, lowering, Norm::moments, 0,
+                     {.epsilon = node.op.as<ops::MomentNorm>()->epsilon});
+}
+
+Lowered lower_batch_norm(const Node& node, Lowering& lowering) {
+  return std::make_unique<BatchNormOperator>(node, lowering);
+}
+
+}  // namespace ranvier::cpu

@@ -1,0 +1,131 @@
+// Unary, Convert and Cast.
+
+#include "backends/cpu/kernels/unary.h"
+
+#include "backends/cpu/operators/byte_chain.h"
+#include "backends/cpu/operators/split_step.h"
+#include "base/format.h"
+#include "ops/binary.h"
+
+namespace ranvier::cpu {
+namespace {
+
+class FloatUnaryOperator final : public CpuOperator {
+ public:
+  FloatUnaryOperator(const Node& node, const FloatUnaryKernel& kernel)
+      : CpuOperator(node), op_(*node.op.as<ops::Unary>()), kernel_(kernel) {}
+
+  void plan(PlanBuilder& builder) const override {
+    const Slot x = builder.read(inputs[0]);
+    const Slot y = builder.write_in_place(outputs[0], inputs);
+    const double cycles = op_.function == ops::Unary::Function::clamp ? 0.25 : 1;
+    add_split_step(builder, kernel_.info.name(), builder.shape(outputs[0]).elements(), cycles,
+                   buffer_alignment,
+                   [=, this](const StepContext& context, std::size_t first, std::size_t count) {
+                     kernel_.run(op_, context.at<float>(x) + first, context.at<float>(y) + first,
+                                 count);
+                   });
+  }
+
+ private:
+  ops::Unary op_;
+  const FloatUnaryKernel& kernel_;
+};
+
+class ConvertOperator final : public CpuOperator {
+ public:
+  ConvertOperator(const Node& node, const ConvertKernel& kernel, ByteCode code)
+      : CpuOperator(node), kernel_(kernel), code_(code) {}
+
+  [[nodiscard]] bool takes_either_sign() const override { return true; }
+
+  void plan(PlanBuilder& builder) const override {
+    const Slot x = builder.read(inputs[0]);
+    const Slot y = builder.write(outputs[0]);
+    const std::size_t x_size = size_of(builder.shapes()[inputs[0]].dtype());
+    const std::size_t y_size = size_of(builder.shapes()[outputs[0]].dtype());
+    ByteCode code = code_;
+    code.sign_flip = sign_flip(x_size == 1 ? inputs[0] : outputs[0]);
+    add_split_step(
+        builder, kernel_.info.name(), builder.shape(outputs[0]).elements(), 0.5, buffer_alignment,
+        [=, this](const StepContext& context, std::size_t first, std::size_t count) {
+          kernel_.run(code, context.at(x) + first * x_size, context.at(y) + first * y_size, count);
+        });
+  }
+
+ private:
+  const ConvertKernel& kernel_;
+  ByteCode code_;
+};
+
+// The node that multiplies the output of `node` by its input, if that can be fused.
+const Node* product_with_input(const Node& node, const Lowering& lowering) {
+  const Node* reader = lowering.fusable_reader(node.outputs[0]);
+  const auto* op = reader == nullptr ? nullptr : reader->op.as<ops::Binary>();
+  const bool fits = op != nullptr && op->function == ops::Binary::Function::mul &&
+                    op->activation == ops::Activation::none() &&
+                    (reader->inputs[0] == node.inputs[0] || reader->inputs[1] == node.inputs[0]);
+  return fits ? reader : nullptr;
+}
+
+Lowered lower_conversion(const Node& node, Lowering& lowering, const TensorType& x,
+                         const TensorType& y) {
+  using enum DataType;
+  using Kind = ConvertKernel::Kind;
+  Kind kind = Kind::dequantize;
+  if (x.dtype == float32 && y.dtype == float16) {
+    kind = Kind::to_float16;
+  } else if (x.dtype == float16 && y.dtype == float32) {
+    kind = Kind::to_float32;
+  } else if (x.dtype == float32 && y.is_quantized_8bit()) {
+    kind = Kind::quantize;
+  } else if (!x.is_quantized_8bit() || y.dtype != float32) {
+    return Unsupported{format_text("no kernel converts {} to {}", x, y)};
+  }
+  const TensorType& bytes = kind == Kind::dequantize ? x : y;
+  const auto* kernel =
+      lowering.kernels.find<ConvertKernel>([&](const auto& row) { return row.kind == kind; });
+  if (kernel == nullptr) return Unsupported{"no kernel suits"};
+  return std::make_unique<ConvertOperator>(
+      node, *kernel,
+      ByteCode{bytes.scale(), static_cast<std::uint8_t>(unsigned_zero_point(bytes)),
+               lowering.options.rounding});
+}
+
+}  // namespace
+
+Lowered lower_unary(const Node& node, Lowering& lowering) {
+  if (auto chain = lower_byte_chain(node, lowering)) return chain;
+  const DataType dtype = lowering.graph.type(node.inputs[0]).dtype;
+  const auto find = [&](bool times_input) {
+    return lowering.kernels.find<FloatUnaryKernel>([&](const FloatUnaryKernel& row) {
+      return dtype == DataType::float32 && row.function == node.op.as<ops::Unary>()->function &&
+             row.times_input == times_input;
+    });
+  };
+  const Node* product = product_with_input(node, lowering);
+  if (const auto* fused = product == nullptr ? nullptr : find(true)) {
+    auto op = std::make_unique<FloatUnaryOperator>(node, *fused);
+    lowering.absorb(*product, *op);
+    return op;
+  }
+  if (const auto* kernel = find(false)) return std::make_unique<FloatUnaryOperator>(node, *kernel);
+  return Unsupported{format_text("no kernel has this function for {}", dtype)};
+}
+
+Lowered lower_convert(const Node& node, Lowering& lowering) {
+  if (auto chain = lower_byte_chain(node, lowering)) return chain;
+  return lower_conversion(node, lowering, lowering.graph.type(node.inputs[0]),
+                          lowering.graph.type(node.outputs[0]));
+}
+
+Lowered lower_cast(const Node& node, Lowering& lowering) {
+  const DataType from = lowering.graph.type(node.inputs[0]).dtype;
+  // Casting a byte to float is dequantising it with a scale of 1.
+  const bool is_byte = from == DataType::int8 || from == DataType::uint8;
+  return lower_conversion(node, lowering,
+                          is_byte ? TensorType::quantized(from, 1, 0) : TensorType{from},
+                          {lowering.graph.type(node.outputs[0]).dtype});
+}
+
+}  // namespace ranvier::cpu

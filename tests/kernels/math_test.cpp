@@ -1,0 +1,325 @@
+// The elementwise, folding and normalising kernels.
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "backends/cpu/kernels/binary.h"
+#include "backends/cpu/kernels/fold.h"
+#include "backends/cpu/kernels/normalize.h"
+#include "backends/cpu/kernels/unary.h"
+#include "kernels/kernel_check.h"
+#include "ops/convert.h"
+#include "ops/normalization.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+
+namespace ranvier::test {
+namespace {
+
+using namespace cpu;
+using namespace ops;
+using enum DataType;
+
+constexpr float infinity = std::numeric_limits<float>::infinity();
+constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
+
+TensorType bytes_of(Random& random, DataType dtype) {
+  return random.quantized_type(
+      dtype, random.one_in(3) ? random.pick({0.125F, 0.25F, 0.5F}) : random.real(0.005F, 0.2F));
+}
+
+TensorType any_bytes(Random& random) { return bytes_of(random, random.pick({int8, uint8})); }
+
+// Floats are within +-`size`, and now and then one of the `specials`.
+Tensor values(Random& random, const TensorType& type, const Shape& shape, float size = 4,
+              std::initializer_list<float> specials = {}) {
+  Tensor tensor = random.tensor(type, shape);
+  if (type.dtype != float32) return tensor;
+  std::vector<float> elements = tensor.values<float>();
+  const std::int64_t rarity = random.pick<std::int64_t>({5, 50, 5000});
+  for (float& element : elements) {
+    element = specials.size() > 0 && random.one_in(rarity) ? random.pick(specials) : element * size;
+  }
+  return Tensor::of(shape, elements);
+}
+
+// Some are long enough for threads.
+Shape flat_shape(Random& random) {
+  return {random.one_in(8) ? random.between(70'000, 90'000) : awkward_extent(random, 300)};
+}
+
+Shape any_shape(Random& random, std::int64_t most_axes) {
+  Shape shape;
+  for (std::int64_t axis = random.between(1, most_axes); axis > 0; --axis) {
+    shape.push_back(random.between(1, 4));
+  }
+  for (const std::int64_t most : {200, 40}) {
+    shape[static_cast<std::size_t>(random.between(
+        0, static_cast<std::int64_t>(shape.rank()) - 1))] = awkward_extent(random, most);
+  }
+  return shape;
+}
+
+Activation any_activation(Random& random) {
+  return random.pick({Activation::none(), Activation::none(), Activation::relu(),
+                      Activation::relu1(), Activation::relu6()});
+}
+
+// Between two tuned steps, a tensor lies in the arena, may be overwritten in place, and if it is
+// int8 is stored as unsigned bytes. `pass_on` adds such a step, half of the time.
+ValueId pass_on(Random& random, TestGraph& test, ValueId id) {
+  const TensorType type = test.graph.type(id);
+  if (random.one_in(2) || !type.is_quantized_8bit()) return id;
+  return test.node(Pool{Pool::Function::max, {{{}}}, {1}}, {id}, type);
+}
+
+TEST(UnaryKernels, Floats) {
+  check_every_row<FloatUnaryKernel>(
+      {.cases = 12, .tolerance = {1e-30, 1e-6}}, [](const FloatUnaryKernel& row, Random& random) {
+        using enum Unary::Function;
+        // The error of these grows with the argument, and the reference's would too in float32.
+        const bool is_steep = row.function == gelu || row.function == gelu_tanh;
+        const float size =
+            is_steep ? random.pick({0.01F, 1.5F}) : random.pick({1e-4F, 1.F, 8.F, 80.F});
+        TestGraph test;
+        const ValueId x =
+            test.input(values(random, {}, flat_shape(random), size,
+                              {0.F, -0.F, 0.5F, -1.5F, 2.5F, 88.5F, 89.F, -200.F, 9000.F, -1e9F,
+                               1e-20F, 3e38F, infinity, -infinity, not_a_number}));
+        ValueId y =
+            test.node(Unary{row.function, random.real(-1, 2), any_activation(random)}, {x}, {});
+        if (row.times_input) y = test.node(Binary{Binary::Function::mul}, {y, x}, {});
+        test.output(y);
+        return test;
+      });
+}
+
+TEST(UnaryKernels, ByteClamp) {
+  check_every_row<ByteClampKernel>({}, [](const ByteClampKernel&, Random& random) {
+    const TensorType x =
+        TensorType::quantized(random.pick({int8, uint8}), 0.1F, random.between(1, 9));
+    TestGraph test;
+    ValueId y = test.input(random.tensor(x, flat_shape(random)));
+    const bool changes_sign = random.one_in(2);
+    if (changes_sign) {
+      const bool is_signed = x.dtype == int8;
+      y = test.node(Convert{}, {y},
+                    TensorType::quantized(is_signed ? uint8 : int8, x.scale(),
+                                          x.zero_point() + (is_signed ? 128 : -128)));
+    }
+    if (!changes_sign || random.one_in(2)) {
+      y = test.node(Unary::clamp(Activation::relu6()), {y}, test.graph.type(y));
+    }
+    test.output(y);
+    return test;
+  });
+}
+
+TEST(UnaryKernels, ChainsOfBytes) {
+  check_every_row<ByteTableKernel>({}, [](const ByteTableKernel&, Random& random) {
+    using enum Unary::Function;
+    using B = Binary::Function;
+    TestGraph test;
+    const Shape shape{1, 1, flat_shape(random)[0]};
+    const ValueId x = pass_on(random, test, test.input(random.tensor(any_bytes(random), shape)));
+    const DataType dtype = test.graph.type(x).dtype;
+    // It falls, so it is no clamp, and as an output it ends a chain.
+    const ValueId negated = test.node(Unary{neg}, {x}, TensorType::quantized(dtype, 0.2F, 100));
+    test.output(negated);
+    ValueId y = test.node(Unary{random.pick({logistic, hard_swish, leaky_relu, exp}), 0.3F}, {x},
+                          bytes_of(random, dtype));
+    for (std::int64_t more = random.between(0, 3); more > 0; --more) {
+      const ValueId other =
+          random.one_in(2) ? x : test.constant(random.tensor(bytes_of(random, dtype), {1}));
+      y = test.node(Binary{random.pick({B::mul, B::sub, B::div}), any_activation(random)},
+                    random.one_in(2) ? std::vector{y, other} : std::vector{other, y},
+                    bytes_of(random, dtype));
+    }
+    test.output(pass_on(random, test, test.node(Convert{}, {y}, any_bytes(random))));
+    return test;
+  });
+}
+
+TEST(UnaryKernels, AChainIsOneStep) {
+  Random random(1);
+  TestGraph test;
+  const ValueId x = test.input(random.tensor(bytes_of(random, int8), {100}));
+  const ValueId gate = test.node(Unary{Unary::Function::logistic}, {x}, bytes_of(random, int8));
+  const ValueId swish = test.node(Binary{Binary::Function::mul}, {x, gate}, bytes_of(random, int8));
+  test.output(test.node(Convert{}, {swish}, bytes_of(random, uint8)));
+  EXPECT_EQ(test.profile({.backend = "cpu"}).size(), 1);
+}
+
+TEST(UnaryKernels, Conversions) {
+  using Kind = ConvertKernel::Kind;
+  check_every_row<ConvertKernel>(
+      {.cases = 30, .tolerance = {0, 0}}, [](const ConvertKernel& row, Random& random) {
+        const Shape shape{1, 1, flat_shape(random)[0]};
+        const TensorType bytes = any_bytes(random);
+        const float step = bytes.scale();
+        const Tensor floats =
+            values(random, {}, shape, random.pick({1e-5F, 20.F, 7e4F}),
+                   {step / 2, -step / 2, 2.5F * step, -7.5F * step, std::nextafter(step / 2, 0.F),
+                    1e30F, -1e30F, 65520.F, infinity, -infinity, not_a_number});
+        if (row.kind == Kind::to_float16) return single_node(Convert{}, {floats}, {float16});
+        if (row.kind == Kind::to_float32) {
+          Tensor any_bits = random.tensor({uint16}, shape);
+          any_bits.type = {float16};
+          return single_node(Cast{}, {any_bits}, {});
+        }
+        TestGraph test;
+        if (row.kind == Kind::dequantize) {
+          const ValueId x = pass_on(random, test, test.input(random.tensor(bytes, shape)));
+          test.output(test.node(random.one_in(3) ? Operator(Cast{}) : Convert{}, {x}, {}));
+        } else {
+          test.output(pass_on(random, test, test.node(Convert{}, {test.input(floats)}, bytes)));
+        }
+        return test;
+      });
+}
+
+TEST(BinaryKernels, Broadcasts) {
+  check_every_row<BinaryKernel>(
+      {.cases = 40, .tolerance = {0, 0}}, [](const BinaryKernel& row, Random& random) {
+        const bool is_float = row.takes_floats;
+        const DataType dtype = random.pick({int8, uint8});
+        const auto type = [&] { return is_float ? TensorType{} : bytes_of(random, dtype); };
+        const Shape whole = random.one_in(8) ? Shape{2, 150, 123} : any_shape(random, 5);
+        TestGraph test;
+        const auto operand = [&](std::int64_t odds_of_one) {
+          Shape shape;
+          const std::int64_t skipped = random.one_in(odds_of_one) ? random.between(0, 5) : 0;
+          for (auto axis = static_cast<std::size_t>(skipped); axis < whole.rank(); ++axis) {
+            shape.push_back(random.one_in(odds_of_one) ? 1 : whole[axis]);
+          }
+          const ValueId id =
+              test.input(values(random, type(), shape, 4, {0.F, infinity, not_a_number}));
+          if (is_float && random.one_in(2)) return test.node(Unary{Unary::Function::neg}, {id}, {});
+          return shape.rank() == 3 ? pass_on(random, test, id) : id;
+        };
+        std::vector operands{operand(8), operand(random.pick({2, 2, 100}))};
+        if (random.one_in(2)) std::swap(operands[0], operands[1]);
+        const ValueId y = test.node(Binary{row.function, any_activation(random)}, operands, type());
+        test.output(random.one_in(2) ? y : test.node(Unary{Unary::Function::abs}, {y}, type()));
+        return test;
+      });
+}
+
+TestGraph pool_case(Random& random, Fold fold, const TensorType& type) {
+  Pool pool{fold == Fold::max   ? Pool::Function::max
+            : fold == Fold::sum ? Pool::Function::average
+                                : Pool::Function::l2,
+            {{}, random.pick({Padding::given, Padding::same_upper, Padding::same_lower})},
+            {},
+            any_activation(random),
+            random.one_in(3)};
+  Shape shape{random.between(1, 2)};
+  const std::int64_t axes = random.between(1, 3);
+  for (std::int64_t axis = 0; axis < axes; ++axis) {
+    // A long window on one axis passes the limits of 16-bit sums and of dividing by a factor.
+    const bool is_long = axes == 1 && random.one_in(2);
+    const std::int64_t taps = is_long ? random.pick({257, 600, 2048, 2500}) : random.between(1, 4);
+    const WindowAxis sliding{is_long ? 900 : random.between(1, 3), random.pick({1, 1, 1, 2}),
+                             random.between(0, 3), random.between(0, 3)};
+    pool.taps.push_back(taps);
+    pool.window.axes.push_back(sliding);
+    shape.push_back((taps - 1) * sliding.dilation + random.between(1, 12 / axes));
+  }
+  shape.push_back(awkward_extent(random, pool.taps[0] > 4 ? 20 : 270 / axes));
+  return single_node(pool, {values(random, type, shape, 4, {infinity, not_a_number})}, type);
+}
+
+TestGraph reduce_case(Random& random, const FoldKernel& row, TensorType type) {
+  using enum Reduce::Function;
+  Shape shape = random.one_in(8) ? Shape{700, 300} : any_shape(random, 5);
+  shape[shape.rank() - 1] += 1;
+  std::vector<std::int32_t> axes;
+  for (std::size_t axis = 0; axis + 1 < shape.rank(); ++axis) {
+    if (random.one_in(2)) axes.push_back(static_cast<std::int32_t>(axis));
+    if (!axes.empty() && random.one_in(20)) shape[static_cast<std::size_t>(axes.back())] = 0;
+  }
+  if (row.joins_cell) axes.push_back(-1);
+  auto function = row.fold == Fold::sum   ? random.pick({mean, sum})
+                  : row.fold == Fold::max ? max
+                                          : min;
+  Tensor x = values(random, type, shape, function == sum ? 0.02F : 1, {-infinity, not_a_number});
+  if (row.fold == Fold::sum && !row.takes_floats) type = bytes_of(random, type.dtype);
+  if (row.fold != Fold::sum && !row.takes_floats && random.one_in(3)) {
+    function = row.fold == Fold::max ? any : all;
+    type = x.type = {boolean};
+    for (std::byte& byte : x.bytes)
+      byte = random.one_in(20) == (function == any) ? byte : std::byte{};
+  }
+  return single_node(Reduce{function, random.one_in(2)}, {x, Tensor::of({std::ssize(axes)}, axes)},
+                     type);
+}
+
+TEST(FoldKernels, PoolsAndReductions) {
+  check_every_row<FoldKernel>({.cases = 50}, [](const FoldKernel& row, Random& random) {
+    const TensorType type = row.takes_floats ? TensorType{} : any_bytes(random);
+    const bool can_pool = !row.joins_cell && row.fold != Fold::min;
+    return row.fold == Fold::root_of_squares || (can_pool && random.one_in(2))
+               ? pool_case(random, row.fold, type)
+               : reduce_case(random, row, type);
+  });
+}
+
+TEST(NormKernels, Floats) {
+  check_every_row<FloatNormKernel>({.cases = 24}, [](const FloatNormKernel& row, Random& random) {
+    const std::int64_t inner = row.takes_columns ? awkward_extent(random, 50) + 1 : 1;
+    const Shape shape{random.pick({1, 3, 20}), awkward_extent(random, 100), inner};
+    const Tensor x = values(random, {}, shape, random.pick({1.F, 20.F}),
+                            {0.F, random.one_in(4) ? not_a_number : 1});
+    const auto parameter = [&] {
+      return values(random, {},
+                    random.one_in(3) ? Shape{}
+                    : inner > 1      ? Shape{inner}
+                                     : Shape{shape[1], 1});
+    };
+    switch (row.norm) {
+      case Norm::softmax:
+      case Norm::log_softmax:
+        return single_node(Softmax{1, random.real(0.1F, 3), row.norm == Norm::log_softmax},
+                           {values(random, {}, shape, 20, {-infinity, 300, not_a_number})}, {});
+      case Norm::l2:
+        return single_node(L2Norm{-2, random.pick({1e-6F, 3.F})}, {x}, {});
+      case Norm::local_response:
+        return single_node(
+            LocalResponseNorm{1, random.pick({0, 2, 5, 20, 1000}), random.real(0.5F, 2),
+                              random.real(0, 1), random.pick({0.5F, 0.75F, 1.3F})},
+            {x}, {});
+      case Norm::moments:
+        if (random.one_in(4)) return single_node(MomentNorm{0, 1}, {x}, {});
+        return single_node(MomentNorm{1, 1, 0.01F}, {x, parameter(), parameter()}, {}, 3);
+      case Norm::recorded:
+        break;
+    }
+    const std::int64_t axis = random.between(0, 1);
+    std::vector<Tensor> operands{x};
+    for (int more = 0; more < 4; ++more) operands.push_back(random.tensor({}, {shape[axis]}));
+    return single_node(BatchNorm{axis, 1.5F}, operands, {}, 5);
+  });
+}
+
+TEST(NormKernels, Bytes) {
+  check_every_row<ByteNormKernel>({}, [](const ByteNormKernel& row, Random& random) {
+    const TensorType type = any_bytes(random);
+    const auto lowest = static_cast<std::int32_t>(range_of(type.dtype).min);
+    const Shape shape{1, random.pick({1, 3, 20}), awkward_extent(random, random.pick({20, 1200}))};
+    TestGraph test;
+    const ValueId x = pass_on(random, test, test.input(random.tensor(type, shape)));
+    const ValueId y =
+        row.norm == Norm::l2
+            ? test.node(L2Norm{}, {x}, TensorType::quantized(type.dtype, 1.F / 128, lowest + 128))
+            : test.node(Softmax{-1, random.pick({0.001F, 1.F, 1.F, 500.F})}, {x},
+                        TensorType::quantized(type.dtype, 1.F / 256, lowest));
+    test.output(pass_on(random, test, y));
+    return test;
+  });
+}
+
+}  // namespace
+}  // namespace ranvier::test
