@@ -107,7 +107,8 @@ void MatMul::evaluate(Operands inputs, Results outputs, const Evaluation& evalua
     using Bits = std::uint32_t;
     return loop(WrappingSum{inputs[0].as<Bits>(), inputs[1].as<Bits>(), outputs[0].as<Bits>()});
   }
-  with_weighted_sum(inputs, outputs[0], b.columns, activation, evaluation.rounding, loop);
+  with_weighted_sum(inputs, outputs[0], b.columns, activation, evaluation.rounding, loop,
+                    Layer::matrix_product);
 }
 
 std::int64_t MatMul::multiply_adds(Operands inputs, const Shape& output) const {

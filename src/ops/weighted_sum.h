@@ -20,9 +20,12 @@ void check_weighted_sum(const Signature& signature, const Activation& activation
 /// Checks that the bias has `channels` elements, and that per-channel weights vary along `axis`.
 void check_output_channels(Operands inputs, std::size_t axis, std::int64_t channels);
 
+/// TensorFlow Lite derives the two kinds' factors a last digit apart, which exact mode shows.
+enum class Layer : std::uint8_t { convolution, matrix_product };
+
 /// From the sum's scale to the output's, for one output channel.
 Rescale weighted_sum_rescale(const TensorType& x, const TensorType& weights, const TensorType& y,
-                             std::int64_t channel);
+                             std::int64_t channel, Layer layer = Layer::convolution);
 
 /// The arithmetic of a reference loop, for elements `X` and weights `W`.
 template <class X, class W>
@@ -32,7 +35,7 @@ class WeightedSum {
   using Sum = std::conditional_t<std::is_floating_point_v<X>, double, std::int64_t>;
 
   WeightedSum(Operands inputs, const Result& output, std::int64_t channels,
-              const Activation& activation, Rounding rounding)
+              const Activation& activation, Rounding rounding, Layer layer)
       : x_(inputs[0].as<X>()),
         weights_(inputs[1].as<W>()),
         bias_(optional_operand(inputs, 2).as<Bias>()),
@@ -46,7 +49,7 @@ class WeightedSum {
       range_ = activation.stored_range(*output.type);
       for (std::int64_t channel = 0; channel < channels; ++channel) {
         rescales_.push_back(
-            weighted_sum_rescale(*inputs[0].type, *weight_type_, *output.type, channel));
+            weighted_sum_rescale(*inputs[0].type, *weight_type_, *output.type, channel, layer));
       }
     }
   }
@@ -95,14 +98,15 @@ class WeightedSum {
 /// Calls `loop(weighted_sum)` with the `WeightedSum` for the operands' types.
 template <class Loop>
 void with_weighted_sum(Operands inputs, const Result& output, std::int64_t channels,
-                       const Activation& activation, Rounding rounding, const Loop& loop) {
+                       const Activation& activation, Rounding rounding, const Loop& loop,
+                       Layer layer = Layer::convolution) {
   if (output.dtype() == DataType::float32) {
-    loop(WeightedSum<float, float>(inputs, output, channels, activation, rounding));
+    loop(WeightedSum<float, float>(inputs, output, channels, activation, rounding, layer));
     return;
   }
   dispatch<std::int8_t, std::uint8_t>(output.dtype(), [&]<class X>(X) {
     dispatch<std::int8_t, std::uint8_t>(inputs[1].dtype(), [&]<class W>(W) {
-      loop(WeightedSum<X, W>(inputs, output, channels, activation, rounding));
+      loop(WeightedSum<X, W>(inputs, output, channels, activation, rounding, layer));
     });
   });
 }

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "ops/matmul.h"
 #include "support/test_graph.h"
 
 namespace ranvier::test {
@@ -32,6 +33,25 @@ TEST(Conv, ExactModeRoundsTwice) {
                 ElementsAre(1, 1, 2, 0, -1, -2))
         << describe(options);
   }
+}
+
+// The least sums that TensorFlow Lite 2.19's reference kernels turn into 101 with these scales.
+TEST(Conv, ExactModeDerivesItsFactorOtherwiseThanAFullyConnectedLayer) {
+  const auto expect_step_at = [](const Operator& op, const Shape& x, const Shape& weights,
+                                 std::int32_t sum) {
+    const TestGraph test =
+        single_node(op,
+                    {Tensor::of<std::int8_t>(x, {0}, per_tensor(0.0123F)),
+                     Tensor::of<std::int8_t>(weights, {0, 0}, per_tensor(0.00071F)),
+                     Tensor::of<std::int32_t>({2}, {sum - 1, sum})},
+                    {DataType::int8, per_tensor(97.3F)});
+    for (const Options& options : every_backend(true)) {
+      EXPECT_THAT(test.run(options)[0].values<std::int8_t>(), ElementsAre(100, 101))
+          << op.name() << " on " << describe(options);
+    }
+  };
+  expect_step_at(Conv{window()}, {1, 1, 1, 1}, {2, 1, 1, 1}, 1'119'735'569);
+  expect_step_at(ops::MatMul{}, {1, 1}, {1, 2}, 1'119'735'527);
 }
 
 TEST(Conv, DefaultModeRoundsOnceToEven) {

@@ -16,17 +16,18 @@ void write_lane(std::byte* lane, T value) {
   std::memcpy(lane, &value, sizeof value);
 }
 
-bool has_factors_below_one(const TensorType& x, const TensorType& weights, const TensorType& y) {
+bool has_factors_below_one(const TensorType& x, const TensorType& weights, const TensorType& y,
+                           ops::Layer layer) {
   const std::vector<float>& scales = weights.quantization.scales;
   const std::int64_t largest = std::ranges::max_element(scales) - scales.begin();
-  return ops::weighted_sum_rescale(x, weights, y, largest).factor < 1;
+  return ops::weighted_sum_rescale(x, weights, y, largest, layer).factor < 1;
 }
 
 }  // namespace
 
 SumArithmetic::SumArithmetic(const TensorType& x, const TensorType& weights, const TensorType& y,
-                             const ops::Activation& activation, Rounding rounding)
-    : x_(&x), weights_(&weights), y_(&y) {
+                             const ops::Activation& activation, Rounding rounding, ops::Layer layer)
+    : x_(&x), weights_(&weights), y_(&y), layer_(layer) {
   using Kind = Epilogue::Kind;
   if (is_float()) {
     epilogue_ = {.kind = Kind::floats, .min = activation.min, .max = activation.max};
@@ -41,7 +42,7 @@ SumArithmetic::SumArithmetic(const TensorType& x, const TensorType& weights, con
   epilogue_.low = static_cast<std::uint8_t>(range.min + unsigned_offset(y));
   epilogue_.high = static_cast<std::uint8_t>(range.max + unsigned_offset(y));
   const bool is_plain = epilogue_.zero_point == 0 && epilogue_.low == 0 && epilogue_.high == 255 &&
-                        has_factors_below_one(x, weights, y);
+                        has_factors_below_one(x, weights, y, layer);
   epilogue_.kind = is_plain ? Kind::plain_bytes : Kind::bytes;
   if (rounding == Rounding::exact) epilogue_.kind = Kind::exact_bytes;
 }
@@ -69,7 +70,7 @@ void SumArithmetic::write_header(std::byte* lane, std::size_t row_bytes, std::in
   const std::int64_t given = bias == nullptr ? 0 : static_cast<const std::int32_t*>(bias)[channel];
   write_lane(lane, wrap_to_int32(given - unsigned_zero_point(*x_) * weight_sum));
   if (epilogue_.kind == Epilogue::Kind::sums) return;
-  const Rescale rescale = ops::weighted_sum_rescale(*x_, *weights_, *y_, channel);
+  const Rescale rescale = ops::weighted_sum_rescale(*x_, *weights_, *y_, channel, layer_);
   if (epilogue_.kind == Epilogue::Kind::exact_bytes) {
     write_lane(lane + row_bytes, rescale.multiplier.mantissa);
     write_lane(lane + 2 * row_bytes, rescale.multiplier.exponent);

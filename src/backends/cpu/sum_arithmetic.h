@@ -5,7 +5,7 @@
 
 #include "backends/cpu/kernels/weighted_sum.h"
 #include "base/requantize.h"
-#include "ops/activation.h"
+#include "ops/weighted_sum.h"
 
 namespace ranvier::cpu {
 
@@ -15,7 +15,8 @@ class SumArithmetic {
  public:
   /// All are float32, or `x` and `weights` are 8-bit. `y` is then 8-bit too, or int32 for raw sums.
   SumArithmetic(const TensorType& x, const TensorType& weights, const TensorType& y,
-                const ops::Activation& activation, Rounding rounding);
+                const ops::Activation& activation, Rounding rounding,
+                ops::Layer layer = ops::Layer::convolution);
 
   [[nodiscard]] bool is_float() const { return x_->dtype == DataType::float32; }
   [[nodiscard]] const TensorType& x() const { return *x_; }
@@ -45,6 +46,7 @@ class SumArithmetic {
   const TensorType* x_;
   const TensorType* weights_;
   const TensorType* y_;
+  ops::Layer layer_;
   Epilogue epilogue_;
 };
 

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/lowering.h"
 #include "backends/cpu/sum_arithmetic.h"
+#include "ops/matmul.h"
 
 namespace ranvier::cpu {
 
@@ -33,9 +34,10 @@ class WeightedOperator : public CpuOperator {
         node_(node),
         op_(*node.op.as<Op>()),
         kernels_(lowering.kernels),
-        arithmetic_(lowering.graph.type(node.inputs[0]), lowering.graph.type(node.inputs[1]),
-                    lowering.graph.type(node.outputs[0]), op_.activation,
-                    lowering.options.rounding),
+        arithmetic_(
+            lowering.graph.type(node.inputs[0]), lowering.graph.type(node.inputs[1]),
+            lowering.graph.type(node.outputs[0]), op_.activation, lowering.options.rounding,
+            std::is_same_v<Op, ops::MatMul> ? ops::Layer::matrix_product : ops::Layer::convolution),
         has_constant_weights_(
             lowering.graph.is_constant(node.input(1)) &&
             (node.input(2) == no_value || lowering.graph.is_constant(node.input(2)))) {}
