@@ -26,6 +26,7 @@ function(ranvier_tests folder)
 endfunction()
 
 ranvier_tests(ops)
+ranvier_tests(builder)
 
 find_package(nlohmann_json REQUIRED)
 ranvier_tests(models)

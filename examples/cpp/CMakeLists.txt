@@ -7,3 +7,6 @@ endif()
 
 add_executable(classify classify.cpp)
 target_link_libraries(classify PRIVATE ranvier::ranvier)
+
+add_executable(edges edges.cpp)
+target_link_libraries(edges PRIVATE ranvier::ranvier)

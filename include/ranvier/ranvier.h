@@ -4,6 +4,7 @@
 
 #include <string_view>
 
+#include "ranvier/builder.h"
 #include "ranvier/error.h"
 #include "ranvier/export.h"
 #include "ranvier/model.h"

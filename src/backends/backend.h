@@ -35,7 +35,7 @@ struct RunLimits;
 struct RunContext {
   Team* team = nullptr;
   std::vector<StepProfile>* profile = nullptr;  ///< If not null, each step adds its entry.
-  RunLimits* limits = nullptr;  ///< Null for none.
+  RunLimits* limits = nullptr;                  ///< Null for none.
 };
 
 /// A partition's tensors for one run. All are dense, in host memory and of the graph's own types.
@@ -50,6 +50,8 @@ class Plan {
  public:
   virtual ~Plan() = default;
   [[nodiscard]] virtual std::size_t arena_bytes() const = 0;
+  /// Each step as a profile shows it, but untimed.
+  [[nodiscard]] virtual std::vector<StepProfile> describe() const = 0;
   virtual void run(const Bindings& bindings, const RunContext& context) = 0;
 };
 

@@ -1,5 +1,9 @@
 #include "graph/imported_model.h"
 
+#include <algorithm>
+#include <functional>
+#include <map>
+
 namespace ranvier {
 
 TensorInfo describe_tensor(const Value& value) {
@@ -12,6 +16,16 @@ TensorInfo describe_tensor(const Value& value) {
     info.default_shape.push_back(extent == Shape::dynamic ? 1 : extent);
   }
   return info;
+}
+
+std::vector<OperatorCount> tally_operators(const std::vector<std::string>& names) {
+  std::map<std::string, std::size_t> counts;
+  for (const std::string& name : names) ++counts[name];
+  std::vector<OperatorCount> operators;
+  operators.reserve(counts.size());
+  for (const auto& [name, count] : counts) operators.push_back({name, count});
+  std::ranges::stable_sort(operators, std::greater{}, &OperatorCount::count);
+  return operators;
 }
 
 }  // namespace ranvier

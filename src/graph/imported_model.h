@@ -25,4 +25,7 @@ struct Model::Contents {
 /// A value's declaration, with 1 as the default for each dynamic extent.
 TensorInfo describe_tensor(const Value& value);
 
+/// How often each of `names` occurs, as a summary lists them.
+std::vector<OperatorCount> tally_operators(const std::vector<std::string>& names);
+
 }  // namespace ranvier

@@ -24,5 +24,6 @@ expect_output("Generating done" ${CMAKE_COMMAND} -S ${SOURCE}/examples/cpp -B ${
 expect_output("classify" ${CMAKE_COMMAND} --build ${work}/examples)
 
 expect_output("^class 1\n$" ${work}/examples/classify ${fashion}/model.tflite)
+expect_output("\n0 4 0 0 0 \n$" ${work}/examples/edges)
 expect_output("ankle boot" ${work}/prefix/bin/ranvier run ${fashion}/model.tflite
               ${fashion}/picture.png --top 1)

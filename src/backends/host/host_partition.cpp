@@ -34,6 +34,13 @@ class HostPlan final : public Plan {
 
   [[nodiscard]] std::size_t arena_bytes() const override { return arena_bytes_; }
 
+  [[nodiscard]] std::vector<StepProfile> describe() const override {
+    std::vector<StepProfile> entries;
+    entries.reserve(steps_.size());
+    for (const Step& step : steps_) entries.push_back(describe(step));
+    return entries;
+  }
+
   void run(const Bindings& bindings, const RunContext& context) override {
     const StepContext step_context{layout_.bind(bindings), *context.team};
     for (const Step& step : steps_) {
@@ -59,14 +66,18 @@ class HostPlan final : public Plan {
     const auto start = std::chrono::steady_clock::now();
     step.run(context);
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    StepProfile entry = describe(step);
+    entry.seconds = elapsed.count();
+    return entry;
+  }
 
+  [[nodiscard]] StepProfile describe(const Step& step) const {
     StepProfile entry;
     entry.node = label(step);
     entry.backend = backend_;
     entry.kernel = step.cost.kernel;
     entry.reason = step.reason;
     entry.multiply_adds = step.cost.multiply_adds;
-    entry.seconds = elapsed.count();
     std::size_t bytes = step.cost.extra_bytes;
     if (step.owner != nullptr) {
       const Operand& output = shapes_[step.owner->outputs.front()];

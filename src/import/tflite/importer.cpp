@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <functional>
-#include <map>
 #include <utility>
 
 #include "base/error.h"
@@ -17,17 +15,13 @@ namespace ranvier::tflite {
 namespace {
 
 std::vector<OperatorCount> count_operators(const ModelFile& file) {
-  std::map<std::string, std::size_t> counts;
+  std::vector<std::string> names;
   for (const FlatTable& subgraph : file.subgraphs()) {
     for (const FlatTable& op : subgraph.tables(subgraph_field::operators)) {
-      ++counts[file.operator_name(op)];
+      names.push_back(file.operator_name(op));
     }
   }
-  std::vector<OperatorCount> operators;
-  operators.reserve(counts.size());
-  for (const auto& [name, count] : counts) operators.push_back({name, count});
-  std::ranges::stable_sort(operators, std::greater{}, &OperatorCount::count);
-  return operators;
+  return tally_operators(names);
 }
 
 void expect_known(std::span<const OperatorCount> operators) {
