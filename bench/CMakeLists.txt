@@ -1,0 +1,3 @@
+# What bench/run loads into Python, beside the peer.
+add_library(ranvier_bench MODULE EXCLUDE_FROM_ALL shim.cpp)
+target_link_libraries(ranvier_bench PRIVATE ranvier::ranvier)
