@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "base/error.h"
 #include "ops/broadcast.h"
@@ -11,16 +12,19 @@
 namespace ranvier::ops {
 namespace {
 
-float divide(Binary::Function function, float a, float b) {
+template <std::floating_point T>
+T divide(Binary::Function function, T a, T b) {
   if (function == Binary::Function::div) return a / b;
   if (function == Binary::Function::floor_div) return std::floor(a / b);
-  const float remainder = std::fmod(a, b);
+  const T remainder = std::fmod(a, b);
+  if (function == Binary::Function::mod) return remainder;
   return remainder != 0 && (remainder < 0) != (b < 0) ? remainder + b : remainder;
 }
 
 std::int64_t divide(Binary::Function function, std::int64_t a, std::int64_t b) {
   // Both of these would trap.
   if (b == 0) return 0;
+  if (function == Binary::Function::mod) return b == -1 ? 0 : a % b;
   if (b == -1) {
     return function == Binary::Function::floor_mod ? 0 : static_cast<std::int64_t>(0 - wrapping(a));
   }
@@ -29,19 +33,41 @@ std::int64_t divide(Binary::Function function, std::int64_t a, std::int64_t b) {
   return function == Binary::Function::floor_div && rounded_up ? a / b - 1 : a / b;
 }
 
-float power(float base, float exponent) { return std::pow(base, exponent); }
+std::uint64_t divide(Binary::Function function, std::uint64_t a, std::uint64_t b) {
+  if (b == 0) return 0;
+  return function == Binary::Function::mod || function == Binary::Function::floor_mod ? a % b
+                                                                                      : a / b;
+}
 
-std::int64_t power(std::int64_t base, std::int64_t exponent) {
-  if (exponent < 0 && base != 1 && base != -1) return 0;
+template <class T>
+T combine_bits(Binary::Function function, T a, T b) {
+  if constexpr (std::is_integral_v<T>) {
+    if (function == Binary::Function::bit_and) return a & b;
+    if (function == Binary::Function::bit_or) return a | b;
+    if (function == Binary::Function::bit_xor) return a ^ b;
+    if (function == Binary::Function::shift_left) return wrapping(b) < 64 ? a << b : 0;
+    return wrapping(b) < 64 ? a >> b : a >> 63 >> 1;
+  }
+  return a;
+}
+
+template <std::floating_point T>
+T power(T base, T exponent) {
+  return std::pow(base, exponent);
+}
+
+template <std::integral T>
+T power(T base, T exponent) {
+  if (std::cmp_less(exponent, 0) && base != 1 && std::cmp_not_equal(base, -1)) return 0;
   std::uint64_t result = 1;
   std::uint64_t square = wrapping(base);
   for (std::uint64_t bits = wrapping(exponent); bits != 0; bits /= 2, square *= square) {
     if (bits % 2 != 0) result *= square;
   }
-  return static_cast<std::int64_t>(result);
+  return static_cast<T>(result);
 }
 
-// For float and int64.
+// For floats and 64-bit integers.
 template <class T>
 T combine(Binary::Function function, T a, T b) {
   switch (function) {
@@ -54,19 +80,26 @@ T combine(Binary::Function function, T a, T b) {
     case Binary::Function::div:
     case Binary::Function::floor_div:
     case Binary::Function::floor_mod:
+    case Binary::Function::mod:
       return divide(function, a, b);
     case Binary::Function::min:
       return minimum(a, b);
     case Binary::Function::max:
       return maximum(a, b);
     case Binary::Function::prelu:
-      return a < 0 ? static_cast<T>(wrapping(a) * wrapping(b)) : a;
+      return T{0} > a ? static_cast<T>(wrapping(a) * wrapping(b)) : a;
     case Binary::Function::squared_difference:
       return static_cast<T>((wrapping(a) - wrapping(b)) * (wrapping(a) - wrapping(b)));
     case Binary::Function::pow:
       return power(a, b);
     case Binary::Function::atan2:
       return static_cast<T>(std::atan2(a, b));
+    case Binary::Function::bit_and:
+    case Binary::Function::bit_or:
+    case Binary::Function::bit_xor:
+    case Binary::Function::shift_left:
+    case Binary::Function::shift_right:
+      return combine_bits(function, a, b);
     case Binary::Function::logical_and:
       return a != 0 && b != 0;
     case Binary::Function::logical_or:
@@ -165,15 +198,18 @@ void Binary::check(const Signature& signature) const {
   const TensorType& a = signature.input(0);
   if (function >= Binary::Function::logical_and) {
     expect_dtype("the first input", a, {boolean});
+  } else if (function >= Binary::Function::bit_and) {
+    expect_dtype("the first input", a, {int32, int64, uint64});
   } else if (function == Binary::Function::atan2) {
-    expect_dtype("the first input", a, {float32});
+    expect_dtype("the first input", a, {float32, float64});
   } else if (function > Binary::Function::squared_difference) {
-    expect_dtype("the first input", a, {float32, int32, int64});
+    expect_dtype("the first input", a, {float32, float64, int32, int64, uint64});
   } else {
-    expect_dtype("the first input", a, {float32, int8, uint8, int32, int64});
+    expect_dtype("the first input", a, {float32, float64, int8, uint8, int32, int64, uint64});
   }
   expect_dtype("the second input", signature.input(1), {a.dtype});
   expect_dtype("the output", signature.output(), {a.dtype});
+  require(a.dtype != uint64 || activation == Activation::none(), "uint64 takes no activation");
   if (a.dtype == int8 || a.dtype == uint8) {
     expect_per_tensor("the first input", a);
     expect_per_tensor("the second input", signature.input(1));
@@ -188,6 +224,13 @@ void Binary::evaluate(Operands inputs, Results outputs, const Evaluation& evalua
   if (y.dtype() == DataType::float32) {
     for_each_pair<float>(
         inputs, y, [&](float a, float b) { return activation.apply(combine(function, a, b)); });
+  } else if (y.dtype() == DataType::float64) {
+    for_each_pair<double>(inputs, y, [&](double a, double b) {
+      return std::clamp<double>(combine(function, a, b), activation.min, activation.max);
+    });
+  } else if (y.dtype() == DataType::uint64) {
+    for_each_pair<std::uint64_t>(
+        inputs, y, [&](std::uint64_t a, std::uint64_t b) { return combine(function, a, b); });
   } else if (y.dtype() == DataType::int8 || y.dtype() == DataType::uint8) {
     const QuantizedBinary quantized(*this, *inputs[0].type, *inputs[1].type, *y.type,
                                     evaluation.rounding);

@@ -9,8 +9,9 @@ namespace ranvier::ops {
 
 /// A function of each pair of elements, with broadcasting.
 ///
-/// The logical functions take booleans. The others take float32; all but `atan2` take int32 and
-/// int64, which wrap, and give 0 on division by 0. Those up to `squared_difference` take 8-bit
+/// The logical functions take booleans. Those up to `atan2` take float32 and float64. All but
+/// `atan2` and the logical ones take int32, int64 and uint64, which wrap, and give 0 on division by
+/// 0. Those up to `squared_difference` take 8-bit
 /// tensors, each with a quantisation of its own.
 struct Binary {
   static constexpr std::string_view name = "Binary";
@@ -26,8 +27,14 @@ struct Binary {
     squared_difference,
     floor_div,
     floor_mod,  ///< The remainder with the sign of b.
+    mod,  ///< The remainder with the sign of a.
     pow,
     atan2,
+    bit_and,
+    bit_or,
+    bit_xor,
+    shift_left,   ///< A count that is negative or too large shifts every bit out.
+    shift_right,  ///< The same, and the sign fills in.
     logical_and,
     logical_or,
     logical_xor,

@@ -48,7 +48,8 @@ void Compare::check(const Signature& signature) {
   signature.expect_outputs(1);
   const TensorType& a = signature.input(0);
   const TensorType& b = signature.input(1);
-  expect_dtype("the first input", a, {float32, int8, uint8, int32, int64, boolean});
+  expect_dtype("the first input", a,
+               {float32, float64, int8, uint8, int32, int64, uint64, boolean});
   expect_dtype("the second input", b, {a.dtype});
   expect_dtype("the output", signature.output(), {boolean});
   require(!a.is_per_channel() && !b.is_per_channel(),
@@ -62,12 +63,13 @@ void Compare::evaluate(Operands inputs, Results outputs, const Evaluation& /*eva
   const std::int64_t count = y.shape.elements();
   const DataType stored =
       inputs[0].dtype() == DataType::boolean ? DataType::uint8 : inputs[0].dtype();
-  dispatch<float, std::int8_t, std::uint8_t, std::int32_t, std::int64_t>(stored, [&]<class T>(T) {
-    for (std::int64_t index = 0; index < count; ++index) {
-      y.as<bool>()[index] = holds(function, real_value<T>(inputs[0], index, y.shape) <=>
-                                                real_value<T>(inputs[1], index, y.shape));
-    }
-  });
+  dispatch<float, double, std::int8_t, std::uint8_t, std::int32_t, std::int64_t, std::uint64_t>(
+      stored, [&]<class T>(T) {
+        for (std::int64_t index = 0; index < count; ++index) {
+          y.as<bool>()[index] = holds(function, real_value<T>(inputs[0], index, y.shape) <=>
+                                                    real_value<T>(inputs[1], index, y.shape));
+        }
+      });
 }
 
 void Select::check(const Signature& signature) {

@@ -8,7 +8,8 @@ namespace ranvier::ops {
 
 /// Whether a relation holds for each pair of elements, with broadcasting. The output is boolean.
 ///
-/// It takes float32, int32, int64, booleans, and 8-bit tensors, whose real values are compared.
+/// It takes float32, float64, int32, int64, uint64, booleans, and 8-bit tensors, whose real values
+/// are compared.
 struct Compare {
   static constexpr std::string_view name = "Compare";
 

@@ -154,4 +154,15 @@ void Cast::evaluate(Operands inputs, Results outputs, const Evaluation& /*evalua
   }
 }
 
+void BitCast::check(const Signature& signature) {
+  Cast::check(signature);
+  const DataType x = signature.input(0).dtype;
+  const DataType y = signature.output().dtype;
+  require(size_of(x) == size_of(y), "{} and {} differ in size", x, y);
+}
+
+void BitCast::evaluate(Operands inputs, Results outputs, const Evaluation& /*evaluation*/) {
+  copy_bytes(outputs[0].data, inputs[0].data, inputs[0].bytes());
+}
+
 }  // namespace ranvier::ops

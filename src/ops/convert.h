@@ -31,4 +31,13 @@ struct Cast {
   void evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) const;
 };
 
+/// The same bits in the output's type, which has elements of the same size.
+struct BitCast {
+  static constexpr std::string_view name = "BitCast";
+
+  static void check(const Signature& signature);
+  [[nodiscard]] static Shape infer(Operands inputs) { return inputs[0].shape; }
+  static void evaluate(Operands inputs, Results outputs, const Evaluation& evaluation);
+};
+
 }  // namespace ranvier::ops

@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/function_ref.h"
 #include "ops/move.h"
 
 namespace ranvier::ops {
@@ -98,6 +99,40 @@ T combined_stored(Combine combine, const TensorType& type, T a, T b) {
   }
 }
 
+void apply_updates(Combine combine, const Result& y, std::int64_t in_y, const Operand& updates,
+                   std::int64_t in_updates, std::int64_t count) {
+  if (combine == Combine::replace) {
+    copy_elements(y, in_y, updates, in_updates, count);
+    return;
+  }
+  dispatch<float, Float16, double, std::int8_t, std::uint8_t, std::int16_t, std::int32_t,
+           std::int64_t>(y.dtype(), [&]<class T>(T) {
+    T* to = y.as<T>() + in_y;
+    for (std::int64_t k = 0; k < count; ++k) {
+      to[k] = combined_stored(combine, *y.type, to[k], updates.as<T>()[in_updates + k]);
+    }
+  });
+}
+
+// Calls `visit(element of x, element of the indices)` for each index along `axis`.
+void visit_elements(Operands inputs, std::int64_t axis,
+                    FunctionRef<void(std::int64_t, std::int64_t)> visit) {
+  const Shape& x = inputs[0].shape;
+  const Shape& shape = inputs[1].shape;
+  const std::size_t picked = resolve_axis(axis, x.rank());
+  std::int64_t element = 0;
+  for (const std::int64_t index : inputs[1].integers()) {
+    const std::int64_t position = resolve_index(index, x[picked], NegativeIndices::from_end);
+    std::int64_t in_x = 0;
+    std::int64_t rest = element;
+    std::int64_t step = 1;
+    for (std::size_t at = x.rank(); at-- > 0; rest /= shape[at], step *= x[at]) {
+      in_x += (at == picked ? position : rest % shape[at]) * step;
+    }
+    visit(in_x, element++);
+  }
+}
+
 }  // namespace
 
 void fail_index(std::int64_t index, std::int64_t extent) {
@@ -163,7 +198,8 @@ void ScatterNd::check(const Signature& signature) const {
   expect_same_type("like the input, the updates", signature.input(2), x);
   expect_same_type("like the input, the output", signature.output(), x);
   if (combine != Combine::replace) {
-    expect_dtype("for arithmetic, the input", x, {float32, float16, int8, uint8, int16, int32, int64});
+    expect_dtype("for arithmetic, the input", x,
+                 {float32, float16, float64, int8, uint8, int16, int32, int64});
     if (x.is_quantized()) expect_per_tensor("the input", x);
   }
 }
@@ -178,19 +214,47 @@ Shape ScatterNd::infer(Operands inputs) const {
 void ScatterNd::evaluate(Operands inputs, Results outputs, const Evaluation& /*evaluation*/) const {
   const Result& y = outputs[0];
   copy_bytes(y.data, inputs[0].data, y.bytes());
-  visit_picked(inputs, 0, negatives, [&](std::int64_t in_y, std::int64_t in_updates, std::int64_t count) {
-    if (combine == Combine::replace) {
-      copy_elements(y, in_y, inputs[2], in_updates, count);
-      return;
-    }
-    dispatch<float, Float16, std::int8_t, std::uint8_t, std::int16_t, std::int32_t, std::int64_t>(
-        y.dtype(), [&]<class T>(T) {
-          T* to = y.as<T>() + in_y;
-          const T* updates = inputs[2].as<T>() + in_updates;
-          for (std::int64_t k = 0; k < count; ++k) {
-            to[k] = combined_stored(combine, *y.type, to[k], updates[k]);
-          }
-        });
+  visit_picked(inputs, 0, negatives,
+               [&](std::int64_t in_y, std::int64_t in_updates, std::int64_t count) {
+                 apply_updates(combine, y, in_y, inputs[2], in_updates, count);
+               });
+}
+
+void GatherElements::check(const Signature& signature) const { check_mover(signature, 1); }
+
+Shape GatherElements::infer(Operands inputs) const {
+  const Shape& x = inputs[0].shape;
+  const Shape& indices = inputs[1].shape;
+  const std::size_t picked = resolve_axis(axis, x.rank());
+  for (std::size_t other = 0; other < x.rank(); ++other) {
+    require(indices.rank() == x.rank() && (other == picked || indices[other] <= x[other]),
+            "indices {} must fit within input {} on every axis but {}", indices, x, picked);
+  }
+  return indices;
+}
+
+void GatherElements::evaluate(Operands inputs, Results outputs,
+                              const Evaluation& /*evaluation*/) const {
+  visit_elements(inputs, axis, [&](std::int64_t in_x, std::int64_t in_picked) {
+    copy_elements(outputs[0], in_picked, inputs[0], in_x, 1);
+  });
+}
+
+void ScatterElements::check(const Signature& signature) const {
+  ScatterNd{combine}.check(signature);
+}
+
+Shape ScatterElements::infer(Operands inputs) const {
+  require(inputs[2].shape == GatherElements{axis}.infer(inputs),
+          "the updates must have the indices' shape {}, got {}", inputs[1].shape, inputs[2].shape);
+  return inputs[0].shape;
+}
+
+void ScatterElements::evaluate(Operands inputs, Results outputs,
+                               const Evaluation& /*evaluation*/) const {
+  copy_bytes(outputs[0].data, inputs[0].data, outputs[0].bytes());
+  visit_elements(inputs, axis, [&](std::int64_t in_y, std::int64_t in_updates) {
+    apply_updates(combine, outputs[0], in_y, inputs[2], in_updates, 1);
   });
 }
 

@@ -78,4 +78,29 @@ struct ScatterNd {
   void evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) const;
 };
 
+/// Like the indices, which have x's rank, but with the element that each one picks along an axis.
+/// Inputs: x, and the indices, which may be negative.
+struct GatherElements {
+  static constexpr std::string_view name = "GatherElements";
+
+  std::int64_t axis = 0;
+
+  void check(const Signature& signature) const;
+  [[nodiscard]] Shape infer(Operands inputs) const;
+  void evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) const;
+};
+
+/// A copy of x, with updates applied in order to the elements that `GatherElements` would pick.
+/// Inputs: x, the indices, and the updates.
+struct ScatterElements {
+  static constexpr std::string_view name = "ScatterElements";
+
+  std::int64_t axis = 0;
+  ScatterNd::Combine combine = ScatterNd::Combine::replace;
+
+  void check(const Signature& signature) const;
+  [[nodiscard]] Shape infer(Operands inputs) const;
+  void evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) const;
+};
+
 }  // namespace ranvier::ops

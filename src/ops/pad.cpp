@@ -27,6 +27,16 @@ Moves constant_moves(const Shape& x, const Shape& y, std::span<const std::int64_
   return moves;
 }
 
+// Along one axis: the end of the input, whole copies of it, and its start.
+Moves wrapped_moves(std::int64_t extent, std::int64_t before, std::int64_t after, std::int64_t from,
+                    std::int64_t to) {
+  const std::int64_t head = before % extent;
+  const std::int64_t copies = before / extent + 1 + after / extent;
+  return {{{{head, from, to}}, (extent - head) * from, 0},
+          {{{copies, 0, extent * to}, {extent, from, to}}, 0, head * to},
+          {{{after % extent, from, to}}, 0, (head + copies * extent) * to}};
+}
+
 }  // namespace
 
 void Pad::check(const Signature& signature) const {
@@ -72,6 +82,10 @@ Moves Pad::moves(Operands inputs) const {
     const std::int64_t before = pads[2 * axis];
     const std::int64_t from = step_of(x, axis);
     const std::int64_t to = step_of(y, axis);
+    if (mode == Mode::wrap && x[axis] > 0) {
+      moves = nest_moves(moves, wrapped_moves(x[axis], before, pads[2 * axis + 1], from, to));
+      continue;
+    }
     const std::int64_t back = mode == Mode::edge ? 0 : -from;
     moves = nest_moves(moves, {{{{before, back, to}}, -back * (before - 1 + skipped), 0},
                                {{{x[axis], from, to}}, 0, before * to},

@@ -17,6 +17,7 @@ struct Pad {
     reflect,    ///< 3 2 1 2 3; a pad is less than the extent.
     symmetric,  ///< 2 1 1 2 3; a pad is at most the extent.
     edge,       ///< 1 1 1 2 3
+    wrap,       ///< 2 3 1 2 3
   };
 
   Mode mode = Mode::constant;

@@ -93,7 +93,7 @@ std::size_t only_axis(Operands inputs) {
 // Booleans are read as bytes, since any byte but zero is true.
 template <class Visitor>
 void with_stored_type(DataType type, const Visitor& visitor) {
-  dispatch<float, std::int8_t, std::uint8_t, std::int32_t, std::int64_t>(
+  dispatch<float, double, std::int8_t, std::uint8_t, std::int32_t, std::int64_t>(
       type == DataType::boolean ? DataType::uint8 : type, visitor);
 }
 
@@ -108,9 +108,9 @@ void Reduce::check(const Signature& signature) const {
   if (function == Reduce::Function::any || function == Reduce::Function::all) {
     expect_dtype("the input", x, {boolean});
   } else if (function == Reduce::Function::product) {
-    expect_dtype("the input", x, {float32, int32, int64});
+    expect_dtype("the input", x, {float32, float64, int32, int64});
   } else {
-    expect_dtype("the input", x, {float32, int8, uint8, int32, int64});
+    expect_dtype("the input", x, {float32, float64, int8, uint8, int32, int64});
   }
   if (size_of(x.dtype) == 1 &&
       (function == Reduce::Function::mean || function == Reduce::Function::sum)) {
@@ -156,7 +156,8 @@ void ArgReduce::check(const Signature& signature) const {
   using enum DataType;
   signature.expect_inputs(2);
   signature.expect_outputs(1);
-  expect_dtype("the input", signature.input(0), {float32, int8, uint8, int32, int64, boolean});
+  expect_dtype("the input", signature.input(0),
+               {float32, float64, int8, uint8, int32, int64, boolean});
   require(!signature.input(0).is_per_channel(), "the input must have one scale, got {}",
           signature.input(0));
   expect_dtype("the axis", signature.input(1), {int32, int64});

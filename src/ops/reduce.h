@@ -13,8 +13,8 @@ namespace ranvier::ops {
 /// every axis goes; with an empty one, none. Over no elements a mean is NaN (or integer zero), and
 /// the other functions give their identity.
 ///
-/// `any` and `all` take booleans; the others float32, int32 and int64, and all but `product` take
-/// 8-bit tensors. An 8-bit mean or sum has a quantisation of its own.
+/// `any` and `all` take booleans; the others float32, float64, int32 and int64, and all but
+/// `product` take 8-bit tensors. An 8-bit mean or sum has a quantisation of its own.
 struct Reduce {
   static constexpr std::string_view name = "Reduce";
 
@@ -30,7 +30,8 @@ struct Reduce {
   static bool shape_reads(std::size_t input) { return input == 1; }
 
   static Axes reduced_axes(Operands inputs);
-  /// For an 8-bit mean or sum: from the sum of `count` inputs, less their zero point, to the output.
+  /// For an 8-bit mean or sum: from the sum of `count` inputs, less their zero point, to the
+  /// output.
   [[nodiscard]] Rescale rescale(const TensorType& x, const TensorType& y, std::int64_t count) const;
 };
 

@@ -34,10 +34,12 @@ void quantized_softmax(const QuantizedSoftmax& tables, bool log, std::int32_t ze
   for (const std::int32_t value : line) sum += tables.terms[gap(value)];
   if (!log) {
     const FixedPointMultiplier normaliser = QuantizedSoftmax::normaliser(sum);
-    for (std::int32_t& value : line) value = tables.probability(gap(value), normaliser) + zero_point;
+    for (std::int32_t& value : line)
+      value = tables.probability(gap(value), normaliser) + zero_point;
     return;
   }
-  const double real_sum = std::ldexp(static_cast<double>(sum), -QuantizedSoftmax::sum_fraction_bits);
+  const double real_sum =
+      std::ldexp(static_cast<double>(sum), -QuantizedSoftmax::sum_fraction_bits);
   const std::int64_t log_sum =
       std::llround(std::ldexp(portable::log(real_sum), exponent_fraction_bits));
   for (std::int32_t& value : line) {
@@ -50,7 +52,8 @@ void quantized_softmax(const QuantizedSoftmax& tables, bool log, std::int32_t ze
 }  // namespace
 
 QuantizedSoftmax::QuantizedSoftmax(float beta, float scale) {
-  const auto step = FixedPointMultiplier::of(std::ldexp(double{beta} * scale, exponent_fraction_bits));
+  const auto step =
+      FixedPointMultiplier::of(std::ldexp(double{beta} * scale, exponent_fraction_bits));
   // Beyond this gap the exponent might not fit, and the power is as good as zero.
   const std::int32_t widest = (31 << exponent_fraction_bits) >> std::max(step.exponent, 0);
   exponents.fill(std::numeric_limits<std::int32_t>::min());
@@ -74,15 +77,16 @@ void Softmax::check(const Signature& signature) const {
   require(std::isfinite(beta), "beta must be finite, got {}", beta);
   const TensorType& x = signature.input(0);
   const TensorType& y = signature.output();
-  expect_dtype("the input", x, {float32, int8, uint8});
+  expect_dtype("the input", x, {float32, float64, int8, uint8});
   expect_dtype("the output", y, {x.dtype});
-  if (x.dtype == float32) return;
+  if (is_floating(x.dtype)) return;
   expect_per_tensor("the input", x);
   expect_per_tensor("the output", y);
   require(beta >= 0, "with an 8-bit input, beta must not be negative, got {}", beta);
   const IntegerRange range = range_of(y.dtype);
-  const TensorType expected = TensorType::quantized(
-      y.dtype, log ? 1.0F / 16 : 1.0F / 256, static_cast<std::int32_t>(log ? range.max : range.min));
+  const TensorType expected =
+      TensorType::quantized(y.dtype, log ? 1.0F / 16 : 1.0F / 256,
+                            static_cast<std::int32_t>(log ? range.max : range.min));
   // Old converters wrote 1/255 for the scale, and their runtime took it for 1/256.
   require(y.zero_point() == expected.zero_point() &&
               std::abs(y.scale() - expected.scale()) <= expected.scale() / 200,
@@ -98,9 +102,11 @@ void Softmax::evaluate(Operands inputs, Results outputs, const Evaluation& /*eva
   const Operand& x = inputs[0];
   const Result& y = outputs[0];
   const Lines lines = Lines::along(x.shape, axis);
-  if (x.dtype() == DataType::float32) {
-    map_lines<double>(lines, x.as<float>(), y.as<float>(),
-                      [&](std::span<double> line) { float_softmax(*this, line); });
+  if (is_floating(x.dtype())) {
+    dispatch<float, double>(x.dtype(), [&]<class T>(T) {
+      map_lines<double>(lines, x.as<T>(), y.as<T>(),
+                        [&](std::span<double> line) { float_softmax(*this, line); });
+    });
     return;
   }
   const QuantizedSoftmax tables(beta, x.type->scale());

@@ -9,8 +9,9 @@ namespace ranvier::ops {
 
 /// e^(beta x) over its sum along one axis, or the logarithm of that.
 ///
-/// It takes float32 and 8-bit tensors. An 8-bit output has a scale of 1/256 and the lowest zero
-/// point; its logarithm has 1/16 and the highest. Both roundings give TensorFlow Lite's integers.
+/// It takes float32, float64 and 8-bit tensors. An 8-bit output has a scale of 1/256 and the lowest
+/// zero point; its logarithm has 1/16 and the highest. Both roundings give TensorFlow Lite's
+/// integers.
 struct Softmax {
   static constexpr std::string_view name = "Softmax";
 
@@ -23,7 +24,8 @@ struct Softmax {
   void evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) const;
 };
 
-/// The arithmetic of an 8-bit softmax. An element is known by its gap below the largest of its line.
+/// The arithmetic of an 8-bit softmax. An element is known by its gap below the largest of its
+/// line.
 struct QuantizedSoftmax {
   static constexpr int sum_fraction_bits = 19;
 

@@ -13,26 +13,37 @@
 namespace ranvier::ops {
 namespace {
 
-// An integer that orders as the value does, so that one sort serves every type.
 template <class T>
 std::int64_t order_key(T value) {
-  if constexpr (std::is_integral_v<T>) {
+  if constexpr (std::is_same_v<T, std::uint64_t>) {
+    return static_cast<std::int64_t>(value ^ (std::uint64_t{1} << 63));
+  } else if constexpr (std::is_integral_v<T>) {
     return value;
   } else {
-    const auto real = static_cast<float>(value);
+    const double real = static_cast<std::conditional_t<sizeof(T) == 8, double, float>>(value);
     if (std::isnan(real)) return std::numeric_limits<std::int64_t>::max();
-    const std::int64_t magnitude = std::bit_cast<std::int32_t>(std::abs(real));
+    const std::int64_t magnitude = std::bit_cast<std::int64_t>(std::abs(real));
     return std::signbit(real) ? -magnitude : magnitude;
   }
 }
 
 }  // namespace
 
+std::vector<std::int64_t> order_keys(const Operand& x) {
+  std::vector<std::int64_t> keys(static_cast<std::size_t>(x.shape.elements()));
+  dispatch<float, Float16, double, std::int8_t, std::uint8_t, std::int16_t, std::uint16_t,
+           std::int32_t, std::uint32_t, std::int64_t, std::uint64_t>(
+      x.dtype() == DataType::boolean ? DataType::uint8 : x.dtype(), [&]<class T>(T) {
+        std::transform(x.as<T>(), x.as<T>() + keys.size(), keys.begin(), order_key<T>);
+      });
+  return keys;
+}
+
 void TopK::check(const Signature& signature) const {
   using enum DataType;
   signature.expect_inputs(2);
   signature.expect_outputs(2);
-  expect_dtype("the input", signature.input(0), {float32, float16, int8, uint8, int16, int32, int64});
+
   expect_indices(signature, 1);
   expect_dtype("the first output", signature.output(0), {signature.input(0).dtype});
   expect_dtype("the second output", signature.output(1), {int32, int64});
@@ -54,18 +65,17 @@ void TopK::evaluate(Operands inputs, Results outputs, const Evaluation& /*evalua
   const std::int64_t inner = step_of(x.shape, along);
   const std::int64_t k = outputs[0].shape[along];
   const auto size = static_cast<std::int64_t>(size_of(x.dtype()));
+  const std::vector<std::int64_t> keys = order_keys(x);
   // Keys and indices, negated as needed for the best to be the least.
   std::vector<std::pair<std::int64_t, std::int64_t>> ranking;
   for (std::int64_t line = 0; line < x.shape.elements() / extent; ++line) {
     const std::int64_t first = line / inner * extent * inner + line % inner;
     ranking.clear();
-    dispatch<float, Float16, std::int8_t, std::uint8_t, std::int16_t, std::int32_t, std::int64_t>(
-        x.dtype(), [&]<class T>(T) {
-          for (std::int64_t index = 0; index < extent; ++index) {
-            const std::int64_t key = order_key(x.as<T>()[first + index * inner]);
-            ranking.emplace_back(smallest ? key : ~key, later_wins_ties ? -index : index);
-          }
-        });
+
+    for (std::int64_t index = 0; index < extent; ++index) {
+      const std::int64_t key = keys[static_cast<std::size_t>(first + index * inner)];
+      ranking.emplace_back(smallest ? key : ~key, later_wins_ties ? -index : index);
+    }
     std::partial_sort(ranking.begin(), ranking.begin() + k, ranking.end());
     for (std::int64_t place = 0; place < k; ++place) {
       const std::int64_t index = std::abs(ranking[static_cast<std::size_t>(place)].second);

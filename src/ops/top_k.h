@@ -7,6 +7,9 @@
 
 namespace ranvier::ops {
 
+/// Integers that order as the elements of `x` do, with NaN last, so that one sort serves all types.
+std::vector<std::int64_t> order_keys(const Operand& x);
+
 /// The k largest elements along an axis, in order. NaN counts as larger than any number.
 /// Inputs: x and k. Outputs: the elements, and their int32 or int64 indices.
 struct TopK {

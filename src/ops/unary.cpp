@@ -85,61 +85,38 @@ std::optional<std::int32_t> in_fixed_point(const Unary& op, std::int32_t x, floa
   }
 }
 
-}  // namespace
-
-void Unary::check(const Signature& signature) const {
-  using enum DataType;
-  signature.expect_inputs(1);
-  signature.expect_outputs(1);
-  bounds.check();
-  require(std::isfinite(alpha), "alpha must be finite, got {}", alpha);
-  const TensorType& x = signature.input(0);
-  if (function == Unary::Function::logical_not) {
-    expect_dtype("the input", x, {boolean});
-  } else if (function == Unary::Function::sin || function == Unary::Function::cos) {
-    expect_dtype("the input", x, {float32});
-  } else if (takes_integers(function)) {
-    expect_dtype("the input", x, {float32, int8, uint8, int32, int64});
-  } else {
-    expect_dtype("the input", x, {float32, int8, uint8});
-  }
-  expect_dtype("the output", signature.output(), {x.dtype});
-  require(!x.is_per_channel() && !signature.output().is_per_channel(),
-          "the input and the output must have one scale each, got {} and {}", x,
-          signature.output());
-}
-
-float Unary::apply(float x) const {
+template <class T>
+T apply_to_real(const Unary& op, T x) {
   const double wide = x;
-  switch (function) {
+  switch (op.function) {
     case Unary::Function::clamp:
-      return bounds.apply(x);
+      return std::min(std::max(x, T{op.bounds.min}), T{op.bounds.max});
     case Unary::Function::leaky_relu:
-      return x < 0 ? alpha * x : x;
+      return x < 0 ? op.alpha * x : x;
     case Unary::Function::elu:
-      return x < 0 ? alpha * static_cast<float>(portable::expm1(x)) : x;
+      return x < 0 ? op.alpha * static_cast<T>(portable::expm1(x)) : x;
     case Unary::Function::logistic:
       // In float32 steps, like the tables of TensorFlow Lite.
-      return 1.0F / (1.0F + static_cast<float>(portable::exp(-x)));
+      return 1.0F / (1.0F + static_cast<T>(portable::exp(-x)));
     case Unary::Function::tanh:
-      return static_cast<float>(portable::tanh(x));
+      return static_cast<T>(portable::tanh(x));
     case Unary::Function::hard_swish:
-      return static_cast<float>(wide * std::clamp(wide + 3, 0.0, 6.0) / 6);
+      return static_cast<T>(wide * std::clamp(wide + 3, 0.0, 6.0) / 6);
     case Unary::Function::gelu:
-      return static_cast<float>(wide / 2 * portable::erfc(-wide / std::numbers::sqrt2));
+      return static_cast<T>(wide / 2 * portable::erfc(-wide / std::numbers::sqrt2));
     case Unary::Function::gelu_tanh: {
       const double inner =
           std::numbers::sqrt2 * std::numbers::inv_sqrtpi * (wide + 0.044715 * wide * wide * wide);
-      return static_cast<float>(wide / (1 + portable::exp(-2 * inner)));
+      return static_cast<T>(wide / (1 + portable::exp(-2 * inner)));
     }
     case Unary::Function::erf:
-      return static_cast<float>(portable::erf(x));
+      return static_cast<T>(portable::erf(x));
     case Unary::Function::abs:
       return std::abs(x);
     case Unary::Function::neg:
       return -x;
     case Unary::Function::sign:
-      return x == 0 || std::isnan(x) ? x : std::copysign(1.0F, x);
+      return x == 0 || std::isnan(x) ? x : std::copysign(T{1}, x);
     case Unary::Function::square:
       return x * x;
     case Unary::Function::sqrt:
@@ -147,9 +124,9 @@ float Unary::apply(float x) const {
     case Unary::Function::rsqrt:
       return 1.0F / std::sqrt(x);
     case Unary::Function::exp:
-      return static_cast<float>(portable::exp(x));
+      return static_cast<T>(portable::exp(x));
     case Unary::Function::log:
-      return static_cast<float>(portable::log(x));
+      return static_cast<T>(portable::log(x));
     case Unary::Function::sin:
       return std::sin(x);
     case Unary::Function::cos:
@@ -162,9 +139,60 @@ float Unary::apply(float x) const {
       return std::nearbyint(x);
     case Unary::Function::logical_not:
       return x == 0 ? 1.0F : 0.0F;
+    case Unary::Function::tan:
+      return std::tan(x);
+    case Unary::Function::asin:
+      return std::asin(x);
+    case Unary::Function::acos:
+      return std::acos(x);
+    case Unary::Function::atan:
+      return std::atan(x);
+    case Unary::Function::sinh:
+      return std::sinh(x);
+    case Unary::Function::cosh:
+      return std::cosh(x);
+    case Unary::Function::asinh:
+      return std::asinh(x);
+    case Unary::Function::acosh:
+      return std::acosh(x);
+    case Unary::Function::atanh:
+      return std::atanh(x);
+    case Unary::Function::expm1:
+      return std::expm1(x);
+    case Unary::Function::log1p:
+      return std::log1p(x);
+    case Unary::Function::softplus:
+      return std::max(x, T{0}) + std::log1p(std::exp(-std::abs(x)));
   }
   return x;
 }
+
+}  // namespace
+
+void Unary::check(const Signature& signature) const {
+  using enum DataType;
+  signature.expect_inputs(1);
+  signature.expect_outputs(1);
+  bounds.check();
+  require(std::isfinite(alpha), "alpha must be finite, got {}", alpha);
+  const TensorType& x = signature.input(0);
+  if (function == Unary::Function::logical_not) {
+    expect_dtype("the input", x, {boolean});
+  } else if (function == Unary::Function::sin || function == Unary::Function::cos ||
+             function >= Unary::Function::tan) {
+    expect_dtype("the input", x, {float32, float64});
+  } else if (takes_integers(function)) {
+    expect_dtype("the input", x, {float32, float64, int8, uint8, int32, int64});
+  } else {
+    expect_dtype("the input", x, {float32, float64, int8, uint8});
+  }
+  expect_dtype("the output", signature.output(), {x.dtype});
+  require(!x.is_per_channel() && !signature.output().is_per_channel(),
+          "the input and the output must have one scale each, got {} and {}", x,
+          signature.output());
+}
+
+float Unary::apply(float x) const { return apply_to_real(*this, x); }
 
 ByteTable Unary::table(const TensorType& x, const TensorType& y, Rounding rounding) const {
   const IntegerRange range =
@@ -194,6 +222,8 @@ void Unary::evaluate(Operands inputs, Results outputs, const Evaluation& evaluat
   };
   if (x.dtype() == DataType::float32) {
     map(float{}, [&](float value) { return apply(value); });
+  } else if (x.dtype() == DataType::float64) {
+    map(double{}, [&](double value) { return apply_to_real(*this, value); });
   } else if (size_of(x.dtype()) == 1) {
     const ByteTable entries = table(*x.type, *y.type, evaluation.rounding);
     map(std::uint8_t{}, [&](std::uint8_t bits) { return entries[bits]; });

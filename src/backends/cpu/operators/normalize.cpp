@@ -16,7 +16,8 @@ namespace {
 // As many columns as the widest vector has, so that threads share no cache line.
 constexpr std::size_t column_block = buffer_alignment / sizeof(float);
 
-const FloatNormKernel& find_norm_kernel(const KernelCatalog& kernels, Norm norm, bool takes_columns) {
+const FloatNormKernel& find_norm_kernel(const KernelCatalog& kernels, Norm norm,
+                                        bool takes_columns) {
   return *kernels.find<FloatNormKernel>([&](const FloatNormKernel& row) {
     return row.norm == norm && row.takes_columns == takes_columns;
   });
@@ -133,15 +134,14 @@ class BatchNormOperator final : public CpuOperator {
     const Slot mean = builder.read(inputs[3]);
     const Slot factors = builder.scratch(channels * sizeof(float));
     const Slot y = builder.write(outputs[0]);
-    builder.add_step({"batch_norm_factors"},
-                     [=, this, scale = builder.read(inputs[1]),
-                      variance = builder.read(inputs[4])](const StepContext& context) {
-                       for (std::size_t at = 0; at < channels; ++at) {
-                         context.at<float>(factors)[at] =
-                             context.at<float>(scale)[at] /
-                             std::sqrt(context.at<float>(variance)[at] + op_.epsilon);
-                       }
-                     });
+    builder.add_step({"batch_norm_factors"}, [=, this, scale = builder.read(inputs[1]),
+                                              variance = builder.read(inputs[4])](
+                                                 const StepContext& context) {
+      for (std::size_t at = 0; at < channels; ++at) {
+        context.at<float>(factors)[at] =
+            context.at<float>(scale)[at] / std::sqrt(context.at<float>(variance)[at] + op_.epsilon);
+      }
+    });
     // A row is all the channels of a pixel, or else the pixels of one channel.
     const bool varies = lines.inner == 1;
     const auto extent = varies ? channels : static_cast<std::size_t>(lines.inner);
@@ -189,12 +189,13 @@ class ByteNormOperator final : public CpuOperator {
           node_, lines.inner > 1 ? "the axis is not the innermost" : "the axis is too long");
       return;
     }
-    const ByteLines origin{.extent = static_cast<std::size_t>(lines.extent),
-                           .x_flip = sign_flip(inputs[0]),
-                           .y_flip = sign_flip(outputs[0]),
-                           .tables = tables_ ? &*tables_ : nullptr,
-                           .x_zero_point = static_cast<std::uint8_t>(unsigned_zero_point(*input.type)),
-                           .is_signed = input.dtype() == DataType::int8};
+    const ByteLines origin{
+        .extent = static_cast<std::size_t>(lines.extent),
+        .x_flip = sign_flip(inputs[0]),
+        .y_flip = sign_flip(outputs[0]),
+        .tables = tables_ ? &*tables_ : nullptr,
+        .x_zero_point = static_cast<std::uint8_t>(unsigned_zero_point(*input.type)),
+        .is_signed = input.dtype() == DataType::int8};
     const Slot x = builder.read(inputs[0]);
     const Slot y = builder.write_in_place(outputs[0], inputs);
     add_split_step(builder, kernel_.info.name(), lines.outer,
@@ -219,6 +220,9 @@ Lowered lower_lines(const Node& node, const Lowering& lowering, Norm norm, std::
                     const NormAttributes& attributes) {
   if (lowering.graph.type(node.inputs[0]).dtype == DataType::float32) {
     return std::make_unique<FloatNormOperator>(node, lowering, norm, axis, attributes);
+  }
+  if (lowering.graph.type(node.inputs[0]).dtype == DataType::float64) {
+    return Unsupported{"no kernel takes float64"};
   }
   if (norm == Norm::log_softmax) return Unsupported{"no kernel has an 8-bit logarithm"};
   return std::make_unique<ByteNormOperator>(node, lowering, norm, axis);
