@@ -1,6 +1,5 @@
 #include "ops/compare.h"
 
-#include <compare>
 #include <cstring>
 
 #include "base/error.h"
@@ -9,24 +8,6 @@
 
 namespace ranvier::ops {
 namespace {
-
-bool holds(Compare::Function function, std::partial_ordering order) {
-  switch (function) {
-    case Compare::Function::equal:
-      return std::is_eq(order);
-    case Compare::Function::not_equal:
-      return std::is_neq(order);
-    case Compare::Function::less:
-      return std::is_lt(order);
-    case Compare::Function::less_equal:
-      return std::is_lteq(order);
-    case Compare::Function::greater:
-      return std::is_gt(order);
-    case Compare::Function::greater_equal:
-      return std::is_gteq(order);
-  }
-  return false;
-}
 
 // What the element of `x` that lands at `index` of `shape` stands for.
 template <class T>
@@ -41,6 +22,24 @@ auto real_value(const Operand& x, std::int64_t index, const Shape& shape) {
 }
 
 }  // namespace
+
+bool Compare::holds(std::partial_ordering order) const {
+  switch (function) {
+    case Function::equal:
+      return std::is_eq(order);
+    case Function::not_equal:
+      return std::is_neq(order);
+    case Function::less:
+      return std::is_lt(order);
+    case Function::less_equal:
+      return std::is_lteq(order);
+    case Function::greater:
+      return std::is_gt(order);
+    case Function::greater_equal:
+      return std::is_gteq(order);
+  }
+  return false;
+}
 
 void Compare::check(const Signature& signature) {
   using enum DataType;
@@ -66,8 +65,8 @@ void Compare::evaluate(Operands inputs, Results outputs, const Evaluation& /*eva
   dispatch<float, double, std::int8_t, std::uint8_t, std::int32_t, std::int64_t, std::uint64_t>(
       stored, [&]<class T>(T) {
         for (std::int64_t index = 0; index < count; ++index) {
-          y.as<bool>()[index] = holds(function, real_value<T>(inputs[0], index, y.shape) <=>
-                                                    real_value<T>(inputs[1], index, y.shape));
+          y.as<bool>()[index] = holds(real_value<T>(inputs[0], index, y.shape) <=>
+                                      real_value<T>(inputs[1], index, y.shape));
         }
       });
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 
 #include "ops/operator.h"
@@ -20,6 +21,8 @@ struct Compare {
   static void check(const Signature& signature);
   [[nodiscard]] static Shape infer(Operands inputs);
   void evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) const;
+
+  [[nodiscard]] bool holds(std::partial_ordering order) const;
 };
 
 /// Inputs: a boolean mask, the values for where it is true, and those for where it is false. All

@@ -11,7 +11,7 @@ namespace ranvier::ops {
 ///
 /// It takes float32, float64 and 8-bit tensors. An 8-bit output has a scale of 1/256 and the lowest
 /// zero point; its logarithm has 1/16 and the highest. Both roundings give TensorFlow Lite's
-/// integers.
+/// integers, but for near ties of the logarithm, which it only approximates.
 struct Softmax {
   static constexpr std::string_view name = "Softmax";
 

@@ -11,6 +11,7 @@
 #include "backends/cpu/kernels/normalize.h"
 #include "backends/cpu/kernels/unary.h"
 #include "kernels/kernel_check.h"
+#include "ops/compare.h"
 #include "ops/convert.h"
 #include "ops/normalization.h"
 #include "ops/pool.h"
@@ -181,31 +182,92 @@ TEST(UnaryKernels, Conversions) {
       });
 }
 
-TEST(BinaryKernels, Broadcasts) {
+// Operands that broadcast to one random shape, in many ways.
+class Broadcaster {
+ public:
+  explicit Broadcaster(Random& random)
+      : random_(random), whole_(random.one_in(12) ? Shape{2, 130, 123} : any_shape(random, 4)) {}
+
+  // `dtype` is a kernel's, so uint8 stands for either sign.
+  TensorType type(DataType dtype) {
+    return dtype == uint8 ? bytes_of(random_, byte_type_) : TensorType{dtype};
+  }
+
+  std::vector<ValueId> operands(const std::vector<TensorType>& types) {
+    const std::int64_t largest = random_.between(0, std::ssize(types) - 1);
+    std::vector<ValueId> ids;
+    for (const TensorType& type : types) {
+      ids.push_back(operand(type, std::ssize(ids) == largest ? 8 : random_.pick({2, 2, 100})));
+    }
+    return ids;
+  }
+
+  TestGraph test;
+
+ private:
+  ValueId operand(const TensorType& type, std::int64_t odds_of_one) {
+    Shape shape;
+    const std::int64_t skipped = random_.one_in(odds_of_one) ? random_.between(0, 4) : 0;
+    for (auto axis = static_cast<std::size_t>(skipped); axis < whole_.rank(); ++axis) {
+      shape.push_back(random_.one_in(odds_of_one) ? 1 : whole_[axis]);
+    }
+    Tensor tensor = values(random_, type, shape, 4, {0.F, 2.F, -3.F, infinity, not_a_number});
+    if (type.dtype == boolean) {
+      for (std::byte& byte : tensor.bytes) byte <<= random_.between(0, 7);
+    }
+    const ValueId id = test.input(tensor);
+    if (type.dtype == float32 && random_.one_in(2)) {
+      return test.node(Unary{Unary::Function::neg}, {id}, {});
+    }
+    return shape.rank() == 3 ? pass_on(random_, test, id) : id;
+  }
+
+  Random& random_;
+  Shape whole_;
+  DataType byte_type_ = random_.pick({int8, uint8});
+};
+
+TEST(BinaryKernels, Arithmetic) {
+  // A cube is rounded twice.
   check_every_row<BinaryKernel>(
-      {.cases = 40, .tolerance = {0, 0}}, [](const BinaryKernel& row, Random& random) {
-        const bool is_float = row.takes_floats;
-        const DataType dtype = random.pick({int8, uint8});
-        const auto type = [&] { return is_float ? TensorType{} : bytes_of(random, dtype); };
-        const Shape whole = random.one_in(8) ? Shape{2, 150, 123} : any_shape(random, 5);
-        TestGraph test;
-        const auto operand = [&](std::int64_t odds_of_one) {
-          Shape shape;
-          const std::int64_t skipped = random.one_in(odds_of_one) ? random.between(0, 5) : 0;
-          for (auto axis = static_cast<std::size_t>(skipped); axis < whole.rank(); ++axis) {
-            shape.push_back(random.one_in(odds_of_one) ? 1 : whole[axis]);
-          }
-          const ValueId id =
-              test.input(values(random, type(), shape, 4, {0.F, infinity, not_a_number}));
-          if (is_float && random.one_in(2)) return test.node(Unary{Unary::Function::neg}, {id}, {});
-          return shape.rank() == 3 ? pass_on(random, test, id) : id;
-        };
-        std::vector operands{operand(8), operand(random.pick({2, 2, 100}))};
-        if (random.one_in(2)) std::swap(operands[0], operands[1]);
-        const ValueId y = test.node(Binary{row.function, any_activation(random)}, operands, type());
-        test.output(random.one_in(2) ? y : test.node(Unary{Unary::Function::abs}, {y}, type()));
-        return test;
+      {.cases = 40, .tolerance = {0, 2e-7}}, [](const BinaryKernel& row, Random& random) {
+        using enum Binary::Function;
+        Broadcaster maker(random);
+        Binary op{row.function, row.dtype == int32 ? Activation::none() : any_activation(random)};
+        DataType dtype = row.dtype;
+        if (dtype == uint8 && (op.function == min || op.function == max) && random.one_in(3)) {
+          op = {op.function == min ? logical_and : logical_or};
+          dtype = boolean;
+        }
+        ValueId y = maker.test.node(op, maker.operands({maker.type(dtype), maker.type(dtype)}),
+                                    maker.type(dtype));
+        if (dtype != boolean && random.one_in(2)) {
+          y = maker.test.node(Unary{Unary::Function::abs}, {y}, maker.type(dtype));
+        }
+        maker.test.output(y);
+        return maker.test;
       });
+}
+
+TEST(BinaryKernels, Comparisons) {
+  check_every_row<CompareKernel>({}, [](const CompareKernel& row, Random& random) {
+    Broadcaster maker(random);
+    const TensorType a = maker.type(row.dtype);
+    const Compare op{static_cast<Compare::Function>(random.between(0, 5))};
+    maker.test.output(maker.test.node(
+        op, maker.operands({a, random.one_in(2) ? a : maker.type(row.dtype)}), {boolean}));
+    return maker.test;
+  });
+}
+
+TEST(BinaryKernels, Selections) {
+  check_every_row<SelectKernel>({.tolerance = {0, 0}}, [](const SelectKernel& row, Random& random) {
+    Broadcaster maker(random);
+    const TensorType type =
+        maker.type(row.element_bytes == 1 ? uint8 : random.pick({float32, int32}));
+    maker.test.output(maker.test.node(Select{}, maker.operands({{boolean}, type, type}), type));
+    return maker.test;
+  });
 }
 
 TestGraph pool_case(Random& random, Fold fold, const TensorType& type) {

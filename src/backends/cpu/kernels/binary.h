@@ -1,5 +1,8 @@
 #pragma once
 
+// Kernels that make each output element from one element of each of several inputs.
+
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -9,19 +12,21 @@
 
 namespace ranvier::cpu {
 
-/// Rows of two operands, and of their dense result, which may replace either.
-struct BinaryRows {
+/// Rows of the inputs, and of their dense result, which may replace one whose elements have its
+/// size.
+struct BroadcastRows {
+  static constexpr std::size_t max_inputs = 3;
+
   struct Input {
     const std::byte* data = nullptr;
     std::size_t row_step = 0;  ///< In bytes.
     bool is_spread = false;    ///< One element stands for the whole row.
   };
 
-  Input a;
-  Input b;
+  std::array<Input, max_inputs> inputs{};
   std::byte* y = nullptr;
   std::size_t rows = 0;
-  std::size_t row_bytes = 0;
+  std::size_t width = 0;  ///< In elements.
 };
 
 /// The numbers of `ops::QuantizedBinary`, for unsigned bytes. Floats use only the epilogue.
@@ -45,8 +50,32 @@ struct BinaryArithmetic {
 struct BinaryKernel {
   KernelInfo info;
   ops::Binary::Function function;
-  bool takes_floats;
-  void (*run)(const BinaryArithmetic& arithmetic, const BinaryRows& rows);
+  DataType dtype;  ///< uint8 stands for all bytes.
+  void (*run)(const BinaryArithmetic& arithmetic, const BroadcastRows& rows);
+};
+
+/// What a comparison gives, 0 or 1, for each order of its operands.
+struct Relation {
+  std::int32_t if_less = 0;
+  std::int32_t if_equal = 0;
+  std::int32_t if_greater = 0;
+  std::int32_t if_unordered = 0;
+  /// For bytes. The factor is the scale.
+  BinaryArithmetic::Input a{};
+  BinaryArithmetic::Input b{};
+};
+
+struct CompareKernel {
+  KernelInfo info;
+  DataType dtype;  ///< uint8 stands for all bytes.
+  void (*run)(const Relation& relation, const BroadcastRows& rows);
+};
+
+/// The inputs are those of `ops::Select`.
+struct SelectKernel {
+  KernelInfo info;
+  std::size_t element_bytes;
+  void (*run)(const BroadcastRows& rows);
 };
 
 }  // namespace ranvier::cpu

@@ -11,12 +11,14 @@ namespace ranvier::cpu {
 Lowered lower_batch_norm(const Node& node, Lowering& lowering);
 Lowered lower_binary(const Node& node, Lowering& lowering);
 Lowered lower_cast(const Node& node, Lowering& lowering);
+Lowered lower_compare(const Node& node, Lowering& lowering);
 Lowered lower_convert(const Node& node, Lowering& lowering);
 Lowered lower_l2_norm(const Node& node, Lowering& lowering);
 Lowered lower_local_response_norm(const Node& node, Lowering& lowering);
 Lowered lower_moment_norm(const Node& node, Lowering& lowering);
 Lowered lower_pool(const Node& node, Lowering& lowering);
 Lowered lower_reduce(const Node& node, Lowering& lowering);
+Lowered lower_select(const Node& node, Lowering& lowering);
 Lowered lower_softmax(const Node& node, Lowering& lowering);
 Lowered lower_unary(const Node& node, Lowering& lowering);
 Lowered lower_conv(const Node& node, Lowering& lowering);
@@ -33,12 +35,14 @@ constexpr auto tuned_operators = std::to_array<TunedOperator>({
     {"BatchNorm", lower_batch_norm},
     {"Binary", lower_binary},
     {"Cast", lower_cast},
+    {"Compare", lower_compare},
     {"Convert", lower_convert},
     {"L2Norm", lower_l2_norm},
     {"LocalResponseNorm", lower_local_response_norm},
     {"MomentNorm", lower_moment_norm},
     {"Pool", lower_pool},
     {"Reduce", lower_reduce},
+    {"Select", lower_select},
     {"Softmax", lower_softmax},
     {"Unary", lower_unary},
     {"Conv", lower_conv},

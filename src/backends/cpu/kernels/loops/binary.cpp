@@ -1,5 +1,7 @@
 #include "backends/cpu/kernels/binary.h"
 
+#include <cmath>
+
 #include "backends/cpu/kernels/begin_set.h"
 
 // Inside the set's region.
@@ -23,6 +25,18 @@ RANVIER_INLINE Vector combine_pair(Vector a, Vector b) {
   if constexpr (function == BinaryFunction::squared_difference) return (a - b) * (a - b);
 }
 
+// Squares and cubes are what models ask for.
+RANVIER_INLINE F32 raise(F32 base, F32 exponent) {
+  F32 result = base * base * (exponent == 3 ? base : splat<F32>(1));
+  const I32 is_other = exponent != 2 && exponent != 3;
+  if (fold_lanes(is_other, Add{})[0] != 0) {
+    for (std::size_t lane = 0; lane < lanes; ++lane) {
+      if (is_other[lane] != 0) result[lane] = std::pow(base[lane], exponent[lane]);
+    }
+  }
+  return result;
+}
+
 template <BinaryFunction function>
 class FloatPairs {
  public:
@@ -32,14 +46,33 @@ class FloatPairs {
       : low_(splat<F32>(arithmetic.epilogue.min)), high_(splat<F32>(arithmetic.epilogue.max)) {}
 
   RANVIER_INLINE F32 operator()(F32 a, F32 b) const {
-    if constexpr (function == BinaryFunction::min) return clamp(minimum(a, b), low_, high_);
-    if constexpr (function == BinaryFunction::max) return clamp(maximum(a, b), low_, high_);
-    return clamp(combine_pair<function>(a, b), low_, high_);
+    if constexpr (function == BinaryFunction::min) {
+      return clamp(minimum(a, b), low_, high_);
+    } else if constexpr (function == BinaryFunction::max) {
+      return clamp(maximum(a, b), low_, high_);
+    } else if constexpr (function == BinaryFunction::pow) {
+      return clamp(raise(a, b), low_, high_);
+    } else {
+      return clamp(combine_pair<function>(a, b), low_, high_);
+    }
   }
 
  private:
   F32 low_;
   F32 high_;
+};
+
+// With no activation.
+template <BinaryFunction function>
+struct IntegerPairs {
+  static constexpr bool is_ordering =
+      function == BinaryFunction::min || function == BinaryFunction::max;
+  using Vector = std::conditional_t<is_ordering, I32, U32>;  // The others wrap.
+
+  RANVIER_INLINE explicit IntegerPairs(const BinaryArithmetic& /*arithmetic*/) {}
+  RANVIER_INLINE Vector operator()(Vector a, Vector b) const {
+    return combine_pair<function>(a, b);
+  }
 };
 
 template <BinaryFunction function, bool exact>
@@ -108,7 +141,7 @@ class BytePairs {
 template <class Vector>
 class RowReader {
  public:
-  RANVIER_INLINE RowReader(const BinaryRows::Input& input, std::size_t row, Vector& spread)
+  RANVIER_INLINE RowReader(const BroadcastRows::Input& input, std::size_t row, Vector& spread)
       : data_(input.data + row * input.row_step), offset_mask_(input.is_spread ? 0 : ~0UL) {
     if (input.is_spread) {
       spread = splat<Vector>(load<ElementOf<Vector>>(data_));
@@ -127,20 +160,21 @@ class RowReader {
 };
 
 template <class Pairs>
-void map_rows(const BinaryArithmetic& arithmetic, const BinaryRows& shared_rows) {
+void map_rows(const BinaryArithmetic& arithmetic, const BroadcastRows& shared_rows) {
   using Vector = typename Pairs::Vector;
   const Pairs pairs(arithmetic);
-  const BinaryRows rows = shared_rows;
+  const BroadcastRows rows = shared_rows;
+  const std::size_t row_bytes = rows.width * sizeof(ElementOf<Vector>);
   Vector spread[2];
   for (std::size_t row = 0; row < rows.rows; ++row) {
-    const RowReader<Vector> a(rows.a, row, spread[0]);
-    const RowReader<Vector> b(rows.b, row, spread[1]);
-    std::byte* y = rows.y + row * rows.row_bytes;
+    const RowReader<Vector> a(rows.inputs[0], row, spread[0]);
+    const RowReader<Vector> b(rows.inputs[1], row, spread[1]);
+    std::byte* y = rows.y + row * row_bytes;
     std::size_t at = 0;
-    for (; at + vector_bytes <= rows.row_bytes; at += vector_bytes) {
+    for (; at + vector_bytes <= row_bytes; at += vector_bytes) {
       store(y + at, pairs(a.read(at, vector_bytes), b.read(at, vector_bytes)));
     }
-    if (const std::size_t left = rows.row_bytes - at; left > 0) {
+    if (const std::size_t left = row_bytes - at; left > 0) {
       store_bytes(y + at, as<U8>(pairs(a.read(at, left), b.read(at, left))), left);
     }
   }
@@ -148,11 +182,11 @@ void map_rows(const BinaryArithmetic& arithmetic, const BinaryRows& shared_rows)
 
 template <BinaryFunction function>
 constexpr BinaryKernel float_pairs_row(std::string_view name) {
-  return {kernel_info("f32_", name), function, true, map_rows<FloatPairs<function>>};
+  return {kernel_info("f32_", name), function, DataType::float32, map_rows<FloatPairs<function>>};
 }
 
 template <BinaryFunction function>
-void map_byte_rows(const BinaryArithmetic& arithmetic, const BinaryRows& rows) {
+void map_byte_rows(const BinaryArithmetic& arithmetic, const BroadcastRows& rows) {
   const bool exact = arithmetic.epilogue.kind == Epilogue::Kind::exact_bytes;
   (exact ? map_rows<BytePairs<function, true>> : map_rows<BytePairs<function, false>>)(arithmetic,
                                                                                        rows);
@@ -160,8 +194,95 @@ void map_byte_rows(const BinaryArithmetic& arithmetic, const BinaryRows& rows) {
 
 template <BinaryFunction function>
 constexpr BinaryKernel byte_pairs_row(std::string_view name) {
-  return {kernel_info("u8_", name), function, false, map_byte_rows<function>};
+  return {kernel_info("u8_", name), function, DataType::uint8, map_byte_rows<function>};
 }
+
+template <BinaryFunction function>
+constexpr BinaryKernel integer_pairs_row(std::string_view name) {
+  return {kernel_info("i32_", name), function, DataType::int32, map_rows<IntegerPairs<function>>};
+}
+
+template <class Vector>
+RANVIER_INLINE I32 relate(const Relation& relation, Vector a, Vector b) {
+  I32 result = a < b ? splat<I32>(relation.if_less) : splat<I32>(relation.if_unordered);
+  result = a > b ? splat<I32>(relation.if_greater) : result;
+  return a == b ? splat<I32>(relation.if_equal) : result;
+}
+
+// A byte for each element.
+template <class Vector>
+RANVIER_INLINE U8 relate_elements(const Relation& relation, Vector a, Vector b) {
+  if constexpr (std::is_same_v<Vector, U8>) {
+    I32 wide_a[4];
+    I32 wide_b[4];
+    widen_bytes(a ^ relation.a.sign_flip, wide_a);
+    widen_bytes(b ^ relation.b.sign_flip, wide_b);
+    RANVIER_UNROLL
+    for (std::size_t part = 0; part < 4; ++part) {
+      wide_a[part] = relate(
+          relation, to_float(wide_a[part] - relation.a.zero_point) * relation.a.rescale.factor,
+          to_float(wide_b[part] - relation.b.zero_point) * relation.b.rescale.factor);
+    }
+    return pack_to_u8(pack_to_i16(wide_a[0], wide_a[1]), pack_to_i16(wide_a[2], wide_a[3]));
+  } else {
+    const I32 results = relate(relation, a, b);
+    return narrow_to_bytes(results, results, results, results);
+  }
+}
+
+template <class Vector>
+void compare_rows(const Relation& shared_relation, const BroadcastRows& shared_rows) {
+  constexpr std::size_t size = sizeof(ElementOf<Vector>);
+  constexpr std::size_t step = vector_bytes / size;
+  const Relation relation = shared_relation;
+  const BroadcastRows rows = shared_rows;
+  Vector spread[2];
+  for (std::size_t row = 0; row < rows.rows; ++row) {
+    const RowReader<Vector> a(rows.inputs[0], row, spread[0]);
+    const RowReader<Vector> b(rows.inputs[1], row, spread[1]);
+    for (std::size_t at = 0; at < rows.width; at += step) {
+      const std::size_t count = std::min(rows.width - at, step);
+      const U8 results = relate_elements(relation, a.read(at * size, count * size),
+                                         b.read(at * size, count * size));
+      store_bytes<step>(rows.y + row * rows.width + at, results, count);
+    }
+  }
+}
+
+template <class Vector>
+void select_rows(const BroadcastRows& shared_rows) {
+  constexpr std::size_t size = sizeof(ElementOf<Vector>);
+  constexpr std::size_t step = vector_bytes / size;
+  const BroadcastRows rows = shared_rows;
+  U8 spread_mask;
+  Vector spread[2];
+  for (std::size_t row = 0; row < rows.rows; ++row) {
+    const RowReader<U8> mask(rows.inputs[0], row, spread_mask);
+    const RowReader<Vector> if_true(rows.inputs[1], row, spread[0]);
+    const RowReader<Vector> if_false(rows.inputs[2], row, spread[1]);
+    for (std::size_t at = 0; at < rows.width; at += step) {
+      const std::size_t count = std::min(rows.width - at, step);
+      const U8 flags = mask.read(at, std::min(rows.width - at, vector_bytes));
+      const Vector wide_flags =
+          size == 1 ? as<Vector>(flags)
+                    : as<Vector>(load_widened(reinterpret_cast<const std::uint8_t*>(&flags)));
+      const Vector chosen = wide_flags != 0 ? if_true.read(at * size, count * size)
+                                            : if_false.read(at * size, count * size);
+      store_first(rows.y + (row * rows.width + at) * size, chosen, count);
+    }
+  }
+}
+
+constexpr std::array compare_kernels{
+    CompareKernel{kernel_info("f32_compare"), DataType::float32, compare_rows<F32>},
+    CompareKernel{kernel_info("i32_compare"), DataType::int32, compare_rows<I32>},
+    CompareKernel{kernel_info("u8_compare"), DataType::uint8, compare_rows<U8>},
+};
+
+constexpr std::array select_kernels{
+    SelectKernel{kernel_info("x32_select"), 4, select_rows<U32>},
+    SelectKernel{kernel_info("x8_select"), 1, select_rows<U8>},
+};
 
 constexpr std::array binary_rows{
     float_pairs_row<BinaryFunction::add>("add"),
@@ -172,6 +293,12 @@ constexpr std::array binary_rows{
     float_pairs_row<BinaryFunction::max>("max"),
     float_pairs_row<BinaryFunction::prelu>("prelu"),
     float_pairs_row<BinaryFunction::squared_difference>("squared_difference"),
+    float_pairs_row<BinaryFunction::pow>("pow"),
+    integer_pairs_row<BinaryFunction::add>("add"),
+    integer_pairs_row<BinaryFunction::sub>("sub"),
+    integer_pairs_row<BinaryFunction::mul>("mul"),
+    integer_pairs_row<BinaryFunction::min>("min"),
+    integer_pairs_row<BinaryFunction::max>("max"),
     byte_pairs_row<BinaryFunction::add>("add"),
     byte_pairs_row<BinaryFunction::sub>("sub"),
     byte_pairs_row<BinaryFunction::mul>("mul"),
@@ -187,3 +314,5 @@ constexpr std::array binary_rows{
 #include "backends/cpu/kernels/end_set.h"
 
 RANVIER_KERNEL_ROWS(BinaryKernel, binary_rows);
+RANVIER_KERNEL_ROWS(CompareKernel, compare_kernels);
+RANVIER_KERNEL_ROWS(SelectKernel, select_kernels);
