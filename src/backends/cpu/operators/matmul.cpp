@@ -149,6 +149,9 @@ class MatMulOperator final : public WeightedOperator<ops::MatMul, BatchMatrices>
 }  // namespace
 
 Lowered lower_matmul(const Node& node, Lowering& lowering) {
+  if (lowering.graph.type(node.inputs[0]).dtype == DataType::int32) {
+    return Unsupported{"there are kernels for float32 and 8-bit products, not for int32"};
+  }
   return std::make_unique<MatMulOperator>(node, lowering);
 }
 
