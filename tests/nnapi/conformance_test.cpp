@@ -16,8 +16,9 @@
 namespace ranvier::test {
 namespace {
 
-enum class Way : std::uint8_t { compute, start, burst, fenced, device_memory };
-constexpr std::array way_names{"compute", "startCompute", "burst", "fenced", "device memory"};
+enum class Way : std::uint8_t { compute, start, burst, fenced, device_memory, typed };
+constexpr std::array way_names{"compute", "startCompute",  "burst",
+                               "fenced",  "device memory", "typed inputs"};
 
 constexpr std::uint8_t unwritten = 0xA5;
 
@@ -33,17 +34,17 @@ void in_context(const char* context, const Action& action) {
 // One execution of a case, with its buffers.
 class Run {
  public:
-  Run(const Case& test, ANeuralNetworksCompilation* compilation, Way way)
-      : test_(test), compilation_(compilation), way_(way) {
+  Run(Judge& judge, ANeuralNetworksCompilation* compilation, Way way)
+      : judge_(judge), test_(judge.test), compilation_(compilation), way_(way) {
     NN_OK(Execution_create(compilation, execution_.out()));
-    for (std::uint32_t index = 0; index < test.main.inputs.size(); ++index) bind_input(index);
-    for (std::uint32_t index = 0; index < test.main.outputs.size(); ++index) bind_output(index);
+    for (std::uint32_t index = 0; index < test_.main.inputs.size(); ++index) bind_input(index);
+    for (std::uint32_t index = 0; index < test_.main.outputs.size(); ++index) bind_output(index);
   }
 
   [[nodiscard]] ANeuralNetworksExecution* execution() const { return execution_; }
 
   void compute_and_judge() {
-    for (Bytes& buffer : outputs_) std::ranges::fill(buffer, unwritten);
+    for (Bytes& buffer : outputs_) std::memset(buffer.data(), unwritten, buffer.size());
     compute();
     for (std::uint32_t index = 0; index < outputs_.size(); ++index) {
       if (way_ == Way::device_memory) {
@@ -51,7 +52,7 @@ class Run {
         NN_OK(Memory_copy(output_memories_[index], file.memory()));
         outputs_[index] = file.contents();
       }
-      judge_output(test_, index, dims_of(static_cast<std::int32_t>(index)), outputs_[index]);
+      judge_.check(index, dims_of(static_cast<std::int32_t>(index)), outputs_[index]);
     }
   }
 
@@ -68,10 +69,13 @@ class Run {
   }
 
   void bind_input(std::uint32_t index) {
-    const Bytes& data = test_.main.operands[test_.main.inputs[index]].data;
+    const Operand& operand = test_.main.operands[test_.main.inputs[index]];
+    const Bytes& data = operand.data;
     if (way_ != Way::device_memory || data.empty()) {
       const void* buffer = data.empty() ? nullptr : data.data();
-      return NN_OK(Execution_setInput(execution_, index, nullptr, buffer, data.size()));
+      const ANeuralNetworksOperandType type = operand.declaration();
+      return NN_OK(Execution_setInput(execution_, index, way_ == Way::typed ? &type : nullptr,
+                                      buffer, data.size()));
     }
     const Memory& memory =
         input_memories_.emplace_back(device_memory(index, ANeuralNetworksMemoryDesc_addInputRole));
@@ -116,6 +120,7 @@ class Run {
     return dims;
   }
 
+  Judge& judge_;
   const Case& test_;
   ANeuralNetworksCompilation* compilation_;
   Way way_;
@@ -145,6 +150,7 @@ void run_in_ways(const Case& test, const Subgraph& declared, const ANeuralNetwor
   const BuiltModel model(declared, test.referenced);
   NN_OK(Model_relaxComputationFloat32toFloat16(model.get(), test.relaxed));
   NN_OK(Model_finish(model.get()));
+  Judge judge(test);
   for (const bool caches : {false, true, true}) {
     const Compilation compilation = start_compilation(model.get(), device);
     const std::array<std::uint8_t, ANEURALNETWORKS_BYTE_SIZE_OF_CACHE_TOKEN> token{};
@@ -154,9 +160,9 @@ void run_in_ways(const Case& test, const Subgraph& declared, const ANeuralNetwor
     check_advice(declared, compilation);
     for (const Way way : ways) {
       in_context(way_names[static_cast<std::size_t>(way)], [&] {
-        Run(test, compilation, way).compute_and_judge();
+        Run(judge, compilation, way).compute_and_judge();
         if (!reuses) return;
-        Run reusable(test, compilation, way);
+        Run reusable(judge, compilation, way);
         NN_OK(Execution_setReusable(reusable.execution(), true));
         reusable.compute_and_judge();
         reusable.compute_and_judge();
@@ -189,6 +195,28 @@ std::optional<Case> signed_twin(Case test) {
   return changed ? std::make_optional(std::move(test)) : std::nullopt;
 }
 
+// Beyond the CTS: every constant, scalars too, arrives as an input, and no rank is declared.
+void run_with_nothing_known(Case test, const ANeuralNetworksDevice* device) {
+  for (std::uint32_t id = 0; id < test.main.operands.size(); ++id) {
+    Lifetime& lifetime = test.main.operands[id].lifetime;
+    if (lifetime != Lifetime::copied && lifetime != Lifetime::mapped) continue;
+    lifetime = Lifetime::input;
+    test.main.inputs.push_back(id);
+  }
+  Subgraph declared = test.main;
+  for (Operand& operand : declared.operands) {
+    const bool may_be_condition =
+        operand.type == ANEURALNETWORKS_TENSOR_BOOL8 && !test.referenced.empty();
+    if (operand.channel_scales.empty() && !may_be_condition) operand.dims.clear();
+  }
+  const BuiltModel model(declared, test.referenced);
+  NN_OK(Model_finish(model.get()));
+  const Compilation compilation = start_compilation(model.get(), device);
+  NN_OK(Compilation_finish(compilation));
+  Judge judge(test);
+  Run(judge, compilation, Way::typed).compute_and_judge();
+}
+
 void expect_success(const Case& test, const ANeuralNetworksDevice* device) {
   const std::vector plain{Way::compute, Way::start, Way::burst};
   std::vector<Way> ways = plain;
@@ -205,6 +233,7 @@ void expect_success(const Case& test, const ANeuralNetworksDevice* device) {
   if (const std::optional<Case> twin = signed_twin(test)) {
     in_context("signed twin", [&] { run_in_ways(*twin, twin->main, device, plain, false); });
   }
+  in_context("nothing known", [&] { run_with_nothing_known(test, device); });
 }
 
 void expect_failure(const Case& test, const ANeuralNetworksDevice* device) {
@@ -217,7 +246,8 @@ void expect_failure(const Case& test, const ANeuralNetworksDevice* device) {
   NN_OK(Model_finish(model->get()));
   const Compilation compilation = start_compilation(model->get(), device);
   if (ANeuralNetworksCompilation_finish(compilation) != ANEURALNETWORKS_NO_ERROR) return;
-  const Run run(test, compilation, Way::compute);
+  Judge judge(test);
+  const Run run(judge, compilation, Way::compute);
   NN_OK(Execution_setLoopTimeout(run.execution(), 20'000'000));
   const int result = ANeuralNetworksExecution_compute(run.execution());
   const bool is_endless = has_operation(test, {ANEURALNETWORKS_WHILE});

@@ -97,8 +97,6 @@ void judge_samples(const Case& test, double tolerance, const Bytes& actual) {
   }
 }
 
-}  // namespace
-
 void judge_output(const Case& test, std::size_t index, const Dims& dims, const Bytes& actual) {
   if (test.multinomial_tolerance) return judge_samples(test, *test.multinomial_tolerance, actual);
   const Operand& output = test.main.operands[test.main.outputs[index]];
@@ -116,6 +114,15 @@ void judge_output(const Case& test, std::size_t index, const Dims& dims, const B
       reject("output ", index, " has ", found[at], " at ", at, ", not ", expected[at]);
     }
   }
+}
+
+}  // namespace
+
+void Judge::check(std::size_t index, const Dims& dims, const Bytes& actual) {
+  auto& passed = passed_[index];
+  if (passed && passed->first == dims && passed->second == actual) return;
+  judge_output(test, index, dims, actual);
+  passed.emplace(dims, actual);
 }
 
 }  // namespace ranvier::test

@@ -110,13 +110,13 @@ void lower_while(Lowering& op) {
   op.emit(ops::While{{}, arguments.lower(op, 0), arguments.lower(op, 1)}, arguments.values);
 }
 
-constexpr auto rows = std::to_array<OperationRow>({
+constexpr auto control_flow_table = std::to_array<OperationRow>({
     {"IF", "B8 MODEL MODEL {VALUE?+} -> VALUE+", lower_if, check_if},
     {"WHILE", "MODEL MODEL VALUE?+ -> VALUE+", lower_while, check_while},
 });
 
 }  // namespace
 
-OperationRows control_flow_rows() { return rows; }
+OperationRows control_flow_rows() { return control_flow_table; }
 
 }  // namespace ranvier::nnapi

@@ -29,13 +29,15 @@ struct ConvOperands {
   }
 
   // The graph's convolution finds its groups from the channels, so they have to be as stated.
-  void emit(Lowering& op, std::int64_t channels) const {
+  void emit(Lowering& op, std::int64_t groups, std::int64_t channels) const {
     const std::size_t axis = nchw ? 1 : 3;
     const std::optional<Shape>& declared = op.declared().input(0).shape;
     const Shape x = declared && (*declared)[axis] != Shape::dynamic ? *declared : op.shape(0);
     require(x.rank() == 4 && x[axis] == channels,
             "filter {} expects an image of {} channels, got shape {}", filter, channels, x);
-    op.emit_image(conv, op.tensors(0, 3), nchw);
+    ops::Conv grouped = conv;
+    grouped.groups = groups;
+    op.emit_image(grouped, op.tensors(0, 3), nchw);
   }
 
   ops::Conv conv;
@@ -54,7 +56,7 @@ void lower_conv(Lowering& op) {
             "padding of {} and {} must be less than the filter's reach, {}", window.pad_before,
             window.pad_after, span);
   }
-  given.emit(op, given.filter[3]);
+  given.emit(op, 1, given.filter[3]);
 }
 
 void lower_depthwise(Lowering& op) {
@@ -64,13 +66,14 @@ void lower_depthwise(Lowering& op) {
   require(given.count > 0 && given.filter[3] % given.count == 0,
           "the depth multiplier must divide the {} output channels, got {}", given.filter[3],
           given.count);
-  given.emit(op, given.filter[3] / given.count);
+  const std::int64_t channels = given.filter[3] / given.count;
+  given.emit(op, channels, channels);
 }
 
 void lower_grouped(Lowering& op) {
   const ConvOperands given(op, Layout::outputs_first, true);
   require(given.count > 0, "there must be at least one group, got {}", given.count);
-  given.emit(op, given.filter[3] * given.count);
+  given.emit(op, given.count, given.filter[3] * given.count);
 }
 
 template <std::size_t Axis>
@@ -106,7 +109,7 @@ void lower_batch_matmul(Lowering& op) {
   op.emit(ops::MatMul{.transpose_a = op.flag(2), .transpose_b = op.flag(3)}, op.tensors(0, 2));
 }
 
-constexpr auto rows = std::to_array<OperationRow>({
+constexpr auto convolution_table = std::to_array<OperationRow>({
     {"CONV_2D",
      "F: T@4 T@4 T@1 i*4 {b {i i}} -> T | Q: T@4 T/PC@4 I32@1 i*4 {b {i i}} -> T |"
      "F: T@4 T@4 T@1 i*7 {b {i i}} -> T | Q: T@4 T/PC@4 I32@1 i*7 {b {i i}} -> T",
@@ -125,6 +128,6 @@ constexpr auto rows = std::to_array<OperationRow>({
 
 }  // namespace
 
-OperationRows convolution_rows() { return rows; }
+OperationRows convolution_rows() { return convolution_table; }
 
 }  // namespace ranvier::nnapi
