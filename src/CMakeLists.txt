@@ -30,6 +30,10 @@ else()
   ranvier_engine_kernels(avx512vnni x86/avx512.h DOT_BYTES)
 endif()
 
+# It parses no number from text, and the locale for that would need FlatBuffers' library linked.
+set_source_files_properties(import/tflite/rows_detection.cpp PROPERTIES COMPILE_DEFINITIONS
+                            FLATBUFFERS_LOCALE_INDEPENDENT=0)
+
 add_library(ranvier SHARED)
 add_library(ranvier::ranvier ALIAS ranvier)
 target_link_libraries(ranvier PRIVATE ranvier_engine)

@@ -1,7 +1,5 @@
 // The custom operator that ends TensorFlow's single-shot detectors.
 
-// No number is parsed from text here, and the locale for that would need the library linked.
-#define FLATBUFFERS_LOCALE_INDEPENDENT 0
 #include <flatbuffers/flexbuffers.h>
 
 #include <array>
