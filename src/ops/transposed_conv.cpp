@@ -72,6 +72,8 @@ void TransposedConv::check_filter(Operands inputs) const {
   const Shape& filter = inputs[1].shape;
   require(filter.rank() == window.axes.size() + 2 && filter.elements() > 0,
           "the filter must have {} axes, none of them empty, got {}", window.axes.size() + 2, filter);
+  require(groups >= 1 && filter[0] % groups == 0,
+          "the output channels of filter {} do not divide among {} groups", filter, groups);
   check_output_channels(inputs, 0, filter[0]);
 }
 
@@ -114,10 +116,8 @@ Shape TransposedConv::infer(Operands inputs) const {
   const Shape& x = inputs[0].shape;
   const Shape& filter = inputs[1].shape;
   require(x.rank() == filter.rank(), "the input must have {} axes, got {}", filter.rank(), x);
-  const std::int64_t groups = x.back() / filter.back();
-  require(groups > 0 && x.back() % filter.back() == 0 && filter[0] % groups == 0,
-          "filter {} expects {} input channels for each of some groups that divide its outputs, got {}",
-          filter, filter.back(), x.back());
+  require(x.back() == filter.back() * groups, "filter {} expects {} input channels, got {}", filter,
+          filter.back() * groups, x.back());
   const Axes axes = slide(inputs);
   Shape output{x[0]};
   for (const SlidingAxis& axis : std::span(axes).last(window.axes.size())) {
@@ -135,7 +135,7 @@ void TransposedConv::evaluate(Operands inputs, Results outputs, const Evaluation
   const std::int64_t output_pixels = outputs[0].shape.elements(1, x.rank() - 1);
   const std::int64_t taps = filter.elements(1, x.rank() - 1);
   const std::int64_t group_inputs = filter.back();
-  const std::int64_t group_outputs = filter[0] / (x.back() / group_inputs);
+  const std::int64_t group_outputs = filter[0] / groups;
   const auto loop = [&](const auto& weighted) {
     for (std::int64_t pixel = 0; pixel < x[0] * output_pixels; ++pixel) {
       const std::vector<Contribution> terms = contributions(axes, pixel % output_pixels);

@@ -23,6 +23,7 @@ struct TransposedConv {
   Activation activation{};
   /// For each axis of the window, more positions at the end of an output whose shape is not given.
   std::array<std::int64_t, Window::max_axes> output_padding{};
+  std::int64_t groups = 1;
 
   void check(const Signature& signature) const;
   [[nodiscard]] Shape infer(Operands inputs) const;

@@ -146,7 +146,7 @@ constexpr std::array rows{
     row<TopK, &TopK::axis, &TopK::smallest, &TopK::later_wins_ties>(),
     row<Transpose>(),
     row<TransposedConv, &TransposedConv::window, &TransposedConv::activation,
-        &TransposedConv::output_padding>(),
+        &TransposedConv::output_padding, &TransposedConv::groups>(),
     row<Unary, &Unary::function, &Unary::alpha, &Unary::bounds>(),
     row<Unstack, &Unstack::axis, &Unstack::count>(),
     row<While, &While::condition, &While::body>(),
