@@ -7,6 +7,7 @@
 #include "kernels/kernel_check.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
+#include "ops/transposed_conv.h"
 
 namespace ranvier::test {
 namespace {
@@ -197,6 +198,30 @@ TEST(Kernels, ProductsWithTheirOwnChoiceOfTiles) {
     const bool is_float = random.one_in(3);
     return make(random, is_float,
                 random.pick({WeightZeros::none, WeightZeros::one, WeightZeros::any}), 64);
+  });
+}
+
+TEST(TransposedConvStep, MatchesTheReference) {
+  check_against_reference("gemm", {}, {300, sum_tolerance}, [](Random& random) {
+    using enum ops::Padding;
+    ops::TransposedConv op{.window = {{}, random.pick({given, given, same_upper, same_lower})},
+                           .groups = random.pick({1, 1, 2, 3})};
+    Shape x{random.between(1, 2)};
+    Shape filter{op.groups * awkward_extent(random, 20)};
+    for (std::size_t axis = 0, axes = random.pick({1U, 2U, 2U}); axis < axes; ++axis) {
+      x.push_back(random.between(1, 7));
+      filter.push_back(random.between(1, 5));
+      ops::WindowAxis window{random.between(1, 4), random.pick({1, 1, 2, 3, 4})};
+      const std::int64_t last = (x.back() - 1) * window.stride + (filter.back() - 1) * window.dilation;
+      window.pad_before = random.between(0, random.one_in(4) ? last : last / 4);
+      window.pad_after = random.between(0, (last - window.pad_before) / 2);
+      op.window.axes.push_back(window);
+      op.output_padding[axis] = random.pick({0, 0, 1, 5});
+    }
+    filter.push_back(awkward_extent(random, 20));
+    x.push_back(filter.back() * op.groups);
+    const WeightZeros zeros = random.pick({WeightZeros::none, WeightZeros::one});
+    return SumCase(random, random.one_in(3), zeros, x, filter, 0).graph(op);
   });
 }
 

@@ -23,6 +23,11 @@ Lowered lower_softmax(const Node& node, Lowering& lowering);
 Lowered lower_unary(const Node& node, Lowering& lowering);
 Lowered lower_conv(const Node& node, Lowering& lowering);
 Lowered lower_matmul(const Node& node, Lowering& lowering);
+Lowered lower_gather(const Node& node, Lowering& lowering);
+Lowered lower_moves(const Node& node, Lowering& lowering);
+Lowered lower_resize(const Node& node, Lowering& lowering);
+Lowered lower_transposed_conv(const Node& node, Lowering& lowering);
+Lowered lower_view(const Node& node, Lowering& lowering);  // In moves.cpp.
 
 namespace {
 
@@ -47,6 +52,27 @@ constexpr auto tuned_operators = std::to_array<TunedOperator>({
     {"Unary", lower_unary},
     {"Conv", lower_conv},
     {"MatMul", lower_matmul},
+    {"BatchToSpace", lower_moves},
+    {"ChannelShuffle", lower_moves},
+    {"Concat", lower_moves},
+    {"DepthToSpace", lower_moves},
+    {"Fill", lower_moves},
+    {"Pad", lower_moves},
+    {"Reverse", lower_moves},
+    {"Slice", lower_moves},
+    {"SpaceToBatch", lower_moves},
+    {"SpaceToDepth", lower_moves},
+    {"Split", lower_moves},
+    {"Stack", lower_moves},
+    {"Tile", lower_moves},
+    {"Transpose", lower_moves},
+    {"Unstack", lower_moves},
+    {"ExpandDims", lower_view},
+    {"Reshape", lower_view},
+    {"Squeeze", lower_view},
+    {"Gather", lower_gather},
+    {"Resize", lower_resize},
+    {"TransposedConv", lower_transposed_conv},
 });
 
 }  // namespace

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "backends/cpu/kernels/kernel_table.h"
+
+namespace ranvier::cpu {
+
+/// How far a sample lies from one pixel to the next, in the forms that the kernels need.
+struct BilinearFraction {
+  float real = 0;
+  std::int32_t fixed = 0;  ///< Of `BilinearKernel::fixed_bits` bits.
+};
+
+/// Where an output column reads, in elements from the start of an input row.
+struct BilinearColumn {
+  std::ptrdiff_t left = 0;
+  std::ptrdiff_t right = 0;
+  BilinearFraction fraction;
+};
+
+/// One output row, and the two input rows that it lies between.
+struct BilinearRow {
+  const std::byte* top;
+  const std::byte* bottom;
+  std::ptrdiff_t input_elements;
+  BilinearFraction down;
+  const BilinearColumn* columns;
+  std::ptrdiff_t column_count;
+  std::ptrdiff_t channels;
+  std::byte* y;
+  /// Two lines, each of four bytes for every input element and `line_slack` bytes more.
+  std::byte* lines[2];
+  /// For bytes: what to XOR the input and the output with, to go to and from unsigned ones.
+  std::uint8_t input_flip;
+  std::uint8_t output_flip;
+};
+
+/// The integer ones round exactly as `ops::Resize` does.
+struct BilinearKernel {
+  static constexpr int fixed_bits = 10;
+  static constexpr std::size_t line_slack = 64;
+
+  KernelInfo info;
+  void (*floats)(const BilinearRow& row);
+  void (*bytes_in_float)(const BilinearRow& row);  ///< uint8's rule.
+  void (*bytes_in_fixed)(const BilinearRow& row);  ///< int8's rule.
+};
+
+}  // namespace ranvier::cpu

@@ -1,0 +1,174 @@
+#pragma once
+
+// Transposes in registers. Zipping the two halves of a list of m elements doubles each one's index
+// modulo m - 1, and transposing a matrix of r rows multiplies it by r. So log2(r) zips transpose any
+// matrix whose rows are a power of two, and log2(c) of the inverse, any whose columns are.
+
+namespace ranvier::cpu::RANVIER_SET {
+
+/// Shuffles are cheapest within segments of this many bytes.
+inline constexpr std::size_t segment_bytes = 16;
+/// Tiles of a third or fourth segment would only fit fewer matrices: memory is the limit by then.
+inline constexpr std::size_t most_segments = set_isa != Isa::generic && vector_bytes >= 32 ? 2 : 1;
+
+template <class T, std::size_t segments = 1>
+struct Shuffles {
+  typedef T Vector [[gnu::vector_size(segments * segment_bytes)]];  // NOLINT(modernize-use-using)
+  static constexpr std::size_t length = segment_bytes / sizeof(T);  // Of a segment.
+  using Elements = std::make_index_sequence<segments * length>;
+
+  template <std::size_t half, std::size_t... i>
+  RANVIER_INLINE static Vector zip(Vector a, Vector b, std::index_sequence<i...> /*elements*/) {
+    return __builtin_shufflevector(
+        a, b, (i / length * length + (half * length + i % length) / 2 + i % 2 * sizeof...(i))...);
+  }
+
+  // For one segment only, as are those that use it.
+  template <std::size_t odd, std::size_t... i>
+  RANVIER_INLINE static Vector unzip(Vector a, Vector b, std::index_sequence<i...> /*elements*/) {
+    return __builtin_shufflevector(a, b, (2 * i + odd)...);
+  }
+
+  template <std::size_t... i>
+  RANVIER_INLINE static Vector reversed(Vector a, std::index_sequence<i...> /*elements*/) {
+    return __builtin_shufflevector(a, a, (length - 1 - i)...);
+  }
+
+  /// Each segment from a place of its own, `step` apart.
+  template <std::size_t... i>
+  RANVIER_INLINE static Vector load_segments(const std::byte* from, std::ptrdiff_t step,
+                                             std::index_sequence<i...> /*elements*/) {
+    using Segment = typename Shuffles<T>::Vector;
+    if constexpr (segments == 1) {
+      return load<Segment>(from);
+    } else {
+      return __builtin_shufflevector(load<Segment>(from), load<Segment>(from + step), i...);
+    }
+  }
+
+  /// Transposes a matrix of `rows` and `columns`, in each segment of `vectors`.
+  template <std::size_t rows, std::size_t columns, std::size_t count>
+  RANVIER_INLINE static void transpose(Vector (&vectors)[count]) {
+    constexpr bool zips = std::has_single_bit(rows) && (rows <= 4 * columns || columns % 2 == 1);
+    constexpr int rounds = std::countr_zero(zips ? rows : columns);
+    constexpr std::size_t half = count / 2;
+    RANVIER_UNROLL
+    for (int round = 0; round < rounds; ++round) {
+      Vector next[count];
+      RANVIER_UNROLL
+      for (std::size_t k = 0; k < half; ++k) {
+        if constexpr (zips) {
+          next[2 * k] = zip<0>(vectors[k], vectors[k + half], Elements{});
+          next[2 * k + 1] = zip<1>(vectors[k], vectors[k + half], Elements{});
+        } else {
+          next[k] = unzip<0>(vectors[2 * k], vectors[2 * k + 1], Elements{});
+          next[k + half] = unzip<1>(vectors[2 * k], vectors[2 * k + 1], Elements{});
+        }
+      }
+      RANVIER_UNROLL
+      for (std::size_t k = 0; k < count; ++k) vectors[k] = next[k];
+    }
+  }
+};
+
+// A tile copies `rows` by `columns` of a block. Its columns are read `from_step` apart, and its
+// rows written `to_step` apart.
+
+template <class T, std::size_t segments>
+struct SquareTile {
+  using S = Shuffles<T, segments>;
+  static constexpr std::ptrdiff_t rows = S::length;
+  static constexpr std::ptrdiff_t columns = segments * S::length;
+
+  RANVIER_INLINE static void copy(const std::byte* from, std::ptrdiff_t from_step, std::byte* to,
+                                  std::ptrdiff_t to_step) {
+    typename S::Vector vectors[rows];
+    RANVIER_UNROLL
+    for (std::ptrdiff_t k = 0; k < rows; ++k) {
+      vectors[k] = S::load_segments(from + k * from_step, rows * from_step, typename S::Elements{});
+    }
+    S::template transpose<rows, rows>(vectors);
+    RANVIER_UNROLL
+    for (std::ptrdiff_t k = 0; k < rows; ++k) store(to + k * to_step, vectors[k]);
+  }
+};
+
+/// Interleaves a few planes, as from planar to packed colours, or else takes them apart.
+/// The packed side must be dense.
+template <class T, std::ptrdiff_t planes, bool interleaves>
+struct NarrowTile {
+  using S = Shuffles<T>;
+  static constexpr std::ptrdiff_t each = 1 + planes % 2;  // Zips need an even number of vectors.
+  static constexpr std::ptrdiff_t segment = segment_bytes;
+  static constexpr std::ptrdiff_t rows = interleaves ? each * S::length : planes;
+  static constexpr std::ptrdiff_t columns = interleaves ? planes : each * S::length;
+
+  RANVIER_INLINE static void copy(const std::byte* from, std::ptrdiff_t from_step, std::byte* to,
+                                  std::ptrdiff_t to_step) {
+    typename S::Vector vectors[planes * each];
+    RANVIER_UNROLL
+    for (std::ptrdiff_t k = 0; k < planes * each; ++k) {
+      vectors[k] = load<typename S::Vector>(
+          from + (interleaves ? k / each * from_step + k % each * segment : k * segment));
+    }
+    S::template transpose<columns, rows>(vectors);
+    RANVIER_UNROLL
+    for (std::ptrdiff_t k = 0; k < planes * each; ++k) {
+      store(to + (interleaves ? k * segment : k / each * to_step + k % each * segment), vectors[k]);
+    }
+  }
+};
+
+/// Covers a block with tiles, unless it is smaller than one. The last of each line moves back to
+/// fit, and copies some elements again.
+template <class T, class Tile>
+bool copy_tiles(const CopyBlock& block, const std::byte* from, std::byte* to) {
+  const auto [planes, rows, columns, unit] = block;
+  if (rows.count < Tile::rows || columns.count < Tile::columns) return false;
+  // Within a patch, whole cache lines are used on both sides before the next are touched.
+  constexpr std::ptrdiff_t size = sizeof(T);
+  constexpr std::ptrdiff_t patch_rows = 256 / size;
+  constexpr std::ptrdiff_t patch_columns = std::max(64 / size, Tile::columns);
+  for (std::ptrdiff_t plane = 0; plane < planes.count; ++plane) {
+    for (std::ptrdiff_t top = 0; top < rows.count; top += patch_rows) {
+      const std::ptrdiff_t bottom = std::min(top + patch_rows, rows.count);
+      for (std::ptrdiff_t left = 0; left < columns.count; left += patch_columns) {
+        const std::ptrdiff_t right = std::min(left + patch_columns, columns.count);
+        for (std::ptrdiff_t y = top; y < bottom; y += Tile::rows) {
+          const std::ptrdiff_t row = std::min(y, rows.count - Tile::rows);
+          for (std::ptrdiff_t x = left; x < right; x += Tile::columns) {
+            const std::ptrdiff_t column = std::min(x, columns.count - Tile::columns);
+            Tile::copy(from + plane * planes.from + row * size + column * columns.from, columns.from,
+                       to + plane * planes.to + row * rows.to + column * size, rows.to);
+          }
+        }
+      }
+    }
+  }
+  return true;
+}
+
+template <class T, std::ptrdiff_t planes>
+bool copy_narrow(const CopyBlock& block, const std::byte* from, std::byte* to) {
+  constexpr std::ptrdiff_t packed = planes * sizeof(T);
+  if constexpr (packed < std::ptrdiff_t{segment_bytes}) {
+    if (block.columns.count == planes && block.rows.to == packed) {
+      return copy_tiles<T, NarrowTile<T, planes, true>>(block, from, to);
+    }
+    if (block.rows.count == planes && block.columns.from == packed) {
+      return copy_tiles<T, NarrowTile<T, planes, false>>(block, from, to);
+    }
+  }
+  return false;
+}
+
+/// For a block whose rows are read densely and whose columns are written so. False if no tile fits.
+template <class T>
+bool transpose(const CopyBlock& block, const std::byte* from, std::byte* to) {
+  return copy_tiles<T, SquareTile<T, most_segments>>(block, from, to) ||
+         copy_tiles<T, SquareTile<T, 1>>(block, from, to) || copy_narrow<T, 2>(block, from, to) ||
+         copy_narrow<T, 3>(block, from, to) || copy_narrow<T, 4>(block, from, to) ||
+         copy_narrow<T, 8>(block, from, to);
+}
+
+}  // namespace ranvier::cpu::RANVIER_SET

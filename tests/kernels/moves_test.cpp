@@ -1,0 +1,236 @@
+// The copy and bilinear kernels, driven through the operators that use them.
+
+#include <gmock/gmock.h>
+
+#include <numeric>
+
+#include "backends/cpu/kernels/bilinear.h"
+#include "backends/cpu/kernels/copy.h"
+#include "kernels/kernel_check.h"
+#include "ops/blocks.h"
+#include "ops/concat.h"
+#include "ops/gather.h"
+#include "ops/pad.h"
+#include "ops/reshape.h"
+#include "ops/resize.h"
+#include "ops/slice.h"
+#include "ops/split.h"
+#include "ops/transpose.h"
+#include "ops/unary.h"
+
+namespace ranvier::test {
+namespace {
+
+using Integers = std::vector<std::int64_t>;
+
+Tensor list_of(const Integers& values) { return Tensor::of({std::ssize(values)}, values); }
+
+// One type of each size.
+TensorType movable_type(Random& random) {
+  using enum DataType;
+  return random.pick<TensorType>({random.quantized_type(int8, 1), {int16}, {float32}, {int64}});
+}
+
+// Extents are a mix of the few planes that narrow tiles take, and long ones.
+Shape movable_shape(Random& random, std::int64_t rank) {
+  Shape shape;
+  for (std::int64_t axis = 0; axis < rank; ++axis) {
+    shape.push_back(random.one_in(2) ? random.pick<std::int64_t>({1, 2, 3, 4, 8})
+                                     : awkward_extent(random, 150));
+  }
+  while (shape.elements() > 20'000) {
+    std::int64_t& extent = shape[static_cast<std::size_t>(random.between(0, rank - 1))];
+    extent = (extent + 3) / 4;
+  }
+  return shape;
+}
+
+// The result is also reversed, so that a case that turns out to be a view still runs the kernel.
+TestGraph mover_graph(Operator op, const std::vector<Tensor>& operands, std::size_t inputs = 1) {
+  TestGraph test = single_node(std::move(op), operands, operands[0].type, inputs);
+  const ValueId pair = test.input(Tensor::of<float>({2}, {1, 2}));
+  test.output(test.node(ops::Reverse{}, {pair, test.constant(list_of({0}))}, {}));
+  return test;
+}
+
+void check_copies(int cases, TestGraph (*make_case)(Random&)) {
+  check_every_row<cpu::CopyKernel>(
+      {cases, {0, 0}}, [&](const cpu::CopyKernel&, Random& random) { return make_case(random); });
+}
+
+TEST(CopyKernels, Transpose) {
+  check_copies(300, [](Random& random) {
+    const Shape shape = movable_shape(random, random.pick({2, 2, 2, 3, 3, 4, 6}));
+    Integers order(shape.rank());
+    std::iota(order.rbegin(), order.rend(), 0);
+    for (std::size_t axis = 2; axis < order.size(); ++axis) {
+      std::swap(order[axis], order[static_cast<std::size_t>(random.between(0, std::ssize(order) - 1))]);
+    }
+    return mover_graph(ops::Transpose{}, {random.tensor(movable_type(random), shape), list_of(order)});
+  });
+}
+
+TEST(CopyKernels, SliceTileAndPad) {
+  check_copies(200, [](Random& random) {
+    const Tensor x = random.tensor(movable_type(random), movable_shape(random, random.between(1, 4)));
+    Integers begins, ends, steps, copies, pads;
+    for (const std::int64_t extent : x.shape) {
+      steps.push_back(random.pick({1, 1, 1, -1, -1, 2, -3}));
+      begins.push_back(random.one_in(2) ? 0 : random.between(0, extent / 2));
+      ends.push_back(random.one_in(2) ? extent : random.between(extent / 2, extent));
+      if (steps.back() < 0) std::swap(begins.back(), ends.back());
+      copies.push_back(extent == 1 ? random.between(1, 40) : random.between(1, 2));
+      for (int side = 0; side < 2; ++side) {
+        pads.push_back(random.one_in(2) ? 0 : random.between(0, std::min<std::int64_t>(extent - 1, 20)));
+      }
+    }
+    using enum ops::Pad::Mode;
+    switch (random.between(0, 3)) {
+      case 0:
+        return mover_graph(ops::Slice{}, {x, list_of(begins), list_of(ends), list_of(steps)});
+      case 1:
+        return mover_graph(ops::Tile{}, {x, list_of(copies)});
+      case 2:
+        return mover_graph(ops::Pad{}, {x, list_of(pads), random.tensor(x.type, {})}, 3);
+      default:
+        return mover_graph(ops::Pad{random.pick({constant, reflect, symmetric, edge})}, {x, list_of(pads)});
+    }
+  });
+}
+
+TEST(CopyKernels, BlockMoves) {
+  check_copies(100, [](Random& random) {
+    const std::int64_t block = random.between(1, 3);
+    const Shape s = {random.between(1, 2), random.between(1, 6), awkward_extent(random, 40),
+                     random.pick<std::int64_t>({1, 2, 3, 17})};
+    const TensorType type = movable_type(random);
+    const Tensor space = random.tensor(type, {s[0], s[1] * block, s[2] * block, s[3]});
+    const Tensor depth = random.tensor(type, {s[0], s[1], s[2], s[3] * block * block});
+    const std::int64_t before = random.between(0, block);
+    switch (random.between(0, 4)) {
+      case 0:
+        return mover_graph(ops::SpaceToDepth{block}, {space});
+      case 1:
+        return mover_graph(ops::DepthToSpace{block, random.one_in(2)}, {depth});
+      case 2:
+        return mover_graph(ops::ChannelShuffle{block, random.between(1, 2)}, {space});
+      case 3:
+        return mover_graph(ops::SpaceToBatch{}, {space, list_of({block, block}),
+                                       list_of({before, block - before, before, 2 * block - before})});
+      default:
+        return mover_graph(ops::BatchToSpace{},
+                           {random.tensor(type, {s[0] * block * 2, s[1], s[2], s[3]}),
+                            list_of({2, block}), list_of({1, 0, before / 2, 0})});
+    }
+  });
+}
+
+// The parts come from graph inputs or from other steps, and some are read again afterwards.
+TEST(CopyKernels, JoinAndSplit) {
+  check_copies(100, [](Random& random) {
+    TestGraph test = mover_graph(ops::Reverse{}, {list_of({1}), list_of({0})});
+    const TensorType type = movable_type(random);
+    Shape shape = movable_shape(random, random.between(1, 4));
+    const std::int64_t axis = random.between(0, shape.end() - shape.begin() - 1);
+    const ValueId axes = test.constant(list_of({axis}));
+    std::vector<ValueId> parts;
+    Integers sizes;
+    for (std::int64_t part = random.between(1, 4); part > 0; --part) {
+      if (parts.empty() || !random.one_in(4)) {
+        shape[static_cast<std::size_t>(axis)] = random.between(0, 20);
+        const bool rescaled = type.is_quantized() && random.one_in(2);
+        const TensorType own = rescaled ? random.quantized_type(type.dtype, random.real(0.3F, 2)) : type;
+        parts.push_back(test.input(random.tensor(own, shape)));
+        if (!random.one_in(3)) parts.back() = test.node(ops::Reverse{}, {parts.back(), axes}, own);
+      } else {
+        parts.push_back(parts.back());
+      }
+      sizes.push_back(shape[static_cast<std::size_t>(axis)]);
+    }
+    const ValueId whole = test.node(ops::Concat{axis}, parts, type);
+    if (random.one_in(2)) test.output(whole);
+    std::ranges::reverse(sizes);
+    Node split{ops::Split{sizes.size()}, {whole, axes, test.constant(list_of(sizes))}, {}, "split"};
+    for (std::size_t part = 0; part < sizes.size(); ++part) {
+      split.outputs.push_back(test.graph.add_value({.type = type}));
+    }
+    test.graph.nodes.push_back(split);
+    for (const ValueId part : {split.outputs.front(), split.outputs.back(), parts.front()}) {
+      test.output(test.node(ops::Stack{axis}, {part, part}, test.graph.type(part)));
+    }
+    return test;
+  });
+}
+
+TEST(CopyKernels, Gather) {
+  check_copies(100, [](Random& random) {
+    const Shape shape = movable_shape(random, 3);
+    const std::int64_t axis = random.between(0, 2);
+    const std::int64_t batch_axes = axis > 0 && random.one_in(2) ? 1 : 0;
+    const Shape picks{batch_axes == 1 ? shape[0] : 2, random.between(1, 9)};
+    const std::int64_t extent = shape[static_cast<std::size_t>(axis)];
+    Integers wide(static_cast<std::size_t>(picks.elements()));
+    for (std::int64_t& index : wide) index = random.between(-extent, extent - 1);
+    const Tensor indices = random.one_in(2) ? Tensor::of(picks, wide)
+                                            : Tensor::of<std::int32_t>(picks, {wide.begin(), wide.end()});
+    const Tensor x = random.tensor(movable_type(random), shape);
+    return single_node(ops::Gather{axis, batch_axes, ops::NegativeIndices::from_end}, {x, indices}, x.type, 2);
+  });
+}
+
+TestGraph resize_graph(Random& random, ops::Resize::Method method, const TensorType& type) {
+  const std::int64_t flags = random.between(0, 2);
+  const Shape shape{random.between(1, 2), random.between(1, 9), random.between(1, 20),
+                    random.one_in(2) ? random.between(1, 4) : awkward_extent(random, 70)};
+  // Doubling makes ties.
+  const Integers size = random.one_in(3) ? Integers{2 * shape[1], 2 * shape[2]}
+                                         : Integers{random.between(1, 20), random.between(1, 40)};
+  return single_node(ops::Resize{method, flags == 1, flags == 2, random.one_in(3)},
+                     {random.tensor(type, shape), list_of(size)}, type);
+}
+
+TEST(CopyKernels, ResizeNearest) {
+  check_copies(60, [](Random& random) {
+    return resize_graph(random, ops::Resize::Method::nearest, movable_type(random));
+  });
+}
+
+TEST(BilinearKernels, MatchTheReference) {
+  check_every_row<cpu::BilinearKernel>({120}, [](const cpu::BilinearKernel&, Random& random) {
+    const TensorType type = random.pick<TensorType>(
+        {{}, random.quantized_type(DataType::int8, 1), random.quantized_type(DataType::uint8, 1)});
+    TestGraph test = resize_graph(random, ops::Resize::Method::bilinear, type);
+    // Between two of them, an int8 image is stored unsigned.
+    if (type.is_quantized() && random.one_in(2)) {
+      test.graph.outputs[0] = test.node(test.graph.nodes[0].op, {test.graph.outputs[0], test.constant(list_of({5, 7}))}, type);
+    }
+    return test;
+  });
+}
+
+TEST(MoveSteps, ContiguousMovesNeedNone) {
+  TestGraph test;
+  Random random(1);
+  const ValueId x = test.input(random.tensor({}, {1, 6, 10}));
+  const auto compute = [&](ValueId id) {
+    return test.node(ops::Unary{ops::Unary::Function::exp}, {id}, {});
+  };
+  const auto with = [&](Operator op, ValueId id, const std::vector<Integers>& lists) {
+    std::vector<ValueId> operands{id};
+    for (const Integers& list : lists) operands.push_back(test.constant(list_of(list)));
+    return test.node(std::move(op), operands, {});
+  };
+  const ValueId rows = with(ops::Slice{}, with(ops::Squeeze{}, x, {}), {{2}, {5}});
+  const ValueId column = with(ops::Transpose{}, with(ops::Reshape{}, rows, {{1, -1}}), {});
+  const ValueId joined = test.node(
+      ops::Concat{0}, {compute(column), with(ops::Reshape{}, compute(x), {{60, 1}})}, {});
+  test.output(with(ops::ExpandDims{}, joined, {{0}}));
+
+  const Options options{"cpu"};
+  EXPECT_EQ(test.profile(options).size(), 2U);
+  EXPECT_THAT(test.run(options)[0].values<float>(),
+              testing::Pointwise(testing::FloatNear(1e-5F), test.run({"reference"})[0].values<float>()));
+}
+
+}  // namespace
+}  // namespace ranvier::test
