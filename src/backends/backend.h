@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/cache_size.h"
 #include "base/isa.h"
 #include "base/thread_pool.h"
 #include "graph/graph.h"
@@ -22,6 +23,7 @@ struct CompileOptions {
   Rounding rounding = Rounding::nearest_even;
   Isa isa = Isa::generic;  ///< A cap.
   int threads = 1;
+  std::size_t cache_bytes = core_cache_bytes();  ///< What a working set should fit in.
 };
 
 /// Why a back end or a kernel cannot take a node, in words that a person can act on.

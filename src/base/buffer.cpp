@@ -1,5 +1,7 @@
 #include "base/buffer.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstring>
 #include <new>
@@ -9,15 +11,22 @@
 
 namespace ranvier {
 
-Buffer::Buffer(std::size_t bytes)
-    : bytes_(static_cast<std::byte*>(
-          ::operator new(bytes, std::align_val_t{buffer_alignment}, std::nothrow))),
-      size_(bytes) {
-  if (!bytes_) fail(ErrorKind::limit, "out of memory: cannot allocate {} bytes", bytes);
+Buffer::Buffer(std::size_t bytes) : size_(bytes) {
+  // Huge pages spare a large buffer most of its page faults and TLB misses, and map it evenly onto
+  // the second-level cache.
+  constexpr std::size_t huge_page = std::size_t{2} << 20;
+  const bool is_large = bytes >= huge_page / 2;
+  const std::size_t alignment = is_large ? huge_page : buffer_alignment;
+  const std::size_t spare =
+      is_large && bytes % huge_page >= huge_page / 2 ? huge_page - bytes % huge_page : 0;
+  void* memory = ::operator new(bytes + spare, std::align_val_t{alignment}, std::nothrow);
+  if (memory == nullptr) fail(ErrorKind::limit, "out of memory: cannot allocate {} bytes", bytes);
+  bytes_ = {static_cast<std::byte*>(memory), Free{alignment}};
+  if (is_large) madvise(memory, (bytes + spare) / huge_page * huge_page, MADV_HUGEPAGE);
 }
 
 void Buffer::Free::operator()(std::byte* bytes) const {
-  ::operator delete(bytes, std::align_val_t{buffer_alignment});
+  ::operator delete(bytes, std::align_val_t{alignment});
 }
 
 SharedBytes share(Buffer buffer) {

@@ -29,6 +29,7 @@ class Buffer {
  private:
   struct Free {
     void operator()(std::byte* bytes) const;
+    std::size_t alignment;
   };
   std::unique_ptr<std::byte, Free> bytes_;
   std::size_t size_ = 0;

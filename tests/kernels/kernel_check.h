@@ -22,6 +22,8 @@ struct Tolerance {
 struct KernelCheck {
   int cases = 60;
   Tolerance tolerance{};
+  /// A small one lets small tensors take the paths of those that overflow a cache.
+  std::size_t cache_bytes = std::size_t{1} << 20;
 };
 
 /// Runs `cases` graphs on the CPU back end, in both roundings, on one thread and on several, with

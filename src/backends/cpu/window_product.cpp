@@ -38,12 +38,15 @@ WindowProduct::WindowProduct(const Gemm& gemm, const WindowGeometry& geometry,
       in_place_(gemm.reads_in_place(input_flip) && !reads_padding(geometry.height) &&
                 !reads_padding(geometry.width)),
       line_pixels_(in_place_ ? geometry.width.input : geometry.width.span(geometry.width.output)),
-      pixel_bytes_(geometry.channels * static_cast<std::ptrdiff_t>(gemm.operand_bytes())) {
+      pixel_bytes_(geometry.channels * static_cast<std::ptrdiff_t>(gemm.operand_bytes())),
+      stored_line_bytes_(static_cast<std::ptrdiff_t>(
+          byte_size(gemm.arithmetic().x().dtype, {geometry.width.input, geometry.channels}))) {
   const ops::SlidingAxis& height = geometry.height;
   const ops::SlidingAxis& width = geometry.width;
   // Throws if padding or dilation make the padded image absurd, so nothing below can overflow.
   static_cast<void>(Shape{height.span(height.output), line_pixels_, pixel_bytes_}.elements());
-  const std::int64_t segments_in_line = gemm.layout().segments / height.taps;
+  const std::int64_t segments_in_line =
+      std::max<std::int64_t>(gemm.layout().segments / height.taps, 1);
   for (std::int64_t segment = 0; segment < gemm.layout().segments; ++segment) {
     const std::int64_t line = segment / segments_in_line * height.dilation;
     const std::int64_t pixel = segment % segments_in_line * width.dilation;
@@ -93,29 +96,55 @@ void WindowProduct::lay_out_scratch() {
       row_sums_at_ + (gemm_->needs_row_sums() ? round_up(rows * lane_bytes, buffer_alignment) : 0);
 }
 
-void WindowProduct::run(const Memory& memory, Team& team) const {
-  team.parallel_for(
-      geometry_.images * bands_.ranges() * chunks_.ranges(), [&](std::int64_t task, int thread) {
-        run_task(memory, task, memory.scratch + static_cast<std::size_t>(thread) * thread_bytes_);
-      });
+WindowProduct::Memory WindowProduct::advanced(Memory memory, std::int64_t output_lines) const {
+  const std::size_t bytes = static_cast<std::size_t>(output_lines * geometry_.width.output *
+                                                     geometry_.groups * gemm_->layout().columns) *
+                            size_of(gemm_->arithmetic().y().dtype);
+  memory.y += bytes;
+  if (memory.residual != nullptr) memory.residual += bytes;
+  return memory;
 }
 
-void WindowProduct::prepare_lines(const std::byte* image, std::int64_t first_output,
-                                  std::int64_t outputs, std::byte* to) const {
-  const auto& [images, height, width, channels, groups] = geometry_;
-  const auto element_bytes = static_cast<std::int64_t>(size_of(gemm_->arithmetic().x().dtype));
-  const std::int64_t stored_line = width.input * channels * element_bytes;
+void WindowProduct::run(const Memory& memory, Team& team) const {
+  const auto run_task = [&](std::int64_t task, int thread) {
+    // Chunks are outermost, so that a thread keeps to its own weights.
+    const std::int64_t band = task % bands_.ranges();
+    const std::int64_t image = task / bands_.ranges() % geometry_.images;
+    const std::int64_t chunk = task / bands_.ranges() / geometry_.images;
+    const std::int64_t first = bands_.begin(band);
+    Memory part = advanced(memory, image * geometry_.height.output + first);
+    part.x += image * geometry_.height.input * stored_line_bytes_;
+    part.scratch += static_cast<std::size_t>(thread) * thread_bytes_;
+    run_piece(part, {0, first, bands_.end(band) - first, chunks_.begin(chunk), chunks_.end(chunk)});
+  };
+  team.parallel_for(geometry_.images * bands_.ranges() * chunks_.ranges(), run_task);
+}
+
+void WindowProduct::run_lines(const Memory& memory, std::int64_t x_line, std::int64_t first,
+                              std::int64_t end) const {
+  const std::int64_t band = bands_.longest();
+  const std::int64_t panels = std::ssize(gemm_->panels()) * geometry_.groups;
+  for (std::int64_t line = first; line < end; line += band) {
+    run_piece(advanced(memory, line - first),
+              {x_line, line, std::min(band, end - line), 0, panels});
+  }
+}
+
+void WindowProduct::prepare_lines(const std::byte* x, const Piece& piece, std::byte* to) const {
+  const ops::SlidingAxis& height = geometry_.height;
+  const ops::SlidingAxis& width = geometry_.width;
+  const std::int64_t channels = geometry_.channels;
   const auto pad = [&](std::int64_t pixels) {
     if (pixels > 0) gemm_->pad(static_cast<std::size_t>(pixels * channels), to);
     to += pixels * pixel_bytes_;
   };
   const auto copy = [&](std::int64_t line, std::int64_t pixels) {
-    gemm_->prepare(image + line * stored_line, static_cast<std::size_t>(pixels * channels),
-                   input_flip_, to);
+    gemm_->prepare(x + (line - piece.x_line) * stored_line_bytes_,
+                   static_cast<std::size_t>(pixels * channels), input_flip_, to);
     to += pixels * pixel_bytes_;
   };
-  const std::int64_t first = height.source(first_output, 0);
-  const std::int64_t end = first + height.span(outputs);
+  const std::int64_t first = height.source(piece.first_line, 0);
+  const std::int64_t end = first + height.span(piece.lines);
   const std::int64_t first_inside = std::clamp<std::int64_t>(0, first, end);
   const std::int64_t end_inside = std::clamp(height.input, first_inside, end);
   const std::int64_t left = std::min(width.pad_before, line_pixels_);
@@ -134,23 +163,18 @@ void WindowProduct::prepare_lines(const std::byte* image, std::int64_t first_out
   pad((end - end_inside) * line_pixels_);
 }
 
-void WindowProduct::run_task(const Memory& memory, std::int64_t task, std::byte* scratch) const {
+void WindowProduct::run_piece(const Memory& memory, const Piece& piece) const {
   const auto& [images, height, width, channels, groups] = geometry_;
-  // Chunks are outermost, so that a thread keeps to its own weights.
-  const std::int64_t band = task % bands_.ranges();
-  const std::int64_t image = task / bands_.ranges() % images;
-  const std::int64_t chunk = task / bands_.ranges() / images;
-  const std::int64_t first_line = bands_.begin(band);
-  const std::int64_t lines = bands_.end(band) - first_line;
-
-  const auto x_bytes = static_cast<std::int64_t>(size_of(gemm_->arithmetic().x().dtype));
-  const std::byte* x = memory.x + image * height.input * width.input * channels * x_bytes;
+  std::byte* const scratch = memory.scratch;
   const std::ptrdiff_t line_step = height.stride * line_pixels_ * pixel_bytes_;
-  if (!in_place_) prepare_lines(x, first_line, lines, scratch);
-  const std::byte* const band_data = in_place_ ? x + first_line * line_step : scratch;
+  if (!in_place_) prepare_lines(memory.x, piece, scratch);
+  const std::byte* const band_data =
+      in_place_
+          ? memory.x + (height.source(piece.first_line, 0) - piece.x_line) * stored_line_bytes_
+          : scratch;
   const bool is_column = width.output == 1;
   GemmRows rows{
-      .count = lines * width.output,
+      .count = piece.lines * width.output,
       .row_step = is_column ? line_step : width.stride * pixel_bytes_,
       .line_rows = is_column ? 0 : width.output,
       .line_step = line_step,
@@ -159,13 +183,11 @@ void WindowProduct::run_task(const Memory& memory, std::int64_t task, std::byte*
 
   const std::ptrdiff_t group_bytes =
       gemm_->layout().columns * static_cast<std::ptrdiff_t>(size_of(gemm_->arithmetic().y().dtype));
-  const std::int64_t first_row = (image * height.output + first_line) * width.output;
   const std::int64_t group_panels = std::ssize(gemm_->panels());
-  const std::int64_t end_panel = chunks_.end(chunk);
-  for (std::int64_t panel = chunks_.begin(chunk); panel < end_panel;) {
+  for (std::int64_t panel = piece.first_panel; panel < piece.end_panel;) {
     const std::int64_t group = panel / group_panels;
-    const std::int64_t count = std::min(end_panel, (group + 1) * group_panels) - panel;
-    const std::ptrdiff_t y_at = (first_row * groups + group) * group_bytes;
+    const std::int64_t count = std::min(piece.end_panel, (group + 1) * group_panels) - panel;
+    const std::ptrdiff_t y_at = group * group_bytes;
     rows.data = band_data + group * (pixel_bytes_ / groups);
     GemmOutput output{memory.y + y_at, group_bytes * groups, epilogue_};
     if (memory.residual != nullptr) output.addends = memory.residual + y_at;

@@ -46,12 +46,32 @@ class WindowProduct {
   /// `team` is no larger than the threads that it was made for.
   void run(const Memory& memory, Team& team) const;
 
+  /// Computes lines `first` up to `end` of one image, on this thread. `memory.x` is that of input
+  /// line `x_line`, and `memory.y` and `memory.residual` are those of line `first`.
+  void run_lines(const Memory& memory, std::int64_t x_line, std::int64_t first,
+                 std::int64_t end) const;
+
+  /// Replaces the activation of a product of floats.
+  void set_bounds(const ops::Activation& activation) {
+    epilogue_.min = activation.min;
+    epilogue_.max = activation.max;
+  }
+
  private:
+  // Some lines, with `Memory` as for `run_lines`, and some panels.
+  struct Piece {
+    std::int64_t x_line;
+    std::int64_t first_line;
+    std::int64_t lines;
+    std::int64_t first_panel;
+    std::int64_t end_panel;
+  };
+
   void split_work();
   void lay_out_scratch();
-  void run_task(const Memory& memory, std::int64_t task, std::byte* scratch) const;
-  void prepare_lines(const std::byte* image, std::int64_t first_output, std::int64_t outputs,
-                     std::byte* to) const;
+  [[nodiscard]] Memory advanced(Memory memory, std::int64_t output_lines) const;
+  void run_piece(const Memory& memory, const Piece& piece) const;
+  void prepare_lines(const std::byte* x, const Piece& piece, std::byte* to) const;
 
   const Gemm* gemm_;
   WindowGeometry geometry_;
@@ -61,6 +81,7 @@ class WindowProduct {
   bool in_place_;
   std::int64_t line_pixels_;  // Of the image that the kernels read: the input, or a padded copy.
   std::ptrdiff_t pixel_bytes_;
+  std::ptrdiff_t stored_line_bytes_;  // Of the input.
   std::vector<std::ptrdiff_t> segments_;
   WorkSplit bands_;   // Of an image's output lines.
   WorkSplit chunks_;  // Of the panels of all groups.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -25,5 +27,7 @@ class HostOperator {
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
 };
+
+using OperatorSpan = std::span<const std::unique_ptr<const HostOperator>>;
 
 }  // namespace ranvier::host

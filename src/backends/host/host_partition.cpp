@@ -59,7 +59,9 @@ class HostPlan final : public Plan {
 
  private:
   static std::string label(const Step& step) {
-    return step.owner == nullptr ? "shape arithmetic" : step.owner->label;
+    std::string text = step.owners.empty() ? "shape arithmetic" : "";
+    for (const auto& owner : step.owners) text += (text.empty() ? "" : " + ") + owner->label;
+    return text;
   }
 
   [[nodiscard]] StepProfile profile(const Step& step, const StepContext& context) const {
@@ -79,12 +81,13 @@ class HostPlan final : public Plan {
     entry.reason = step.reason;
     entry.multiply_adds = step.cost.multiply_adds;
     std::size_t bytes = step.cost.extra_bytes;
-    if (step.owner != nullptr) {
-      const Operand& output = shapes_[step.owner->outputs.front()];
+    if (!step.owners.empty()) {
+      const Operand& output = shapes_[step.owners.back()->outputs.front()];
       entry.output = format_text("{}{}", output.dtype(), output.shape);
       entry.integer = !is_floating(output.dtype());
-      for (const ValueId id : step.owner->inputs) bytes += id == no_value ? 0 : shapes_[id].bytes();
-      for (const ValueId id : step.owner->outputs) bytes += shapes_[id].bytes();
+      for (const ValueId id : step.owners.front()->inputs)
+        bytes += id == no_value ? 0 : shapes_[id].bytes();
+      for (const ValueId id : step.owners.back()->outputs) bytes += shapes_[id].bytes();
     }
     entry.bytes = static_cast<std::int64_t>(bytes);
     return entry;
@@ -117,11 +120,7 @@ class HostPartition final : public CompiledPartition {
   [[nodiscard]] std::unique_ptr<Plan> plan(const ResolvedShapes& shapes) const override {
     MemoryLayout layout;
     std::vector<Step> steps;
-    PlanBuilder builder(graph_, shapes, last_use_, options_, layout, steps);
-    for (std::size_t index = 0; index < operators_.size(); ++index) {
-      builder.add_operator(index, *operators_[index]);
-    }
-    builder.finish();
+    PlanBuilder(graph_, operators_, shapes, last_use_, options_, layout, steps).build();
     return std::make_unique<HostPlan>(backend_, shapes, std::move(layout), std::move(steps));
   }
 

@@ -7,10 +7,11 @@
 
 namespace ranvier::host {
 
-PlanBuilder::PlanBuilder(const Graph& graph, const ResolvedShapes& shapes,
+PlanBuilder::PlanBuilder(const Graph& graph, OperatorSpan operators, const ResolvedShapes& shapes,
                          std::span<const std::size_t> last_use, const CompileOptions& options,
                          MemoryLayout& layout, std::vector<Step>& steps)
     : graph_(graph),
+      operators_(operators),
       shapes_(shapes),
       last_use_(last_use),
       options_(options),
@@ -26,18 +27,40 @@ PlanBuilder::PlanBuilder(const Graph& graph, const ResolvedShapes& shapes,
   }
 }
 
-void PlanBuilder::add_operator(std::size_t index, const HostOperator& op) {
-  now_ = index;
-  current_ = &op;
-  if (std::ranges::all_of(op.outputs, [&](ValueId id) { return shape(id).elements() == 0; })) {
-    for (const ValueId id : op.outputs) write(id);
-    return;
+void PlanBuilder::build() {
+  for (now_ = 0; now_ < operators_.size(); now_ += current_.size()) {
+    current_ = operators_.subspan(now_, 1);
+    const HostOperator& op = *current_.front();
+    if (std::ranges::all_of(op.outputs, [&](ValueId id) { return shape(id).elements() == 0; })) {
+      for (const ValueId id : op.outputs) write(id);
+    } else {
+      with_context(op.label, [&] { op.plan(*this); });
+    }
   }
-  with_context(op.label, [&] { op.plan(*this); });
+  add_planned_outputs();
 }
 
-void PlanBuilder::finish() {
-  current_ = nullptr;
+std::size_t PlanBuilder::index_of(const HostOperator& op) const {
+  std::size_t index = now_;
+  while (operators_[index].get() != &op) ++index;
+  return index;
+}
+
+const HostOperator* PlanBuilder::sole_successor(const HostOperator& op) const {
+  const std::size_t next = index_of(op) + 1;
+  // Only a graph output has its slot before it is written.
+  const bool is_sole =
+      op.outputs.size() == 1 && !slots_[op.outputs[0]] && last_use_[op.outputs[0]] == next;
+  return is_sole ? operators_[next].get() : nullptr;
+}
+
+void PlanBuilder::take_over_through(const HostOperator& last) {
+  current_ = operators_.subspan(now_, index_of(last) + 1 - now_);
+}
+
+// Outputs that were evaluated when planning have no operator to write them.
+void PlanBuilder::add_planned_outputs() {
+  current_ = {};
   for (std::size_t index = 0; index < graph_.outputs.size(); ++index) {
     const ValueId id = graph_.outputs[index];
     if (shapes_[id].data != nullptr) {

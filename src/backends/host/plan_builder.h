@@ -16,7 +16,7 @@ namespace ranvier::host {
 struct Step {
   StepFunction run;
   StepCost cost;
-  const HostOperator* owner = nullptr;
+  OperatorSpan owners;  ///< Those whose work it does. None for the copy of a planned value.
   std::string_view reason;
 };
 
@@ -24,14 +24,12 @@ struct Step {
 class PlanBuilder {
  public:
   /// `last_use` gives, for each value, the last operator that needs it.
-  PlanBuilder(const Graph& graph, const ResolvedShapes& shapes,
+  PlanBuilder(const Graph& graph, OperatorSpan operators, const ResolvedShapes& shapes,
               std::span<const std::size_t> last_use, const CompileOptions& options,
               MemoryLayout& layout, std::vector<Step>& steps);
 
-  /// Plans operator number `index`. Call it for each, in order.
-  void add_operator(std::size_t index, const HostOperator& op);
-  /// Fills the graph's outputs that were evaluated when planning, which no operator writes.
-  void finish();
+  /// Plans every operator.
+  void build();
 
   [[nodiscard]] const ResolvedShapes& shapes() const { return shapes_; }
   [[nodiscard]] const Shape& shape(ValueId id) const { return shapes_[id].shape; }
@@ -54,15 +52,24 @@ class PlanBuilder {
   /// Tries to have the producer of `input` write it at `offset` within `whole`, saving a copy.
   bool try_produce_into(ValueId input, Slot whole, std::size_t offset);
 
+  /// For fusions that depend on shapes. The operator that comes straight after `op`, if no other
+  /// needs the one output of `op`, which is the current operator or a later one.
+  [[nodiscard]] const HostOperator* sole_successor(const HostOperator& op) const;
+  /// The steps that follow also do the work of the operators up to `last`, and write its outputs.
+  void take_over_through(const HostOperator& last);
+
   void add_step(const StepCost& cost, StepFunction run);
   /// Runs a node's reference loop. A tuned operator gives the `reason`, which must outlive the
   /// plan.
   void add_reference_step(const Node& node, std::string_view reason = {});
 
  private:
+  void add_planned_outputs();
+  [[nodiscard]] std::size_t index_of(const HostOperator& op) const;
   void add_copy(Slot to, Slot from, std::size_t offset, std::size_t bytes);
 
   const Graph& graph_;
+  OperatorSpan operators_;
   const ResolvedShapes& shapes_;
   std::span<const std::size_t> last_use_;
   const CompileOptions& options_;
@@ -70,7 +77,7 @@ class PlanBuilder {
   std::vector<Step>& steps_;
   std::vector<std::optional<Slot>> slots_;
   std::size_t now_ = 0;
-  const HostOperator* current_ = nullptr;
+  OperatorSpan current_;  // The operator at `now_`, and those that it has taken over.
 };
 
 }  // namespace ranvier::host

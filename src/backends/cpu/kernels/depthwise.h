@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "backends/cpu/kernels/kernel_table.h"
+#include "backends/cpu/kernels/line_ring.h"
 #include "backends/cpu/kernels/weighted_sum.h"
 #include "ops/window.h"
 
@@ -45,8 +46,8 @@ struct DepthwiseTile {
 
 /// Some lines and some blocks of one image.
 struct DepthwiseTask {
-  const std::byte* x = nullptr;  ///< Floats or unsigned bytes, with as many channels as `y`.
-  std::byte* y = nullptr;
+  LineRing x;              ///< Floats or unsigned bytes, with as many channels as `y`.
+  std::byte* y = nullptr;  ///< Of `first_line`.
   ops::SlidingAxis height;
   ops::SlidingAxis width;
   std::size_t pixel_bytes = 0;

@@ -2,8 +2,10 @@
 
 #include "ops/conv.h"
 
+#include "backends/cpu/line_chain.h"
 #include "backends/cpu/operators/weighted_operator.h"
 #include "backends/cpu/window_product.h"
+#include "ops/binary.h"
 
 namespace ranvier::cpu {
 
@@ -36,37 +38,101 @@ WindowGeometry geometry_of(const ops::Window& window, const Shape& x, const Shap
   if (is_pointwise(height) && is_pointwise(width)) {
     return WindowGeometry::of_rows(x.elements() / x.back(), x.back(), groups);
   }
+  // Work is split by lines, so a single line stands upright.
+  if (height.input == 1 && is_pointwise(height)) return {x[0], width, height, x.back(), groups};
   return {x[0], height, width, x.back(), groups};
 }
 
-class ConvOperator final : public WeightedOperator<ops::Conv, GroupMatrices> {
+// The addition that alone reads a float convolution's result, if nothing comes between them.
+const Node* following_add(const Node& conv, const Lowering& lowering) {
+  const Node* reader = lowering.fusable_reader(conv.outputs[0]);
+  const auto* binary = reader == nullptr ? nullptr : reader->op.as<ops::Binary>();
+  const bool suits = binary != nullptr && binary->function == ops::Binary::Function::add &&
+                     lowering.graph.type(conv.outputs[0]).dtype == DataType::float32 &&
+                     conv.op.as<ops::Conv>()->activation == ops::Activation::none();
+  return suits ? reader : nullptr;
+}
+
+class ConvOperator final : public WeightedOperator<ops::Conv, GroupMatrices>, public LineOperator {
  public:
-  ConvOperator(const Node& node, Lowering& lowering) : WeightedOperator(node, lowering) {
+  ConvOperator(const Node& node, Lowering& lowering)
+      : WeightedOperator(node, lowering), add_(following_add(node, lowering)) {
     if (has_constant_weights() && op().groups != 0) {
       pack_now(matrices(lowering.graph.operands(node), op().groups), lowering);
     }
   }
 
   void plan(PlanBuilder& builder) const override {
+    if (try_plan_chain(builder, *this)) return;
     const Shape& x = builder.shape(inputs[0]);
     const Packed packed = plan_weights(builder, [&](Operands operands) {
       return matrices(operands, x.back() / op().checked_filter(operands).group_inputs);
     });
-    const Gemm& gemm = packed.scheme->gemm;
-    const WindowProduct product(
-        gemm, geometry_of(op().window, x, builder.shape(node().inputs[1]), packed.scheme->groups),
-        sign_flip(inputs[0]), sign_flip(outputs[0]), builder.options().threads);
+    const Product product = plan_product(builder, packed, builder.options().threads);
+    builder.take_over_through(*product.last);
+    const Slot from = builder.read(inputs[0]);
+    const Slot to = builder.write(product.last->outputs[0]);
+    const Slot scratch = builder.scratch(product.windows.scratch_bytes());
     builder.add_step(
-        cost(builder, gemm.kernel_name()),
-        [product, packed, from = builder.read(inputs[0]), to = builder.write(outputs[0]),
-         scratch = builder.scratch(product.scratch_bytes())](const StepContext& context) {
-          product.run(
-              {context.at(from), context.at(packed.slot), context.at(to), context.at(scratch)},
-              context.team);
+        cost(builder, packed.scheme->gemm.kernel_name()), [=](const StepContext& context) {
+          product.windows.run({context.at(from), context.at(packed.slot), context.at(to),
+                               context.at(scratch), context.at(product.residual)},
+                              context.team);
         });
   }
 
+  [[nodiscard]] std::optional<LineStage> line_stage(PlanBuilder& builder) const override {
+    const std::optional<Packed> compiled = compiled_weights(builder);
+    const Shape& x = builder.shape(inputs[0]);
+    if (!compiled || x.rank() != 4 || x[1] == 1) return std::nullopt;
+    const Packed& packed = *compiled;
+    const auto [depth, height, width] =
+        op().window.slide(x, ops::Conv::taps(builder.shape(node().inputs[1])));
+    const Product product = plan_product(builder, packed, 1);
+    const bool is_rows = is_pointwise(height) && is_pointwise(width);
+    const std::int64_t rows_in_line = is_rows ? width.output : 1;
+    LineStage stage{.last = product.last,
+                    .height = height,
+                    .input = is_rows ? LineStage::Input::same_lines : LineStage::Input::whole_image,
+                    .cost = cost(builder, packed.scheme->gemm.kernel_name()),
+                    .weight_bytes = packed.scheme->packed_bytes(),
+                    .scratch_bytes = product.windows.scratch_bytes()};
+    stage.run = [=](const StepContext& context, const LineTask& task) {
+      const std::byte* residual = context.at(product.residual);
+      product.windows.run_lines({task.x.data, context.at(packed.slot), task.y, task.scratch,
+                                 residual == nullptr ? nullptr : residual + task.offset_in_output},
+                                task.x.first * rows_in_line, task.first_line * rows_in_line,
+                                task.end_line * rows_in_line);
+    };
+    return stage;
+  }
+
  private:
+  struct Product {
+    WindowProduct windows;
+    const HostOperator* last;  // This operator, or the addition that the epilogue does too.
+    Slot residual{};
+  };
+
+  [[nodiscard]] Product plan_product(PlanBuilder& builder, const Packed& packed,
+                                     int threads) const {
+    const WindowGeometry geometry =
+        geometry_of(op().window, builder.shape(inputs[0]), builder.shape(node().inputs[1]),
+                    packed.scheme->groups);
+    Product product{
+        {packed.scheme->gemm, geometry, sign_flip(inputs[0]), sign_flip(outputs[0]), threads},
+        this};
+    const HostOperator* next = builder.sole_successor(*this);
+    if (add_ == nullptr || next == nullptr || next->outputs != add_->outputs) return product;
+    const ValueId other = add_->inputs[add_->inputs[0] == outputs[0] ? 1 : 0];
+    if (builder.shape(other) == builder.shape(outputs[0])) {
+      product.windows.set_bounds(add_->op.as<ops::Binary>()->activation);
+      product.last = next;
+      product.residual = builder.read(other);
+    }
+    return product;
+  }
+
   [[nodiscard]] GroupMatrices matrices(Operands operands, std::int64_t groups) const {
     const ops::Conv::Filter filter = op().checked_filter(operands);
     WeightLayout layout{.columns = filter.outputs / groups,
@@ -86,6 +152,8 @@ class ConvOperator final : public WeightedOperator<ops::Conv, GroupMatrices> {
     }
     return {Gemm(kernels(), arithmetic(), layout), groups};
   }
+
+  const Node* add_;
 };
 
 }  // namespace

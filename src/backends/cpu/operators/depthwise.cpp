@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/cpu/depthwise_filter.h"
+#include "backends/cpu/line_chain.h"
 #include "backends/cpu/operators/weighted_operator.h"
 #include "backends/cpu/work_split.h"
 
@@ -42,67 +43,116 @@ void spread(const std::byte* from, std::int64_t count, std::size_t times, std::u
   loop(from, count, times, flip, to);
 }
 
-class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilter> {
+class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilter>,
+                                public LineOperator {
  public:
   DepthwiseOperator(const Node& node, Lowering& lowering) : WeightedOperator(node, lowering) {
     if (has_constant_weights()) pack_now(filter(lowering.graph.operands(node)), lowering);
   }
 
   void plan(PlanBuilder& builder) const override {
+    if (try_plan_chain(builder, *this)) return;
     const Packed packed =
         plan_weights(builder, [&](Operands operands) { return filter(operands); });
     const Slot x = plan_input(builder);
+    const Image image = plan_image(builder, packed);
     const DepthwiseKernel& kernel = packed.scheme->kernel();
-    const Shape& shape = builder.shape(inputs[0]);
-    const auto [depth, height, width] =
-        op().window.slide(shape, ops::Conv::taps(builder.shape(node().inputs[1])));
-
-    DepthwiseTask whole = packed.scheme->blank_task();
-    whole.height = height;
-    whole.width = width;
-    whole.epilogue = arithmetic().epilogue(sign_flip(outputs[0]));
-    const std::vector padding(round_up(whole.pixel_bytes, kernel.block_bytes),
-                              static_cast<std::byte>(unsigned_zero_point(arithmetic().x())));
-
     const host::StepCost step_cost = cost(builder, kernel.info.name());
     const int threads = builder.options().threads;
     const double cycles =
         static_cast<double>(step_cost.multiply_adds) / static_cast<double>(kernel.block_bytes) * 3;
-    const std::int64_t images = shape[0];
+    const std::int64_t images = builder.shape(inputs[0])[0];
     const std::int64_t tasks = divide_up(task_count(cycles, threads), images);
-    const WorkSplit lines(height.output, tasks, kernel.tile.lines);
-    const WorkSplit blocks(static_cast<std::int64_t>(whole.blocks),
+    const WorkSplit lines(image.whole.height.output, tasks, kernel.tile.lines);
+    const WorkSplit blocks(static_cast<std::int64_t>(image.whole.blocks),
                            kernel.is_flat ? 1 : tasks / lines.ranges());
-
-    const std::size_t taps = round_up(static_cast<std::size_t>(height.taps * width.taps),
-                                      buffer_alignment / sizeof(void*)) *
-                             DepthwiseKernel::most_pixels;
-    const Slot workspace =
-        builder.scratch(taps * sizeof(void*) * static_cast<std::size_t>(threads));
+    const Slot scratch = builder.scratch(image.scratch_bytes * static_cast<std::size_t>(threads));
     const Slot y = builder.write(outputs[0]);
-    builder.add_step(step_cost, [=, run = kernel.run, keep = packed](const StepContext& context) {
+    builder.add_step(step_cost, [=](const StepContext& context) {
+      const DepthwiseTask& whole = image.whole;
       const auto run_task = [&](std::int64_t index, int thread) {
         const std::int64_t chunk = index % blocks.ranges();
         const std::int64_t band = index / blocks.ranges() % lines.ranges();
-        const auto image = static_cast<std::size_t>(index / blocks.ranges() / lines.ranges());
-        DepthwiseTask task = whole;
-        task.x = context.at(x) + image * task.height.input * task.width.input * task.pixel_bytes;
-        task.y = context.at(y) + image * task.height.output * task.width.output * task.pixel_bytes;
-        task.padding = padding.data();
-        task.packed = context.at(keep.slot);
-        task.first_block = static_cast<std::size_t>(blocks.begin(chunk));
-        task.end_block = static_cast<std::size_t>(blocks.end(chunk));
-        task.first_line = lines.begin(band);
-        task.end_line = lines.end(band);
-        task.taps =
-            context.at<const std::byte*>(workspace) + static_cast<std::size_t>(thread) * taps;
-        run(task);
+        const std::int64_t number = index / blocks.ranges() / lines.ranges();
+        const auto x_pixel =
+            static_cast<std::size_t>(number * whole.height.input * whole.width.input);
+        const auto y_pixel = static_cast<std::size_t>(
+            (number * whole.height.output + lines.begin(band)) * whole.width.output);
+        image.run(context,
+                  {.x = {context.at(x) + x_pixel * whole.pixel_bytes, 0, whole.height.input},
+                   .y = context.at(y) + y_pixel * whole.pixel_bytes,
+                   .first_line = lines.begin(band),
+                   .end_line = lines.end(band),
+                   .scratch = context.at(scratch) +
+                              static_cast<std::size_t>(thread) * image.scratch_bytes},
+                  static_cast<std::size_t>(blocks.begin(chunk)),
+                  static_cast<std::size_t>(blocks.end(chunk)));
       };
       context.team.parallel_for(images * lines.ranges() * blocks.ranges(), run_task);
     });
   }
 
+  [[nodiscard]] std::optional<LineStage> line_stage(PlanBuilder& builder) const override {
+    const std::optional<Packed> packed = compiled_weights(builder);
+    const Shape& x = builder.shape(inputs[0]);
+    if (!packed || x.rank() != 4 || x.back() != builder.shape(outputs[0]).back() ||
+        sign_flip(inputs[0]) != 0) {
+      return std::nullopt;
+    }
+    const Image image = plan_image(builder, *packed);
+    const DepthwiseKernel& kernel = packed->scheme->kernel();
+    LineStage stage{.last = this,
+                    .height = image.whole.height,
+                    .input = LineStage::Input::ring,
+                    .tile_lines = kernel.tile.lines,
+                    .cost = cost(builder, kernel.info.name()),
+                    .weight_bytes = packed->scheme->packed_bytes(),
+                    .scratch_bytes = image.scratch_bytes};
+    stage.run = [image](const StepContext& context, const LineTask& task) {
+      image.run(context, task, 0, image.whole.blocks);
+    };
+    return stage;
+  }
+
  private:
+  // All that is the same for each task.
+  struct Image {
+    void run(const StepContext& context, const LineTask& lines, std::size_t first_block,
+             std::size_t end_block) const {
+      DepthwiseTask task = whole;
+      task.x = lines.x;
+      task.y = lines.y;
+      task.padding = padding.data();
+      task.packed = context.at(packed.slot);
+      task.first_block = first_block;
+      task.end_block = end_block;
+      task.first_line = lines.first_line;
+      task.end_line = lines.end_line;
+      task.taps = reinterpret_cast<const std::byte**>(lines.scratch);
+      packed.scheme->kernel().run(task);
+    }
+
+    Packed packed;
+    DepthwiseTask whole;
+    std::vector<std::byte> padding{};
+    std::size_t scratch_bytes = 0;
+  };
+
+  [[nodiscard]] Image plan_image(const PlanBuilder& builder, const Packed& packed) const {
+    const auto [depth, height, width] = op().window.slide(
+        builder.shape(inputs[0]), ops::Conv::taps(builder.shape(node().inputs[1])));
+    Image image{packed, packed.scheme->blank_task()};
+    image.whole.height = height;
+    image.whole.width = width;
+    image.whole.epilogue = arithmetic().epilogue(sign_flip(outputs[0]));
+    image.padding.assign(round_up(image.whole.pixel_bytes, packed.scheme->kernel().block_bytes),
+                         static_cast<std::byte>(unsigned_zero_point(arithmetic().x())));
+    const auto taps = static_cast<std::size_t>(height.taps * width.taps);
+    image.scratch_bytes =
+        round_up(taps * sizeof(void*), buffer_alignment) * DepthwiseKernel::most_pixels;
+    return image;
+  }
+
   [[nodiscard]] DepthwiseFilter filter(Operands operands) const {
     return {kernels(), arithmetic(), op().window, operands[1].shape, op().checked_filter(operands)};
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <utility>
 
@@ -48,6 +49,12 @@ class WeightedOperator : public CpuOperator {
   [[nodiscard]] const SumArithmetic& arithmetic() const { return arithmetic_; }
   [[nodiscard]] bool has_constant_weights() const { return has_constant_weights_; }
 
+  /// The weights, if they were packed when compiling.
+  [[nodiscard]] std::optional<Packed> compiled_weights(PlanBuilder& builder) const {
+    if (!scheme_) return std::nullopt;
+    return Packed{scheme_, packed_, builder.fixed(packed_.get())};
+  }
+
   /// For constant weights. After this the operator no longer reads them.
   void pack_now(Scheme scheme, Lowering& lowering) {
     const std::shared_ptr<std::byte> packed = lowering.allocate_weights(scheme.packed_bytes());
@@ -61,7 +68,7 @@ class WeightedOperator : public CpuOperator {
   /// `make_scheme(operands)` is only called if the weights were not packed when compiling.
   template <class MakeScheme>
   Packed plan_weights(PlanBuilder& builder, const MakeScheme& make_scheme) const {
-    if (scheme_) return {scheme_, packed_, builder.fixed(packed_.get())};
+    if (std::optional<Packed> compiled = compiled_weights(builder)) return *compiled;
     const auto scheme =
         std::make_shared<const Scheme>(make_scheme(builder.shapes().operands(node_)));
     if (has_constant_weights_) {

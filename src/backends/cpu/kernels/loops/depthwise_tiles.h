@@ -93,11 +93,12 @@ class Column {
 /// Input line number `line`, or null in the padding.
 RANVIER_INLINE const std::byte* input_line(const DepthwiseTask& task, std::int64_t line) {
   if (line < 0 || line >= task.height.input) return nullptr;
-  return task.x + static_cast<std::size_t>(line * task.width.input) * task.pixel_bytes;
+  return task.x.line(line, static_cast<std::size_t>(task.width.input) * task.pixel_bytes);
 }
 
 RANVIER_INLINE std::byte* output_line(const DepthwiseTask& task, std::int64_t line) {
-  return task.y + static_cast<std::size_t>(line * task.width.output) * task.pixel_bytes;
+  return task.y +
+         static_cast<std::size_t>((line - task.first_line) * task.width.output) * task.pixel_bytes;
 }
 
 /// Slides along a few lines of one block. Each input column is read and zipped once, and added to
@@ -108,14 +109,15 @@ class Slider {
   static constexpr int in_flight = (tile.size + tile.stride - 1) / tile.stride;
 
  public:
-  RANVIER_INLINE Slider(const DepthwiseTask& task, std::int64_t first_line, std::size_t block)
+  RANVIER_INLINE Slider(const DepthwiseTask& task,
+                        const std::byte* const (&starts)[input_lines<tile>], std::size_t block)
       : padding_(task.padding),
         bytes_(std::min(vector_bytes, task.pixel_bytes - block * vector_bytes)),
         column_(tile.size - in_flight * tile.stride - task.width.pad_before),
         columns_(task.width.input) {
     RANVIER_UNROLL
     for (int line = 0; line < input_lines<tile>; ++line) {
-      const std::byte* start = input_line(task, task.height.source(first_line, 0) + line);
+      const std::byte* start = starts[line];
       lines_[line] = start == nullptr ? padding_ : start + block * vector_bytes;
       steps_[line] = start == nullptr ? 0 : task.pixel_bytes;
     }
@@ -202,8 +204,12 @@ template <class Block, DepthwiseTile tile, std::size_t planes>
 void depthwise_sliding(const DepthwiseTask& task) {
   const Block block(task.epilogue);
   for (std::int64_t line = task.first_line; line < task.end_line; line += tile.lines) {
+    const std::byte* starts[input_lines<tile>];
+    for (int index = 0; index < input_lines<tile>; ++index) {
+      starts[index] = input_line(task, task.height.source(line, 0) + index);
+    }
     for (std::size_t index = task.first_block; index < task.end_block; ++index) {
-      Slider<Block, tile, planes>(task, line, index)
+      Slider<Block, tile, planes>(task, starts, index)
           .run(block, task.packed + index * task.packed_block_bytes,
                output_line(task, line) + index * vector_bytes, task.width.output, task.pixel_bytes,
                task.end_line - line);

@@ -99,6 +99,7 @@ class PanelProduct {
   template <std::size_t rows>
   RANVIER_INLINE void multiply(const std::byte* (&a)[rows], Sum (&sums)[rows][vectors]) {
     const std::byte* weights = weights_;
+    const std::size_t ahead_step = --prefetching_tiles_ >= 0 ? row_bytes / 4 : 0;
     const std::ptrdiff_t* segment = segments_.data();
     do {
       std::ptrdiff_t at = *segment;
@@ -107,7 +108,7 @@ class PanelProduct {
         // The next panel, or the next layer's first, comes from a slow cache while this one is
         // used.
         __builtin_prefetch(reinterpret_cast<const void*>(ahead_), 0, 2);  // NOLINT(*-int-to-ptr)
-        ahead_ += row_bytes / 4;
+        ahead_ += ahead_step;
         Sum w[vectors];
         RANVIER_UNROLL
         for (std::size_t v = 0; v < vectors; ++v) w[v] = load<Sum>(weights + v * vector_bytes);
@@ -131,6 +132,7 @@ class PanelProduct {
   GemmPanel panel_;  // Its `y` and `addends` move on with each tile.
   const std::byte* weights_;
   std::uintptr_t ahead_;
+  std::int64_t prefetching_tiles_ = 4;  // Each fetches a quarter of a panel.
   Output output_;
 };
 

@@ -1,0 +1,231 @@
+#include "backends/cpu/line_chain.h"
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "backends/cpu/work_split.h"
+
+namespace ranvier::cpu {
+namespace {
+
+constexpr std::size_t longest_chain = 8;
+
+struct LineRange {
+  std::int64_t first = 0;
+  std::int64_t end = 0;
+};
+
+// The lines of its input that a stage reads for `outputs`.
+LineRange lines_read(const ops::SlidingAxis& height, LineRange outputs) {
+  if (outputs.first >= outputs.end) return {};
+  const std::int64_t first = height.source(outputs.first, 0);
+  return {
+      std::clamp<std::int64_t>(first, 0, height.input),
+      std::clamp<std::int64_t>(first + height.span(outputs.end - outputs.first), 0, height.input)};
+}
+
+class LineChain {
+ public:
+  LineChain(const PlanBuilder& builder, const host::HostOperator& first, LineStage stage)
+      : input_bytes_(builder.shapes()[first.inputs[0]].bytes() /
+                     static_cast<std::size_t>(builder.shape(first.inputs[0])[0])) {
+    push(builder, std::move(stage));
+  }
+
+  void push(const PlanBuilder& builder, LineStage stage) {
+    const Operand& output = builder.shapes()[stage.last->outputs[0]];
+    links_.push_back({std::move(stage), output.shape[2],
+                      byte_size(output.dtype(), {output.shape[2], output.shape[3]})});
+    lay_out();
+  }
+
+  void pop() {
+    links_.pop_back();
+    lay_out();
+  }
+
+  [[nodiscard]] std::size_t size() const { return links_.size(); }
+  [[nodiscard]] const LineStage& back() const { return links_.back().stage; }
+  [[nodiscard]] std::int64_t step_lines() const { return step_lines_; }
+  [[nodiscard]] std::size_t thread_bytes() const { return thread_bytes_; }
+
+  [[nodiscard]] std::size_t working_set() const {
+    std::size_t bytes = thread_bytes_;
+    for (const Link& link : links_) bytes += link.stage.weight_bytes;
+    return bytes;
+  }
+
+  /// The result refers to this object for its name.
+  host::StepCost cost() {
+    host::StepCost total;
+    for (const Link& link : links_) {
+      name_ += (name_.empty() ? "" : " + ") + std::string(link.stage.cost.kernel);
+      total.multiply_adds += link.stage.cost.multiply_adds;
+      total.extra_bytes += link.stage.cost.extra_bytes;
+    }
+    total.kernel = name_;
+    return total;
+  }
+
+  /// Computes some lines of the last stage for image number `image` of the tensors `x` and `y`.
+  void run(const StepContext& context, const std::byte* x, std::byte* y, std::int64_t image,
+           LineRange lines, std::byte* scratch) const {
+    const std::size_t last = links_.size() - 1;
+    std::array<std::int64_t, longest_chain> done{};  // The end of what each stage has computed.
+    for (std::int64_t line = lines.first; line < lines.end; line += step_lines_) {
+      std::array<LineRange, longest_chain> fresh;
+      fresh[last] = {line, std::min(line + step_lines_, lines.end)};
+      for (std::size_t index = last; index > 0; --index) {
+        const LineRange read = lines_read(links_[index].stage.height, fresh[index]);
+        fresh[index - 1] = {std::max(read.first, done[index - 1]), read.end};
+        done[index - 1] = std::max(read.end, done[index - 1]);
+      }
+      LineTask task{.x = {x + static_cast<std::size_t>(image) * input_bytes_, 0,
+                          links_[0].stage.height.input},
+                    .scratch = scratch};
+      for (std::size_t index = 0; index < last; ++index) {
+        task.x = fill_buffer(context, index, task, fresh[index], fresh[index + 1]);
+      }
+      const Link& link = links_[last];
+      task.offset_in_output =
+          static_cast<std::size_t>(image * link.stage.height.output + line) * link.line_bytes;
+      task.y = y + task.offset_in_output;
+      task.first_line = line;
+      task.end_line = fresh[last].end;
+      link.stage.run(context, task);
+    }
+  }
+
+ private:
+  // A stage, and the buffer for its output.
+  struct Link {
+    LineStage stage;
+    std::int64_t line_pixels;
+    std::size_t line_bytes;
+    std::int64_t capacity = 0;
+    std::size_t offset = 0;
+  };
+
+  // Runs a stage on its `fresh` lines, and returns what the next one needs for its `next` lines.
+  LineRing fill_buffer(const StepContext& context, std::size_t index, LineTask task,
+                       LineRange fresh, LineRange next) const {
+    const Link& link = links_[index];
+    const LineStage& reader = links_[index + 1].stage;
+    std::byte* const buffer = task.scratch + link.offset;
+    // Lines that a window reads again stay where they are, and new ones wrap around them.
+    const bool wraps = reader.input == LineStage::Input::ring;
+    const std::int64_t oldest = lines_read(reader.height, next).first;
+    const LineRing ring{buffer, wraps ? oldest - oldest % link.capacity : oldest, link.capacity};
+    const std::int64_t wrap = ring.first + link.capacity;
+    for (task.first_line = fresh.first; task.first_line < fresh.end;
+         task.first_line = task.end_line) {
+      task.end_line = task.first_line < wrap ? std::min(wrap, fresh.end) : fresh.end;
+      task.y = buffer + (ring.line(task.first_line, link.line_bytes) - buffer);
+      link.stage.run(context, task);
+    }
+    return ring;
+  }
+
+  // Whether every stage would get whole tiles, and enough pixels to be worth a call.
+  [[nodiscard]] bool is_good_step(std::int64_t lines) const {
+    constexpr std::int64_t least_pixels = 96;
+    if (lines * links_.back().line_pixels < least_pixels) return false;
+    for (auto link = links_.rbegin(); link != links_.rend(); ++link) {
+      if (lines % link->stage.tile_lines != 0) return false;
+      lines = std::min(lines * link->stage.height.stride,
+                       link->stage.height.input * link->stage.tile_lines);
+    }
+    return true;
+  }
+
+  void lay_out() {
+    const std::int64_t height = back().height.output;
+    for (step_lines_ = 1; step_lines_ < height && !is_good_step(step_lines_);) ++step_lines_;
+    thread_bytes_ = 0;
+    for (const Link& link : links_)
+      thread_bytes_ = std::max(thread_bytes_, link.stage.scratch_bytes);
+    std::int64_t lines = step_lines_;
+    for (std::size_t index = links_.size() - 1; index > 0; --index) {
+      const ops::SlidingAxis& reader = links_[index].stage.height;
+      Link& link = links_[index - 1];
+      link.capacity = lines = std::min(reader.span(lines), reader.input);
+      link.offset = thread_bytes_;
+      thread_bytes_ +=
+          round_up(static_cast<std::size_t>(lines) * link.line_bytes, buffer_alignment);
+    }
+  }
+
+  std::vector<Link> links_;
+  std::size_t input_bytes_;  // Of one image.
+  std::int64_t step_lines_ = 1;
+  std::size_t thread_bytes_ = 0;  // The stages' scratch, then the buffers.
+  std::string name_;
+};
+
+// The operator that could carry a chain on after `op`, if the tensor between them is large.
+const LineOperator* worthy_successor(const PlanBuilder& builder, const host::HostOperator& op) {
+  const host::HostOperator* next = builder.sole_successor(op);
+  if (next == nullptr || next->inputs[0] != op.outputs[0] ||
+      builder.shape(next->outputs[0]).elements() == 0) {
+    return nullptr;
+  }
+  const CompileOptions& options = builder.options();
+  const std::size_t share =
+      builder.shapes()[op.outputs[0]].bytes() / static_cast<std::size_t>(options.threads);
+  return share > options.cache_bytes / 4 ? dynamic_cast<const LineOperator*>(next) : nullptr;
+}
+
+std::shared_ptr<LineChain> find_chain(PlanBuilder& builder, const host::HostOperator& first) {
+  if (worthy_successor(builder, first) == nullptr) return nullptr;
+  std::optional<LineStage> stage = dynamic_cast<const LineOperator&>(first).line_stage(builder);
+  if (!stage) return nullptr;
+  auto chain = std::make_shared<LineChain>(builder, first, std::move(*stage));
+  // A stage that also does a later operator's work ends the chain.
+  for (const host::HostOperator* op = &first;
+       chain->back().last == op && chain->size() < longest_chain;) {
+    const LineOperator* next = worthy_successor(builder, *op);
+    stage = next == nullptr ? std::nullopt : next->line_stage(builder);
+    if (!stage || stage->input == LineStage::Input::whole_image) break;
+    chain->push(builder, std::move(*stage));
+    if (chain->working_set() > builder.options().cache_bytes * 5 / 8) {
+      chain->pop();
+      break;
+    }
+    op = builder.sole_successor(*op);
+  }
+  return chain->size() > 1 ? chain : nullptr;
+}
+
+}  // namespace
+
+bool try_plan_chain(PlanBuilder& builder, const host::HostOperator& first) {
+  const std::shared_ptr<LineChain> chain = find_chain(builder, first);
+  if (!chain) return false;
+  const host::HostOperator& last = *chain->back().last;
+  const int threads = builder.options().threads;
+  const std::int64_t images = builder.shape(first.inputs[0])[0];
+  // Where two bands meet, both compute the lines that they share, so there is one for each thread.
+  const WorkSplit bands(chain->back().height.output, divide_up<std::int64_t>(threads, images),
+                        chain->step_lines());
+  if (images * bands.ranges() < threads) return false;
+
+  builder.take_over_through(last);
+  const Slot x = builder.read(first.inputs[0]);
+  const Slot y = builder.write(last.outputs[0]);
+  const Slot scratch = builder.scratch(chain->thread_bytes() * static_cast<std::size_t>(threads));
+  builder.add_step(chain->cost(), [=](const StepContext& context) {
+    context.team.parallel_for(images * bands.ranges(), [&](std::int64_t task, int thread) {
+      const std::int64_t band = task % bands.ranges();
+      chain->run(context, context.at(x), context.at(y), task / bands.ranges(),
+                 {bands.begin(band), bands.end(band)},
+                 context.at(scratch) + static_cast<std::size_t>(thread) * chain->thread_bytes());
+    });
+  });
+  return true;
+}
+
+}  // namespace ranvier::cpu

@@ -1,0 +1,57 @@
+#pragma once
+
+// A large image that passes from one convolution to the next would leave the cache and come back.
+// So such layers run as a chain: a few lines go through all of them, and only those lines exist
+// between them. Each result is computed as it would be alone, to the bit.
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+
+#include "backends/cpu/cpu_operator.h"
+#include "backends/cpu/kernels/line_ring.h"
+#include "ops/window.h"
+
+namespace ranvier::cpu {
+
+/// Some output lines of one image, for one thread.
+struct LineTask {
+  LineRing x;
+  std::byte* y = nullptr;  ///< Of `first_line`. The others follow it.
+  std::int64_t first_line = 0;
+  std::int64_t end_line = 0;
+  std::byte* scratch = nullptr;
+  std::size_t offset_in_output = 0;  ///< Where `y` would be in the whole tensor.
+};
+
+/// An operator on [images, height, width, channels], planned to compute any of its lines.
+struct LineStage {
+  enum class Input : std::uint8_t {
+    whole_image,  ///< So it can only begin a chain.
+    same_lines,   ///< Those that it writes, without wrapping.
+    ring,
+  };
+
+  const host::HostOperator* last;  ///< The operator, or one after it whose work it also does.
+  ops::SlidingAxis height;
+  Input input;
+  std::int64_t tile_lines = 1;  ///< It is fastest on a multiple of this many lines.
+  host::StepCost cost;
+  std::size_t weight_bytes;
+  std::size_t scratch_bytes;
+  std::function<void(const StepContext&, const LineTask&)> run{};
+};
+
+/// What a `CpuOperator` also is, if it can be part of a chain.
+class LineOperator {
+ public:
+  virtual ~LineOperator() = default;
+  /// It adds no step, since the stage may go unused.
+  [[nodiscard]] virtual std::optional<LineStage> line_stage(PlanBuilder& builder) const = 0;
+};
+
+/// Plans `first`, the builder's current operator, as one step with those after it, if that pays.
+bool try_plan_chain(PlanBuilder& builder, const host::HostOperator& first);
+
+}  // namespace ranvier::cpu

@@ -1,0 +1,135 @@
+// Fusions that the CPU back end chooses when planning: chains of lines, and residual additions.
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "kernels/kernel_check.h"
+#include "ops/binary.h"
+#include "ops/conv.h"
+
+namespace ranvier::test {
+namespace {
+
+// Stacks convolutions with random weights on one input.
+class LayerStack {
+ public:
+  LayerStack(Random& random, DataType dtype, const Shape& shape)
+      : random_(random), dtype_(dtype), channels_(shape.back()) {
+    top = test.input(random.tensor(activation_type(), shape));
+  }
+
+  void conv(std::int64_t outputs, std::int64_t size, ops::WindowAxis axis = {}) {
+    add({window(axis), ops::Conv::FilterLayout::outputs_first, {}, 1},
+        {outputs, size, size, channels_}, outputs);
+  }
+
+  void depthwise(std::int64_t size, ops::WindowAxis axis) {
+    add({window(axis), ops::Conv::FilterLayout::outputs_last, ops::Activation::relu(), channels_},
+        {1, size, size, channels_}, channels_);
+  }
+
+  void add_to(ValueId other) {
+    const ops::Binary add{ops::Binary::Function::add, ops::Activation::relu6()};
+    top = test.node(add, random_.one_in(2) ? std::vector{top, other} : std::vector{other, top},
+                    activation_type());
+  }
+
+  TestGraph finish() {
+    test.output(top);
+    return test;
+  }
+
+  TestGraph test;
+  ValueId top;
+
+ private:
+  [[nodiscard]] bool is_float() const { return dtype_ == DataType::float32; }
+
+  TensorType activation_type() {
+    if (is_float()) return {};
+    const auto zero = static_cast<std::int32_t>(range_of(dtype_).min + random_.pick({0, 100}));
+    return TensorType::quantized(dtype_, 0.1F, zero);
+  }
+
+  static ops::Window window(ops::WindowAxis axis) {
+    return {{axis, axis}, axis.pad_before > 0 ? ops::Padding::given : ops::Padding::same_upper};
+  }
+
+  void add(const ops::Conv& op, const Shape& filter, std::int64_t outputs) {
+    const std::int64_t depth = filter.elements() / outputs;
+    const float scale = 1 / (74 * std::sqrt(static_cast<float>(depth)));
+    const TensorType type =
+        is_float() ? TensorType{} : TensorType::quantized(DataType::int8, scale, 0);
+    top = test.node(op, {top, test.constant(random_.tensor(type, filter))}, activation_type());
+    channels_ = outputs;
+  }
+
+  Random& random_;
+  DataType dtype_;
+  std::int64_t channels_;
+};
+
+constexpr Tolerance deep_sum_tolerance{2e-3, 1e-4};
+
+TEST(Fusion, ChainsOfLinesMatchTheLayersOneByOne) {
+  const KernelCheck check{40, deep_sum_tolerance, 256 << 10};
+  check_against_reference(" + ", {}, check, [](Random& random) {
+    const DataType dtype = random.pick({DataType::float32, DataType::int8, DataType::uint8});
+    const std::int64_t wide = random.between(20, 36) * (dtype == DataType::float32 ? 1 : 4);
+    LayerStack stack(random, dtype,
+                     {random.between(1, 2), random.between(75, 100), random.between(33, 40), 3});
+    stack.conv(wide, random.pick({1, 3}));
+    for (std::int64_t block = random.between(1, 3); block > 0; --block) {
+      // Padding wider than the filter makes lines that read no input at all.
+      const std::int64_t pad = random.pick({0, 0, 0, 7});
+      stack.depthwise(random.pick({3, 3, 5, 2}),
+                      {random.pick({1, 1, 2, 3}), random.pick({1, 1, 1, 2}), pad, pad});
+      if (!random.one_in(4)) stack.conv(random.pick({wide, std::int64_t{9}}), 1);
+    }
+    return stack.finish();
+  });
+}
+
+TEST(Fusion, AChainMayEndInAResidualAddition) {
+  check_against_reference("+ f32_gemm", {}, {6, deep_sum_tolerance, 256 << 10}, [](Random& random) {
+    LayerStack stack(random, DataType::float32, {2, 60, 33, random.between(3, 17)});
+    const ValueId input = stack.top;
+    stack.conv(24, 1);
+    stack.depthwise(3, {});
+    stack.conv(stack.test.inputs[0].shape.back(), 1);
+    stack.add_to(input);
+    return stack.finish();
+  });
+}
+
+TEST(Fusion, AResidualAdditionJoinsTheConvolutionUnlessItBroadcasts) {
+  check_against_reference("f32_gemm", {}, {40, deep_sum_tolerance}, [](Random& random) {
+    const std::int64_t channels = awkward_extent(random, 100);
+    const bool broadcasts = random.one_in(3);
+    LayerStack stack(random, DataType::float32, {2, 5, 7, 6});
+    stack.conv(channels, random.pick({1, 3}));
+    stack.add_to(stack.test.input(random.tensor({}, {2, broadcasts ? 1 : 5, 7, channels})));
+    const TestGraph test = stack.finish();
+    EXPECT_EQ(test.profile({.backend = "cpu"})[0].node,
+              broadcasts ? "node 0 (Conv)" : "node 0 (Conv) + node 1 (Binary)");
+    return test;
+  });
+}
+
+TEST(Fusion, ATensorThatIsAlsoAnOutputIsNotFusedAway) {
+  check_against_reference("f32_gemm", {}, {2, deep_sum_tolerance, 64 << 10}, [](Random& random) {
+    LayerStack stack(random, DataType::float32, {1, 60, 33, 8});
+    const ValueId input = stack.top;
+    stack.conv(8, 1);
+    stack.test.output(stack.top);
+    stack.depthwise(3, {});
+    stack.conv(8, 1);
+    stack.test.output(stack.top);
+    stack.add_to(input);
+    return stack.finish();
+  });
+}
+
+}  // namespace
+}  // namespace ranvier::test
