@@ -19,11 +19,20 @@ import tensorflow as tf
 from numpy.typing import NDArray
 from tensorflow.lite.python import schema_py_generated as schema
 
-UNARY = "RELU RELU6 RELU_N1_TO_1 LEAKY_RELU LOGISTIC TANH HARD_SWISH QUANTIZE".split()
-BINARY = "ADD SUB MUL PRELU".split()
-WINDOWED = "AVERAGE_POOL_2D MAX_POOL_2D MEAN".split()
-LINEWISE = "SOFTMAX LOG_SOFTMAX L2_NORMALIZATION".split()
-ONLY_INT8 = "ELU GELU ABS EXP LOG RSQRT SQUARED_DIFFERENCE".split()
+UNARY = [
+    "RELU",
+    "RELU6",
+    "RELU_N1_TO_1",
+    "LEAKY_RELU",
+    "LOGISTIC",
+    "TANH",
+    "HARD_SWISH",
+    "QUANTIZE",
+]
+BINARY = ["ADD", "SUB", "MUL", "PRELU"]
+WINDOWED = ["AVERAGE_POOL_2D", "MAX_POOL_2D", "MEAN"]
+LINEWISE = ["SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION"]
+ONLY_INT8 = ["ELU", "GELU", "ABS", "EXP", "LOG", "RSQRT", "SQUARED_DIFFERENCE"]
 ONLY_UINT8 = ["DIV", "SUM"]  # The reference kernel of int8 SUM gives -1 for any input.
 OPTIONS = {
     "ADD": "AddOptions",
