@@ -1,5 +1,6 @@
 ranvier_header_library(fmt_headers fmt/core.h libfmt-dev)
 ranvier_header_library(flatbuffers_headers flatbuffers/flatbuffers.h libflatbuffers-dev)
+ranvier_header_library(protozero_headers protozero/pbf_reader.hpp libprotozero-dev)
 
 # The engine, with its internals in reach of the tests and of each shipped library.
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS *.cpp)
@@ -11,6 +12,7 @@ add_library(ranvier_engine OBJECT ${engine_sources})
 target_include_directories(ranvier_engine PUBLIC ${PROJECT_SOURCE_DIR}/include
                                                  ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ranvier_engine PUBLIC fmt_headers flatbuffers_headers Threads::Threads)
+target_link_libraries(ranvier_engine PRIVATE protozero_headers)
 set_source_files_properties(api/version.cpp api/nnapi/device.cpp PROPERTIES COMPILE_DEFINITIONS
                             RANVIER_VERSION="${PROJECT_VERSION}")
 

@@ -8,6 +8,7 @@
 #include "base/float_mode.h"
 #include "base/mapped_file.h"
 #include "graph/imported_model.h"
+#include "import/onnx/importer.h"
 #include "import/tflite/importer.h"
 
 namespace ranvier {
@@ -31,7 +32,6 @@ constexpr auto foreign_formats = std::to_array<ForeignFormat>({
     {"\xff\xd8\xff", "a JPEG picture"},
     {"BM", "a BMP picture"},
     {"RIFF", "a sound or a picture in a RIFF file"},
-    {"\x08", "a protocol buffer, such as an ONNX or TensorFlow model"},
 });
 
 bool is_html(std::string_view start) {
@@ -56,13 +56,14 @@ bool is_html(std::string_view start) {
   } else if (is_html(start)) {
     found = "an HTML page (download the raw file, not the page about it)";
   }
-  fail(ErrorKind::bad_model, "expected a TensorFlow Lite model, but this is {}", found);
+  fail(ErrorKind::bad_model, "expected a TensorFlow Lite or ONNX model, but this is {}", found);
 }
 
-Model import_model(const FileBytes& file, const std::string& name) {
+Model import_model(const FileBytes& file, const std::string& name, const std::filesystem::path& path = {}) {
   const FloatModeScope float_mode(FloatModeScope::Denormals::keep);
-  if (!tflite::has_identifier(file.span())) fail_foreign(file.span());
-  Model::Contents contents = tflite::import_model(file);
+  const bool is_tflite = tflite::has_identifier(file.span());
+  if (!is_tflite && !onnx::looks_like_model(file.span())) fail_foreign(file.span());
+  Model::Contents contents = is_tflite ? tflite::import_model(file) : onnx::import_model(file, path);
   contents.name = name;
   contents.summary.file_bytes = file.size;
   return Model(std::make_shared<const Model::Contents>(std::move(contents)));
@@ -72,7 +73,7 @@ Model import_model(const FileBytes& file, const std::string& name) {
 
 Model Model::load(const std::filesystem::path& path) {
   const std::string name = path.string();
-  return guarded(name, [&] { return import_model(map_file(path), name); });
+  return guarded(name, [&] { return import_model(map_file(path), name, path); });
 }
 
 Model Model::from_bytes(std::span<const std::byte> bytes, const std::string& name) {

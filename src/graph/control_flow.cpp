@@ -56,18 +56,21 @@ void If::check(const Signature& signature) const {
 
 void While::check(const Signature& signature) const {
   expect_every_input(signature);
-  const std::size_t carried = body->outputs.size();
-  require(carried >= signature.outputs.size() && carried <= signature.inputs.size(),
+  const std::size_t given = body->outputs.size();
+  require(stacked <= signature.outputs.size() && given >= signature.outputs.size() && given <= signature.inputs.size() + stacked,
           "the body must have {} to {} outputs, got {}", signature.outputs.size(),
-          signature.inputs.size(), carried);
-  for (std::size_t index = 0; index < signature.outputs.size(); ++index) {
+          signature.inputs.size() + stacked, given);
+  for (std::size_t index = 0; index + stacked < signature.outputs.size(); ++index) {
     expect_same_type(format_text("output {}", index), signature.output(index),
                      signature.input(index));
   }
   const TensorType boolean{DataType::boolean};
   const TensorType* const verdict = &boolean;
   check_subgraph("the condition", *condition, signature.inputs, {&verdict, 1});
-  check_subgraph("the body", *body, signature.inputs, Types(signature.inputs).first(carried));
+  std::vector<const TensorType*> results = signature.inputs;
+  results.resize(given - stacked);
+  for (const TensorType* type : Types(signature.outputs).last(stacked)) results.push_back(type);
+  check_subgraph("the body", *body, signature.inputs, results);
 }
 
 void Deferred::check(const Signature& signature) const { expect_every_input(signature); }

@@ -33,12 +33,15 @@ struct If : ControlFlow {
 
 /// Both graphs take all the inputs. As long as `condition` gives true, the outputs of `body`
 /// replace the leading inputs, perhaps with other shapes. The node's outputs are the last values of
-/// the first few of those.
+/// the first few of those, and then the stacks.
 struct While : ControlFlow {
   static constexpr std::string_view name = "While";
 
   std::shared_ptr<const Graph> condition;
   std::shared_ptr<const Graph> body;
+  /// So many last outputs of `body` are not carried, but stacked along a new first axis. With no
+  /// pass, a stack's further axes are as `body` declares them, with 0 for a dynamic extent.
+  std::size_t stacked = 0;
 
   void check(const Signature& signature) const;
 };

@@ -36,7 +36,7 @@ void list_taps(const Axes& axes, std::int64_t output_pixel, std::vector<Tap>& ta
 void Conv::check(const Signature& signature) const {
   window.check();
   require(groups >= 0, "the number of groups is negative: {}", groups);
-  check_weighted_sum(signature, activation);
+  check_weighted_sum(signature, activation, true);
 }
 
 Conv::Filter Conv::checked_filter(Operands inputs) const {

@@ -12,7 +12,8 @@ namespace ranvier::ops {
 /// A grouped convolution over 1 to 3 spatial axes. Depthwise convolution is the case of one input
 /// channel in each group.
 ///
-/// Inputs: x [batch, spatial..., channels], the filter, and an optional bias [outputs].
+/// Inputs: x [batch, spatial..., channels], the filter, and an optional bias [outputs]. With
+/// 8-bit inputs, an int32 output gets the sums without rescaling.
 struct Conv {
   static constexpr std::string_view name = "Conv";
 

@@ -39,7 +39,7 @@ void MatMul::check(const Signature& signature) const {
     require(activation == Activation::none(), "an int32 product has no activation");
     return;
   }
-  check_weighted_sum(signature, activation);
+  check_weighted_sum(signature, activation, true);
 }
 
 MatMul::Weights MatMul::checked_weights(Operands inputs) const {
@@ -103,7 +103,7 @@ void MatMul::evaluate(Operands inputs, Results outputs, const Evaluation& evalua
       }
     }
   };
-  if (outputs[0].dtype() == DataType::int32) {
+  if (inputs[0].dtype() == DataType::int32) {
     using Bits = std::uint32_t;
     return loop(WrappingSum{inputs[0].as<Bits>(), inputs[1].as<Bits>(), outputs[0].as<Bits>()});
   }

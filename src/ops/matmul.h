@@ -13,6 +13,7 @@ namespace ranvier::ops {
 /// Inputs: a [..., rows, depth], b [..., depth, columns], and an optional bias [columns].
 /// An `a` of one axis is a single row, and the result then lacks that axis too.
 /// Besides the types of a weighted sum it takes plain int32, which wraps and has no bias.
+/// With 8-bit inputs, an int32 output gets the sums without rescaling.
 struct MatMul {
   static constexpr std::string_view name = "MatMul";
 

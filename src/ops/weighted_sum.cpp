@@ -4,7 +4,7 @@
 
 namespace ranvier::ops {
 
-void check_weighted_sum(const Signature& signature, const Activation& activation) {
+void check_weighted_sum(const Signature& signature, const Activation& activation, bool may_give_sums) {
   using enum DataType;
   signature.expect_inputs(2, 1);
   signature.expect_outputs(1);
@@ -12,7 +12,8 @@ void check_weighted_sum(const Signature& signature, const Activation& activation
   const TensorType& x = signature.input(0);
   const TensorType& weights = signature.input(1);
   expect_dtype("the input", x, {float32, int8, uint8});
-  expect_dtype("the output", signature.output(), {x.dtype});
+  const bool gives_sums = may_give_sums && x.dtype != float32 && signature.output().dtype == int32;
+  if (!gives_sums) expect_dtype("the output", signature.output(), {x.dtype});
   if (signature.has_input(2)) {
     expect_dtype("the bias", signature.input(2), {x.dtype == float32 ? float32 : int32});
   }
@@ -22,7 +23,8 @@ void check_weighted_sum(const Signature& signature, const Activation& activation
   }
   expect_dtype("with an 8-bit input, the weight tensor", weights, {int8, uint8});
   expect_per_tensor("the input", x);
-  expect_per_tensor("the output", signature.output());
+  if (!gives_sums) expect_per_tensor("the output", signature.output());
+  require(!gives_sums || activation == Activation::none(), "int32 sums have no activation");
   require(weights.is_quantized(), "the weights are {}, but have no scale", weights);
 }
 

@@ -14,8 +14,9 @@
 namespace ranvier::ops {
 
 /// Checks inputs (x, weights, optional bias) and one output: all float32, or 8-bit with an int32
-/// bias. The weights may have a scale and zero point for each output channel.
-void check_weighted_sum(const Signature& signature, const Activation& activation);
+/// bias. The weights may have a scale and zero point for each output channel. Where
+/// `may_give_sums`, an int32 output gets the sums as they are, whatever its scales.
+void check_weighted_sum(const Signature& signature, const Activation& activation, bool may_give_sums = false);
 
 /// Checks that the bias has `channels` elements, and that per-channel weights vary along `axis`.
 void check_output_channels(Operands inputs, std::size_t axis, std::int64_t channels);
@@ -40,12 +41,14 @@ class WeightedSum {
         weights_(inputs[1].as<W>()),
         bias_(optional_operand(inputs, 2).as<Bias>()),
         y_(output.as<X>()),
+        sums_(output.dtype() == DataType::int32 ? output.as<std::int32_t>() : nullptr),
         weight_type_(inputs[1].type),
         x_zero_(inputs[0].type->zero_point()),
         y_zero_(output.type->zero_point()),
         activation_(activation),
         rounding_(rounding) {
     if constexpr (std::is_integral_v<X>) {
+      if (sums_ != nullptr) return;
       range_ = activation.stored_range(*output.type);
       for (std::int64_t channel = 0; channel < channels; ++channel) {
         rescales_.push_back(
@@ -71,6 +74,10 @@ class WeightedSum {
   void store(std::int64_t index, std::int64_t channel, Sum sum) const {
     if (bias_ != nullptr) sum += bias_[channel];
     if constexpr (std::is_integral_v<X>) {
+      if (sums_ != nullptr) {
+        sums_[index] = wrap_to_int32(sum);
+        return;
+      }
       const Rescale& rescale = rescales_[static_cast<std::size_t>(channel)];
       const std::int64_t value = rescale.apply(wrap_to_int32(sum), rounding_) + y_zero_;
       y_[index] = static_cast<X>(std::clamp(value, range_.min, range_.max));
@@ -86,6 +93,7 @@ class WeightedSum {
   const W* weights_;
   const Bias* bias_;
   X* y_;
+  std::int32_t* sums_;  // In place of `y_`.
   const TensorType* weight_type_;
   Sum x_zero_;
   Sum y_zero_;
@@ -104,7 +112,7 @@ void with_weighted_sum(Operands inputs, const Result& output, std::int64_t chann
     loop(WeightedSum<float, float>(inputs, output, channels, activation, rounding, layer));
     return;
   }
-  dispatch<std::int8_t, std::uint8_t>(output.dtype(), [&]<class X>(X) {
+  dispatch<std::int8_t, std::uint8_t>(inputs[0].dtype(), [&]<class X>(X) {
     dispatch<std::int8_t, std::uint8_t>(inputs[1].dtype(), [&]<class W>(W) {
       loop(WeightedSum<X, W>(inputs, output, channels, activation, rounding, layer));
     });

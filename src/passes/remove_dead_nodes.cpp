@@ -1,23 +1,8 @@
-#include <algorithm>
-#include <utility>
-
+#include "graph/prune.h"
 #include "passes/passes.h"
 
 namespace ranvier {
 
-void remove_dead_nodes(Graph& graph, const Evaluation& /*evaluation*/) {
-  std::vector<bool> live(graph.values.size());
-  for (const ValueId id : graph.outputs) live[id] = true;
-  std::vector<Node> kept;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (std::ranges::none_of(node->outputs, [&](ValueId id) { return live[id]; })) continue;
-    for (const ValueId id : node->inputs) {
-      if (id != no_value) live[id] = true;
-    }
-    kept.push_back(std::move(*node));
-  }
-  std::ranges::reverse(kept);
-  graph.nodes = std::move(kept);
-}
+void remove_dead_nodes(Graph& graph, const Evaluation& /*evaluation*/) { prune(graph); }
 
 }  // namespace ranvier

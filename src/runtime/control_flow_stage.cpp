@@ -111,18 +111,54 @@ class IfRunner final : public NodeRunner {
   GraphRunner else_;
 };
 
+// Tensors of one shape, one after another.
+class TensorStack {
+ public:
+  explicit TensorStack(const Value& item) : type_(item.type.dtype) {
+    for (const std::int64_t extent : item.shape.value_or(Shape{})) declared_.push_back(std::max<std::int64_t>(extent, 0));
+  }
+
+  void clear() {
+    count_ = 0;
+    item_ = declared_;
+    bytes_.clear();
+  }
+
+  void push(const TensorView& item) {
+    if (count_++ == 0) item_ = item.shape;
+    require(item.shape == item_, "a stacked output changes its shape from {} to {}", item_, item.shape);
+    bytes_.insert(bytes_.end(), item.bytes().begin(), item.bytes().end());
+  }
+
+  [[nodiscard]] TensorView view() const {
+    Shape shape{count_};
+    for (const std::int64_t extent : item_) shape.push_back(extent);
+    return {type_, shape, bytes_.data()};
+  }
+
+ private:
+  DataType type_;
+  Shape declared_;
+  Shape item_;
+  std::int64_t count_ = 0;
+  std::vector<std::byte> bytes_;
+};
+
 class WhileRunner final : public NodeRunner {
  public:
   using Op = ops::While;
   struct Compiled {
     Compiled(const Site& site, const Op& op)
-        : condition(site.compile(*op.condition)), body(site.compile(*op.body)) {}
+        : condition(site.compile(*op.condition)), body(site.compile(*op.body)) {
+      for (const ValueId id : std::span(op.body->outputs).last(op.stacked)) stacks.emplace_back(op.body->values[id]);
+    }
     CompiledGraph condition;
     CompiledGraph body;
+    std::vector<TensorStack> stacks;
   };
 
   WhileRunner(const Site& site, const Compiled& compiled)
-      : NodeRunner(site), condition_(compiled.condition), body_(compiled.body) {}
+      : NodeRunner(site), condition_(compiled.condition), body_(compiled.body), stacks_(compiled.stacks) {}
 
  private:
   Views call(std::span<TensorView> values, Buffer& arena, const RunContext& context) override {
@@ -130,16 +166,24 @@ class WhileRunner final : public NodeRunner {
     RunLimits& limits = context.limits == nullptr ? unlimited : *context.limits;
     const auto outer_deadline = limits.deadline;
     if (limits.loop_timeout) limits.end_within(*limits.loop_timeout);
+    for (TensorStack& stack : stacks_) stack.clear();
     while (is_true(run_subgraph(condition_, values, arena, context).front())) {
       limits.check_deadline();
-      std::ranges::copy(run_subgraph(body_, values, arena, context), values.begin());
+      const Views next = run_subgraph(body_, values, arena, context);
+      const std::size_t carried = next.size() - stacks_.size();
+      std::ranges::copy(next.first(carried), values.begin());
+      for (std::size_t index = 0; index < stacks_.size(); ++index) stacks_[index].push(next[carried + index]);
     }
     limits.deadline = outer_deadline;
-    return values;
+    results_.assign(values.begin(), values.begin() + std::ssize(site().outputs) - std::ssize(stacks_));
+    for (const TensorStack& stack : stacks_) results_.push_back(stack.view());
+    return results_;
   }
 
   GraphRunner condition_;
   GraphRunner body_;
+  std::vector<TensorStack> stacks_;
+  std::vector<TensorView> results_;
 };
 
 class DeferredRunner final : public NodeRunner {

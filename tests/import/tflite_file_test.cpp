@@ -97,7 +97,7 @@ TEST(TfliteFile, AForeignFileIsCalledWhatItIs) {
       {"PK\x03\x04 and so on", "a zip archive"},
       {"\x08\x07\x12\x07pytorch", "ONNX"},
       {"\x89PNG\r\n\x1a\n", "a PNG picture"},
-      {"just some words", "expected a TensorFlow Lite model, but this is a file of an unknown"},
+      {"just some words", "Lite or ONNX model, but this is a file of an unknown"},
   };
   for (const auto& [text, message] : cases) {
     EXPECT_THAT(error_loading(bytes_of(text)), AllOf(StartsWith("m: "), HasSubstr(message)));

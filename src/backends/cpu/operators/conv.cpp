@@ -166,7 +166,8 @@ Lowered lower_conv(const Node& node, Lowering& lowering) {
   const bool has_one_input =
       filter && filter->rank() > 0 && (is_outputs_last ? (*filter)[0] : filter->back()) == 1;
   // With one input channel in all, a matrix product has the wider tiles.
-  if (has_one_input && conv.groups != 1) return lower_depthwise(node, lowering);
+  const bool gives_sums = lowering.graph.type(node.outputs[0]).dtype == DataType::int32;
+  if (has_one_input && conv.groups != 1 && !gives_sums) return lower_depthwise(node, lowering);
   return std::make_unique<ConvOperator>(node, lowering);
 }
 

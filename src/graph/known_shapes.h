@@ -1,0 +1,15 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace ranvier {
+
+/// Sets the `shape` of the node's outputs to what follows from those of its inputs for every run
+/// that succeeds: perhaps with dynamic extents, perhaps nothing. It never throws for shapes that do
+/// not fit, which are judged when planning. The node must have passed its `check`.
+void infer_known_shapes(Graph& graph, const Node& node);
+
+/// The same for each node in turn. It replaces what a file declares, which need not be true.
+void infer_known_shapes(Graph& graph);
+
+}  // namespace ranvier

@@ -1,0 +1,218 @@
+#include "import/onnx/fuse_quantized.h"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+#include <utility>
+
+#include "base/error.h"
+#include "graph/uses.h"
+#include "ops/binary.h"
+#include "ops/concat.h"
+#include "ops/conv.h"
+#include "ops/convert.h"
+#include "ops/matmul.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+#include "ops/resize.h"
+#include "ops/transposed_conv.h"
+#include "ops/unary.h"
+
+namespace ranvier::onnx {
+namespace {
+
+// Whether each element of its one output is an element of its first input, whatever the scale.
+bool only_selects(const Node& node) {
+  if (const auto* pool = node.op.as<ops::Pool>()) return pool->function == ops::Pool::Function::max;
+  if (const auto* resize = node.op.as<ops::Resize>()) return resize->method == ops::Resize::Method::nearest;
+  const std::string_view name = node.op.name();
+  return name == "Transpose" || name == "Reshape" || name == "Squeeze" || name == "ExpandDims" ||
+         name == "Slice" || name == "Gather";
+}
+
+bool is_clamp_node(const Node& node) {
+  const auto* unary = node.op.as<ops::Unary>();
+  return unary != nullptr && unary->function == ops::Unary::Function::clamp;
+}
+
+// Walks the nodes in order. Each one that has an integer form is replaced by that and a conversion
+// of its result to what it was, which the next node can then look through.
+class QuantizedFusion {
+ public:
+  explicit QuantizedFusion(Graph& graph) : graph_(graph) { find_targets(); }
+
+  void run() {
+    for (Node& node : std::exchange(graph_.nodes, {})) {
+      for (ValueId& id : node.inputs) {
+        if (aliases_.contains(id)) id = aliases_[id];
+      }
+      if (node.outputs.size() != 1 || node.inputs.empty() || !replace(node)) graph_.nodes.push_back(std::move(node));
+    }
+  }
+
+ private:
+  using Links = std::unordered_map<ValueId, ValueId>;
+
+  // Quantising commutes with selecting and with clamping, so it can be done before those.
+  void find_targets() {
+    const Uses uses(graph_);
+    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+      const ValueId x = node->input(0);
+      if (x == no_value || node->outputs.size() != 1 || !uses.sole_reader(x)) continue;
+      const ValueId y = node->outputs[0];
+      if (node->op.as<ops::Convert>() != nullptr && graph_.type(y).is_quantized_8bit()) {
+        targets_[x] = graph_.type(y);
+      } else if (targets_.contains(y) && (only_selects(*node) || is_clamp_node(*node))) {
+        targets_[x] = targets_[y];
+      }
+    }
+  }
+
+  bool replace(const Node& node) {
+    if (node.op.as<ops::Convert>() != nullptr) return look_through(node, dequantized_);
+    if (node.op.as<ops::Cast>() != nullptr) {
+      return graph_.type(node.inputs[0]).dtype == graph_.type(node.outputs[0]).dtype && look_through(node, unlabelled_);
+    }
+    if (only_selects(node)) return select_stored(node, dequantized_) || select_stored(node, unlabelled_);
+    if (const auto* matmul = node.op.as<ops::MatMul>()) return fuse_weighted(node, matmul);
+    if (node.op.as<ops::Conv>() != nullptr || node.op.as<ops::TransposedConv>() != nullptr) return fuse_weighted(node, nullptr);
+    if (const auto* reduce = node.op.as<ops::Reduce>()) return reduce->function == ops::Reduce::Function::mean && fuse_simple(node, 1);
+    if (const auto* binary = node.op.as<ops::Binary>()) {
+      using enum ops::Binary::Function;
+      return (binary->function == add || binary->function == sub || binary->function == mul) && fuse_simple(node, 2);
+    }
+    return (node.op.as<ops::Unary>() != nullptr || node.op.as<ops::Concat>() != nullptr) && fuse_simple(node, node.inputs.size());
+  }
+
+  // Notes a step away from a quantised value, and drops a step back to it.
+  bool look_through(const Node& node, Links& links) {
+    const ValueId x = node.inputs[0];
+    const ValueId y = node.outputs[0];
+    if (graph_.type(x).is_quantized() && !graph_.type(y).is_quantized()) links[y] = x;
+    if (!links.contains(x) || graph_.type(links[x]) != graph_.type(y)) return false;
+    aliases_[y] = links[x];
+    return true;
+  }
+
+  // False if the operator refuses those types.
+  bool add_integer_form(const Node& node, std::vector<ValueId> inputs, const TensorType& type, Links& links) {
+    const ValueId result = graph_.add_value({.type = type});
+    Node integer{node.op, std::move(inputs), {result}, node.label};
+    try {
+      check_quantization(type);
+      integer.op.check(graph_.signature(integer));
+    } catch (const Error&) {
+      return false;
+    }
+    graph_.values[result].shape = graph_.values[node.outputs[0]].shape;
+    graph_.nodes.push_back(std::move(integer));
+    const Operator back = &links == &dequantized_ ? Operator(ops::Convert{}) : Operator(ops::Cast{});
+    graph_.nodes.push_back({back, {result}, node.outputs, node.label});
+    links[node.outputs[0]] = result;
+    return true;
+  }
+
+  bool select_stored(const Node& node, Links& links) {
+    if (!links.contains(node.inputs[0])) return false;
+    std::vector<ValueId> inputs = node.inputs;
+    inputs[0] = links[inputs[0]];
+    TensorType type = graph_.type(inputs[0]);
+    if (type.is_per_channel()) {
+      if (node.op.name() != "Transpose" || !graph_.is_constant(node.input(1))) return false;
+      const std::vector<std::int64_t> order = graph_.operand(node.inputs[1]).integers();
+      const auto place = std::ranges::find(order, static_cast<std::int64_t>(type.quantization.axis));
+      if (place == order.end()) return false;
+      type.quantization.axis = static_cast<std::size_t>(place - order.begin());
+    }
+    return add_integer_form(node, inputs, type, links);
+  }
+
+  // Replaces the first `count` inputs by what they were dequantised from.
+  [[nodiscard]] bool take_sources(std::vector<ValueId>& inputs, std::size_t count) const {
+    for (ValueId& id : std::span(inputs).first(count)) {
+      const auto source = dequantized_.find(id);
+      if (source == dequantized_.end() || size_of(graph_.type(source->second).dtype) != 1) return false;
+      id = source->second;
+    }
+    return true;
+  }
+
+  bool fuse_simple(const Node& node, std::size_t count) {
+    std::vector<ValueId> inputs = node.inputs;
+    return targets_.contains(node.outputs[0]) && take_sources(inputs, count) &&
+           std::ranges::none_of(inputs, [&](ValueId id) { return id != no_value && graph_.type(id).is_per_channel(); }) &&
+           add_integer_form(node, inputs, targets_[node.outputs[0]], dequantized_);
+  }
+
+  // `matmul` is null for a convolution.
+  bool fuse_weighted(const Node& node, const ops::MatMul* matmul) {
+    std::vector<ValueId> inputs = node.inputs;
+    const ValueId y = node.outputs[0];
+    if (!take_sources(inputs, 2)) return false;
+    const TensorType weights = graph_.type(inputs[1]);
+    if (weights.is_per_channel()) {
+      const std::optional<Shape> shape = graph_.values[inputs[1]].shape;
+      if (!shape) return false;
+      const std::size_t output_axis = matmul == nullptr ? 0 : shape->rank() - (matmul->transpose_b ? 2 : 1);
+      if (weights.quantization.axis != output_axis) return false;
+    }
+    TensorType sums{DataType::int32};
+    for (const float scale : weights.quantization.scales) sums.quantization.scales.push_back(scale * graph_.type(inputs[0]).scale());
+    sums.quantization.zero_points.resize(sums.quantization.scales.size());
+    if (node.input(2) != no_value) {
+      inputs[2] = integer_bias(node.inputs[2], sums);
+      if (inputs[2] == no_value) return false;
+    }
+    if (targets_.contains(y) && add_integer_form(node, inputs, targets_[y], dequantized_)) return true;
+    // The result is wanted in float, which the sums themselves give.
+    if (sums.is_per_channel()) {
+      const std::optional<Shape> shape = graph_.values[y].shape;
+      if (!shape) return false;
+      sums.quantization.axis = shape->rank() - 1;
+    }
+    return add_integer_form(node, inputs, sums, dequantized_);
+  }
+
+  // The bias in the scale of the sums, or `no_value` if it cannot be had.
+  ValueId integer_bias(ValueId bias, const TensorType& sums) {
+    const ValueId stored = dequantized_.contains(bias) ? dequantized_[bias] : bias;
+    const TensorType type = graph_.type(stored);
+    const auto channels = std::max(std::ssize(sums.quantization.scales), std::ssize(type.quantization.scales));
+    const auto has_channels = [&](const TensorType& of) { return !of.is_per_channel() || std::ssize(of.quantization.scales) == channels; };
+    if (!has_channels(type) || !has_channels(sums)) return no_value;
+    bool is_ready = type.dtype == DataType::int32;
+    for (std::int64_t channel = 0; channel < channels; ++channel) {
+      is_ready = is_ready && type.zero_point(channel) == 0 && std::abs(type.scale(channel) / sums.scale(channel) - 1) < 1e-6F;
+    }
+    if (is_ready) return stored;
+    if (!graph_.is_constant(stored)) return no_value;
+
+    const Operand operand = graph_.operand(stored);
+    const std::int64_t count = operand.shape.elements();
+    if (channels > 1 && count != channels) return no_value;
+    std::vector<double> values(static_cast<std::size_t>(count));
+    const TensorType real{DataType::float64};
+    const Result result{&real, operand.shape, values.data()};
+    Operator(ops::Cast{}).evaluate({&operand, 1}, {&result, 1}, {});
+    std::vector<std::int32_t> integers;
+    for (const double value : values) {
+      const std::int64_t channel = std::ssize(integers);
+      const double steps = std::nearbyint((value - type.zero_point(channel)) * type.scale(channel) / sums.scale(channel));
+      if (!(std::abs(steps) < 0x1p30)) return no_value;
+      integers.push_back(static_cast<std::int32_t>(steps));
+    }
+    return graph_.add_constant(integers, {count});
+  }
+
+  Graph& graph_;
+  std::unordered_map<ValueId, TensorType> targets_;  // What a float value is only read to become.
+  Links dequantized_;  // From a float value to the quantised one that means the same.
+  Links unlabelled_;   // From plain integers to the quantised value that stores the same.
+  Links aliases_;
+};
+
+}  // namespace
+
+void fuse_quantized(Graph& graph) { QuantizedFusion(graph).run(); }
+
+}  // namespace ranvier::onnx

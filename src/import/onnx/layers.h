@@ -1,0 +1,23 @@
+#pragma once
+
+// The float layers, on any values, for the quantised operators that wrap them.
+
+#include "import/onnx/lowering.h"
+#include "ops/pool.h"
+
+namespace ranvier::onnx {
+
+/// From the node's strides, dilations, pads and auto_pad.
+ops::Window read_window(const Lowering& op, std::size_t axes);
+
+// Each takes the rest from the node's attributes. `bias` and `c` may be `no_value`.
+ValueId add_conv(Lowering& op, ValueId x, ValueId filter, ValueId bias);
+ValueId add_gemm(Lowering& op, ValueId a, ValueId b, ValueId c);
+ValueId add_matmul(Lowering& op, ValueId a, ValueId b, const TensorType& result);
+/// For an `x` that is channels-last.
+ValueId add_pool(Lowering& op, ops::Pool::Function function, ValueId x);
+
+/// The spatial axes of a channels-first tensor.
+Integers spatial_axes(std::size_t rank);
+
+}  // namespace ranvier::onnx
