@@ -33,7 +33,7 @@ struct ElementType {
   Quantization quantization;
 };
 
-/// A number, a truth value, a list of numbers, the name of a choice, or a subgraph.
+/// A number, a truth value, a list of numbers, a word or other text, or a subgraph.
 struct AttributeValue {
   template <class Number>
     requires std::is_arithmetic_v<Number>

@@ -20,9 +20,9 @@
 namespace ranvier::test {
 namespace {
 
-constexpr std::array column_types{DataType::float32, DataType::float16, DataType::int8,
-                                  DataType::uint8,   DataType::int16,   DataType::int32,
-                                  DataType::int64,   DataType::boolean};
+constexpr std::array column_types{DataType::float32, DataType::float16, DataType::float64,
+                                  DataType::int8,    DataType::uint8,   DataType::int16,
+                                  DataType::int32,   DataType::int64,   DataType::boolean};
 
 constexpr std::string_view introduction = R"(# Operators
 
@@ -115,8 +115,12 @@ std::string cell(const Probe& probe, const std::string& choice, DataType type,
   }
   const std::vector<std::string> kernels = kernels_of_run(operands.builder, operation, options);
   if (probe.op == "If" || probe.op == "While") return "yes";
-  if (!operands.builder.build().inputs().empty()) {  // Otherwise the program folds it away.
+  const Model model = operands.builder.build();
+  if (!model.inputs().empty()) {  // Otherwise the program folds it away.
     EXPECT_EQ(support.kernels, kernels);
+  }
+  for (const TensorInfo& output : model.outputs()) {
+    EXPECT_GT(output.shape.value_or(Shape{0}).elements(), 0) << "an empty result takes no kernel";
   }
   EXPECT_EQ(support.reason.empty(), std::ranges::count(support.kernels, "reference") == 0);
   return support.reason.empty() ? "**tuned**" : "loop";

@@ -3,7 +3,7 @@
 #include <array>
 #include <utility>
 
-#include "base/tensor_type.h"
+#include "ops/convert.h"
 
 namespace ranvier::test {
 
@@ -19,9 +19,15 @@ TensorId ProbeOperands::input(const Shape& shape, const ElementType& element) {
   return builder.input("x", element, shape);
 }
 
-TensorId ProbeOperands::constant(const Shape& shape, const ElementType& element) {
-  const std::vector<std::int64_t> zeros(shape.elements());
-  return builder.constant({element.type, shape, zeros.data()}, element.quantization);
+TensorId ProbeOperands::constant(const Shape& shape, const ElementType& element, int value) {
+  std::vector<std::int64_t> storage(shape.elements());
+  const std::vector<std::int32_t> values(storage.size(), value);
+  const TensorType from{int32};
+  const TensorType to{element.type};
+  const Operand source{&from, shape, values.data()};
+  const Result result{&to, shape, storage.data()};
+  Operator(ops::Cast{}).evaluate({&source, 1}, {&result, 1}, {});
+  return builder.constant({element.type, shape, storage.data()}, element.quantization);
 }
 
 TensorId ProbeOperands::bias(std::int64_t count) {
@@ -74,11 +80,15 @@ const ElementType cell_state(int16, 1.0F / 2048, 0);
 constexpr auto all_probes = std::to_array<Probe>({
   {"AdjustBoxes", "", [](P& p) {
     return with({p.input({2, 4}), p.input({2, 4}), p.integers({0, 0}), p.input({1, 2})}); }},
+  {"Arange", "", [](P& p) {
+    return with({p.constant({}), p.constant({}, p.type(), 3), p.constant({}, p.type(), 1)}); }},
   {"ArgReduce", "function", [](P& p) { return with({p.image(), p.integers({3})}, {}, {int32}); }},
   {"BatchNorm", "", [](P& p) {
     return with({p.image(), p.constant({8}), p.constant({8}), p.constant({8}), p.constant({8})}); }},
   {"BatchToSpace", "", [](P& p) { return with({p.input({4, 2, 2, 8}), p.integers({2, 2})}); }},
   {"Binary", "function", two_images},
+  {"BitCast", "", one_image},
+  {"Broadcast", "", [](P& p) { return with({p.input({8}), p.integers({4, 8})}); }},
   {"Cast", "to int32", image_to_int32},
   {"ChannelShuffle", "", [](P& p) { return with({p.image()}, {{"groups", 2}}); }},
   {"Compare", "function", [](P& p) { return with({p.image(), p.image()}, {}, {boolean}); }},
@@ -91,14 +101,21 @@ constexpr auto all_probes = std::to_array<Probe>({
   {"Convert", "to float32", [](P& p) { return with({p.image()}, {}, {float32}); }},
   {"Convert", "from float32", [](P& p) { return with({p.input({8}, float32)}, {}, {p.type()}); }},
   {"Convert", "to int8", [](P& p) { return with({p.image()}, {}, {{int8, 0.5F, 1}}); }},
+  {"Cumulate", "function", image_and_axis},
   {"DecodeDetections", "", [](P& p) {
     return with({p.input({1, 2, 2}), p.input({1, 2, 4}), p.constant({2, 4})}, {},
                 {p.type(), p.type(), int32, int32}); }},
   {"DepthToSpace", "", one_image},
+  {"Determinant", "", [](P& p) { return with({p.input({3, 3})}); }},
+  {"Einsum", "", [](P& p) {
+    return with({p.input({2, 8}), p.input({8, 4})}, {{"equation", "ij,jk->ik"}}); }},
   {"ExpandDims", "", image_and_axis},
   {"Fill", "", [](P& p) { return with({p.integers({2, 8}), p.input({})}, {}, {p.type()}); }},
+  {"Fourier", "", [](P& p) { return with({p.input({1, 8, 2}), p.integers({1})}); }},
   {"Gather", "", [](P& p) { return with({p.image(), p.input({2}, int32)}); }},
+  {"GatherElements", "", [](P& p) { return with({p.input({4, 8}), p.input({2, 8}, int32)}); }},
   {"GatherNd", "", [](P& p) { return with({p.image(), p.input({3, 2}, int32)}); }},
+  {"GridSample", "interpolation", [](P& p) { return with({p.image(), p.input({1, 3, 3, 2})}); }},
   {"HeatmapPeaks", "", [](P& p) {
     return with({p.image(), p.input({1, 4})}, {}, {p.type(), p.type()}); }},
   {"If", "", [](P& p) {
@@ -109,6 +126,9 @@ constexpr auto all_probes = std::to_array<Probe>({
     return with({p.input({1, 8}), p.constant({32, 16}), p.bias(32), p.input({1, 8}),
                  p.input({1, 8}, cell_state)}, {}, {p.type(), cell_state}); }},
   {"L2Norm", "", one_image},
+  {"LinearAttention", "", [](P& p) {
+    return with({p.input({1, 3, 2, 1, 4}), p.input({1, 3, 2, 4}), p.input({1, 3, 2, 8})}, {},
+                {p.type(), p.type()}); }},
   {"LocalResponseNorm", "", [](P& p) { return with({p.image()}, {{"radius", 2}}); }},
   {"LshProjection", "", [](P& p) {
     return with({p.constant({2, 4}, float32), p.image()}, {}, {int32}); }},
@@ -118,28 +138,42 @@ constexpr auto all_probes = std::to_array<Probe>({
   {"MatMul", "batched", [](P& p) { return with({p.input({2, 3, 8}), p.input({2, 8, 4})}); }},
   {"MomentNorm", "", one_image},
   {"Multinomial", "", [](P& p) { return with({p.input({1, 8}), p.integers({1, 2})}, {}, {int32}); }},
+  {"Noise", "distribution", [](P& p) { return with({p.integers({8})}, {}, {p.type()}); }},
+  {"NonZero", "", [](P& p) { return with({p.constant({8}, p.type(), 1)}, {}, {int64}); }},
   {"Pad", "mode", [](P& p) {
     return with({p.input({4, 8}), p.builder.constant<std::int32_t>({1, 1, 0, 2}, {2, 2})}); }},
   {"Pool", "function", [](P& p) { return with({p.image()}, {{"taps", {2, 2}}}); }},
+  {"Positions", "", [](P& p) { return with({p.image()}, {}, {int64}); }},
   {"ProposeBoxes", "", [](P& p) {
     return with({p.constant({1, 2, 2, 1}), p.constant({1, 2, 2, 4}),
                  p.builder.constant<float>({8, 8, 12, 12}, {1, 4}),
                  p.builder.constant<float>({16, 16}, {1, 2})}, {}, {p.type(), p.type(), int32}); }},
   {"QuantizedLstm", "", [](P& p) { return lstm(p, {{"hidden_scale", 1.0 / 128}}, cell_state); }},
   {"RankOf", "", image_to_int32},
+  {"Recurrence", "", [](P& p) {
+    return with({p.input({3, 1, 24}), p.constant({24, 8})},
+                {{"cell", "gru"}, {"f.core.function", "logistic"}, {"g.core.function", "tanh"}},
+                {p.type(), p.type()}); }},
   {"Reduce", "function", image_and_axis},
+  {"Resample", "interpolation", [](P& p) { return with({p.input({4, 4}), p.integers({8, 8})}); }},
   {"Reshape", "", [](P& p) { return with({p.image(), p.integers({-1})}); }},
   {"Resize", "method", [](P& p) { return with({p.image(), p.integers({8, 8})}); }},
   {"Reverse", "", image_and_axis},
   {"Rnn", "", [](P& p) {
     return with({p.input({3, 1, 8}), p.constant({8, 8}), p.constant({8, 8})}, {},
                 {p.type(), p.type()}); }},
+  {"RoiAlign", "", [](P& p) { return with({p.image(), p.input({1, 4}), p.integers({0})}); }},
   {"RoiPool", "kind", [](P& p) {
     return with({p.image(), p.input({1, 4}, float32), p.integers({0})}); }},
+  {"ScatterElements", "combine", [](P& p) {
+    return with({p.input({4, 8}), p.input({2, 8}, int32), p.input({2, 8})}); }},
   {"ScatterNd", "combine", [](P& p) {
     return with({p.input({4, 8}), p.input({2, 1}, int32), p.input({2, 8})}); }},
   {"Select", "", [](P& p) {
     return with({p.input({8}, boolean), p.image(), p.image()}, {}, {p.type()}); }},
+  {"SelectBoxes", "", [](P& p) {
+    return with({p.constant({1, 2, 4}), p.constant({1, 1, 2}), p.integers({2}), p.constant({})}, {},
+                {int64}); }},
   {"ShapeOf", "", image_to_int32},
   {"Slice", "", [](P& p) { return with({p.input({4, 8}), p.integers({1, 2}), p.integers({3, 6})}); }},
   {"Softmax", "", [](P& p) { return with({p.image()}, {}, {p.type(1.0F / 256, -128)}); }},
@@ -165,6 +199,10 @@ constexpr auto all_probes = std::to_array<Probe>({
   {"Transpose", "", one_image},
   {"TransposedConv", "", [](P& p) { return convolution(p, {8, 3, 3, 8}, {{"strides", {2, 2}}}); }},
   {"Unary", "function", one_image},
+  {"Unique", "", [](P& p) { return with({p.constant({8})}, {}, {int64, int64, int64}); }},
+  {"UnpackWeights", "", [](P& p) {
+    return with({p.input({2, 16}, uint8), p.input({2, 1})}, {{"rows", 2}, {"depth", 32}},
+                {p.type()}); }},
   {"Unstack", "", [](P& p) {
     return with({p.input({8, 2})}, {{"axis", 1}, {"count", 2}}, {p.type(), p.type()}); }},
   {"While", "", [](P& p) {

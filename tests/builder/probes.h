@@ -9,14 +9,14 @@
 
 namespace ranvier::test {
 
-/// Makes the operands of a small operation on elements of one type. All data are zeros. The 8-bit
+/// Makes the operands of a small operation on elements of one type. The 8-bit
 /// and 16-bit integers are quantised.
 struct ProbeOperands {
   [[nodiscard]] ElementType type(float scale = 1.0F / 128, std::int32_t int8_zero_point = 0) const;
   TensorId input(const Shape& shape) { return input(shape, type()); }
   TensorId input(const Shape& shape, const ElementType& element);
   TensorId constant(const Shape& shape) { return constant(shape, type()); }
-  TensorId constant(const Shape& shape, const ElementType& element);
+  TensorId constant(const Shape& shape, const ElementType& element, int value = 0);
   TensorId bias(std::int64_t count);
   TensorId integers(const std::vector<std::int32_t>& values);
   TensorId image() { return input({1, 4, 4, 8}); }

@@ -103,9 +103,24 @@ void AttributeReader::read(const std::string& name, float& member) {
 }
 
 void AttributeReader::read(const std::string& name, std::vector<std::int64_t>& member) {
-  if (const AttributeValue* value = find({name, "an integer for each spatial axis", required})) {
-    member = integers(*value, 1, ops::Window::max_axes);
+  if (const AttributeValue* value = find({name, "a list of integers", "empty"})) {
+    member = integers(*value, 0, Shape::max_rank);
   }
+}
+
+void AttributeReader::read(const std::string& name, std::string& member) {
+  if (const AttributeValue* value = find({name, "text", required})) {
+    const auto* word = std::get_if<std::string>(&value->held);
+    if (word == nullptr || word->empty()) refuse(*value);
+    member = *word;
+  }
+}
+
+void AttributeReader::read(const std::string& /*name*/,
+                           std::shared_ptr<std::atomic<std::uint64_t>>& member) {
+  std::uint64_t seed = 0;
+  read("seed", seed);
+  member = std::make_shared<std::atomic<std::uint64_t>>(seed);
 }
 
 void AttributeReader::read(const std::string& name,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <concepts>
 #include <cstdint>
 #include <limits>
@@ -39,6 +40,10 @@ class AttributeReader {
   void read(const std::string& name, std::array<float, 4>& member);
   void read(const std::string& name, ops::Activation& member);
   void read(const std::string& name, std::shared_ptr<const Graph>& member);
+  /// It has no default.
+  void read(const std::string& name, std::string& member);
+  /// A stream of random numbers, as its `seed`.
+  void read(const std::string& name, std::shared_ptr<std::atomic<std::uint64_t>>& member);
   /// As `strides`, `dilations`, `pads_before`, `pads_after` and `padding`.
   void read(const std::string& name, ops::Window& member);
 

@@ -8,7 +8,9 @@
 
 #include "base/error.h"
 #include "graph/control_flow.h"
+#include "ops/algebra.h"
 #include "ops/binary.h"
+#include "ops/block_weights.h"
 #include "ops/blocks.h"
 #include "ops/compare.h"
 #include "ops/concat.h"
@@ -16,19 +18,25 @@
 #include "ops/convert.h"
 #include "ops/detection.h"
 #include "ops/fill.h"
+#include "ops/fourier.h"
 #include "ops/gather.h"
+#include "ops/generate.h"
 #include "ops/hashing.h"
+#include "ops/linear_attention.h"
 #include "ops/lstm.h"
 #include "ops/matmul.h"
 #include "ops/normalization.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
 #include "ops/quantized_lstm.h"
+#include "ops/recurrence.h"
 #include "ops/reduce.h"
 #include "ops/regions.h"
+#include "ops/resample.h"
 #include "ops/reshape.h"
 #include "ops/resize.h"
 #include "ops/rnn.h"
+#include "ops/search.h"
 #include "ops/slice.h"
 #include "ops/softmax.h"
 #include "ops/split.h"
@@ -41,6 +49,7 @@ namespace ranvier::builder {
 namespace {
 
 using namespace ops;
+using GateFunctions = decltype(Recurrence::functions);
 
 template <class Member>
 void read(AttributeReader& attributes, const std::string& name, Member& member) {
@@ -48,6 +57,8 @@ void read(AttributeReader& attributes, const std::string& name, Member& member) 
 }
 void read(AttributeReader& attributes, const std::string& name, Traversal& member);
 void read(AttributeReader& attributes, const std::string& name, RoiPool::Axis& member);
+void read(AttributeReader& attributes, const std::string& name, Unary& member);
+void read(AttributeReader& attributes, const std::string& name, GateFunctions& member);
 
 template <auto... members, class Owner>
 void read_members([[maybe_unused]] AttributeReader& attributes,
@@ -66,6 +77,26 @@ void read(AttributeReader& attributes, const std::string& name, RoiPool::Axis& m
   read_members<&Axis::bins, &Axis::stride, &Axis::samples>(attributes, name + ".", member);
 }
 
+void read(AttributeReader& attributes, const std::string& name, Unary& member) {
+  read_members<&Unary::function, &Unary::alpha, &Unary::bounds>(attributes, name + ".", member);
+}
+
+// By the letters that the operator's definition gives them.
+void read(AttributeReader& attributes, const std::string& /*name*/, GateFunctions& member) {
+  using F = Recurrence::Function;
+  for (std::size_t index = 0; index < member.size(); ++index) {
+    read_members<&F::core, &F::inner, &F::shift, &F::outer, &F::threshold, &F::is_softsign>(
+        attributes, {"fgk"[index], '.'}, member[index]);
+  }
+}
+
+Operator make_einsum(AttributeReader& attributes) {
+  static_assert(HasMembers<Einsum, 2>, "the equation gives both");
+  std::string equation;
+  attributes.read("equation", equation);
+  return equation.empty() ? Einsum{} : Einsum::parse(equation);
+}
+
 template <class Op, auto... members>
 constexpr OperatorRow row() {
   return {Op::name, [](AttributeReader& attributes) -> Operator {
@@ -77,30 +108,40 @@ constexpr OperatorRow row() {
 
 constexpr std::array rows{
     row<AdjustBoxes>(),
+    row<Arange>(),
     row<ArgReduce, &ArgReduce::function, &ArgReduce::keep_axis>(),
     row<BatchNorm, &BatchNorm::axis, &BatchNorm::epsilon>(),
     row<BatchToSpace>(),
     row<Binary, &Binary::function, &Binary::activation>(),
+    row<BitCast>(),
+    row<Broadcast>(),
     row<Cast, &Cast::saturates>(),
     row<ChannelShuffle, &ChannelShuffle::groups, &ChannelShuffle::axis>(),
     row<Compare, &Compare::function>(),
     row<Concat, &Concat::axis>(),
     row<Conv, &Conv::window, &Conv::layout, &Conv::activation, &Conv::groups>(),
     row<Convert>(),
+    row<Cumulate, &Cumulate::function, &Cumulate::exclusive, &Cumulate::reverse>(),
     row<DecodeDetections, &DecodeDetections::y_scale, &DecodeDetections::x_scale,
         &DecodeDetections::height_scale, &DecodeDetections::width_scale,
         &DecodeDetections::by_class, &DecodeDetections::limit, &DecodeDetections::classes_per_box,
         &DecodeDetections::limit_per_class, &DecodeDetections::min_score,
         &DecodeDetections::max_overlap, &DecodeDetections::first_label>(),
     row<DepthToSpace, &DepthToSpace::block, &DepthToSpace::channels_outermost>(),
+    row<Determinant>(),
+    OperatorRow{Einsum::name, make_einsum},
     row<ExpandDims>(),
     row<Fill>(),
+    row<Fourier, &Fourier::inverse, &Fourier::one_sided>(),
     row<Gather, &Gather::axis, &Gather::batch_axes, &Gather::negatives>(),
+    row<GatherElements, &GatherElements::axis>(),
     row<GatherNd, &GatherNd::batch_axes, &GatherNd::negatives>(),
+    row<GridSample, &GridSample::interpolation, &GridSample::outside, &GridSample::units>(),
     row<HeatmapPeaks, &HeatmapPeaks::flatness>(),
     row<If, &If::then_branch, &If::else_branch>(),
     row<JoinedLstm>(),
     row<L2Norm, &L2Norm::axis, &L2Norm::epsilon>(),
+    row<LinearAttention>(),
     row<LocalResponseNorm, &LocalResponseNorm::axis, &LocalResponseNorm::radius,
         &LocalResponseNorm::bias, &LocalResponseNorm::alpha, &LocalResponseNorm::beta>(),
     row<LshProjection, &LshProjection::output>(),
@@ -109,9 +150,12 @@ constexpr std::array rows{
         &MatMul::activation>(),
     row<MomentNorm, &MomentNorm::first_axis, &MomentNorm::last_axis, &MomentNorm::epsilon>(),
     row<Multinomial, &Multinomial::samples>(),
+    row<Noise, &Noise::distribution, &Noise::stream>(),
+    row<NonZero>(),
     row<Pad, &Pad::mode>(),
     row<Pool, &Pool::function, &Pool::window, &Pool::taps, &Pool::activation,
         &Pool::counts_padding>(),
+    row<Positions, &Positions::axis>(),
     row<ProposeBoxes, &ProposeBoxes::row_stride, &ProposeBoxes::column_stride,
         &ProposeBoxes::limit_before, &ProposeBoxes::limit_after, &ProposeBoxes::max_overlap,
         &ProposeBoxes::min_side>(),
@@ -119,15 +163,24 @@ constexpr std::array rows{
         &QuantizedLstm::projection_clip, &QuantizedLstm::sum_scales, &QuantizedLstm::hidden_scale,
         &QuantizedLstm::hidden_zero_point>(),
     row<RankOf>(),
+    row<Recurrence, &Recurrence::cell, &Recurrence::traversal, &Recurrence::functions,
+        &Recurrence::clip>(),
     row<Reduce, &Reduce::function, &Reduce::keep_axes>(),
+    row<Resample, &Resample::interpolation, &Resample::mapping, &Resample::nearest, &Resample::fit,
+        &Resample::axes, &Resample::cubic_a, &Resample::antialias, &Resample::excludes_outside,
+        &Resample::outside>(),
     row<Reshape, &Reshape::zero_keeps_extent>(),
     row<Resize, &Resize::method, &Resize::align_corners, &Resize::half_pixel_centers,
         &Resize::int8_as_uint8>(),
     row<Reverse>(),
     row<Rnn, &Rnn::traversal, &Rnn::function>(),
+    row<RoiAlign, &RoiAlign::rows, &RoiAlign::columns, &RoiAlign::samples, &RoiAlign::scale,
+        &RoiAlign::half_pixel, &RoiAlign::takes_max>(),
     row<RoiPool, &RoiPool::kind, &RoiPool::rows, &RoiPool::columns>(),
+    row<ScatterElements, &ScatterElements::axis, &ScatterElements::combine>(),
     row<ScatterNd, &ScatterNd::combine, &ScatterNd::negatives>(),
     row<Select>(),
+    row<SelectBoxes, &SelectBoxes::centred>(),
     row<ShapeOf>(),
     row<Slice, &Slice::end, &Slice::begin_mask, &Slice::end_mask, &Slice::shrink_mask,
         &Slice::ellipsis_mask, &Slice::new_axis_mask>(),
@@ -148,6 +201,9 @@ constexpr std::array rows{
     row<TransposedConv, &TransposedConv::window, &TransposedConv::activation,
         &TransposedConv::output_padding, &TransposedConv::groups>(),
     row<Unary, &Unary::function, &Unary::alpha, &Unary::bounds>(),
+    row<Unique, &Unique::axis, &Unique::sorted>(),
+    row<UnpackWeights, &UnpackWeights::rows, &UnpackWeights::depth, &UnpackWeights::block,
+        &UnpackWeights::bits>(),
     row<Unstack, &Unstack::axis, &Unstack::count>(),
     row<While, &While::condition, &While::body>(),
 };
