@@ -33,12 +33,15 @@ struct NamedShapeRule {
 // Only for inputs that are not wholly known. Other operators get the rank that a trial gives.
 constexpr auto shape_rules = std::to_array<NamedShapeRule>({
     {"BatchNorm", ShapeRule::same},
+    {"BitCast", ShapeRule::same},
     {"Cast", ShapeRule::same},
     {"Convert", ShapeRule::same},
+    {"Cumulate", ShapeRule::same},
     {"L2Norm", ShapeRule::same},
     {"LocalResponseNorm", ShapeRule::same},
     {"MomentNorm", ShapeRule::same},
     {"Reverse", ShapeRule::same},
+    {"ScatterElements", ShapeRule::same},
     {"ScatterNd", ShapeRule::same},
     {"Softmax", ShapeRule::same},
     {"Unary", ShapeRule::same},
@@ -51,13 +54,17 @@ constexpr auto shape_rules = std::to_array<NamedShapeRule>({
     {"Gather", ShapeRule::separable},
     {"Pad", ShapeRule::separable},
     {"Pool", ShapeRule::separable},
+    {"Positions", ShapeRule::separable},
     {"Reduce", ShapeRule::separable},
     {"Tile", ShapeRule::separable},
     {"Transpose", ShapeRule::separable},
     // Where the rule above cannot be applied, or there is none.
     {"Conv", ShapeRule::same_rank},
+    {"Fourier", ShapeRule::same_rank},
+    {"GatherElements", ShapeRule::same_rank},
     {"Pad", ShapeRule::same_rank},
     {"Pool", ShapeRule::same_rank},
+    {"Resample", ShapeRule::same_rank},
     {"Resize", ShapeRule::same_rank},
     {"Split", ShapeRule::same_rank},
     {"Tile", ShapeRule::same_rank},
@@ -190,7 +197,11 @@ class ShapeKnowledge {
     const KnownShape x = input(0);
     if (name == "RankOf") return Shape{};
     if (name == "ShapeOf") return Shape{x ? static_cast<std::int64_t>(x->rank()) : Shape::dynamic};
-    if (name == "Fill") return of_rank(length(0));
+    if (name == "Fill" || name == "Noise") return of_rank(length(0));
+    if (name == "Arange" || name == "Unique") return of_rank(1);
+    if (name == "NonZero") return of_rank(2);
+    if (name == "SelectBoxes") return Shape{Shape::dynamic, 3};
+    if (name == "Broadcast") return broadcast_known(x, of_rank(length(1)));
     if (name == "Reshape") return of_reshape();
     if (name == "Transpose" && !x) return of_rank(length(1));
     if (const auto* op = node_.op.as<ops::Concat>()) return of_concat(*op);

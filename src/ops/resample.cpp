@@ -37,7 +37,8 @@ Shares filter_shares(Interpolation interpolation, double a, double place, double
   Shares shares;
   for (auto at = static_cast<std::int64_t>(std::floor(place - reach)) + 1;
        static_cast<double>(at) < place + reach; ++at) {
-    const double weight = filter_weight(interpolation, a, (static_cast<double>(at) - place) * sharpness);
+    const double weight =
+        filter_weight(interpolation, a, (static_cast<double>(at) - place) * sharpness);
     if (weight != 0) shares.push_back({at, static_cast<float>(weight)});
   }
   return shares;
@@ -72,7 +73,8 @@ std::vector<Stretch> stretches_of(const Resample& op, Operands inputs) {
       stretch.to = inputs[1].integers()[index];
       require(stretch.to == 0 || (stretch.to > 0 && x[axis] > 0),
               "axis {} of input {} cannot get an extent of {}", axis, x, stretch.to);
-      if (x[axis] > 0) stretch.factor = static_cast<float>(stretch.to) / static_cast<float>(x[axis]);
+      if (x[axis] > 0)
+        stretch.factor = static_cast<float>(stretch.to) / static_cast<float>(x[axis]);
     }
   }
   if (has_factors || op.fit == Resample::Fit::stretch || stretches.empty()) return stretches;
@@ -112,9 +114,11 @@ Shares resample_shares(const Resample& op, const Stretch& stretch, std::int64_t 
   }
   if (op.interpolation == Interpolation::nearest) {
     using enum Resample::Nearest;
+    const bool floors =
+        op.nearest == floor || (op.nearest == ceil_if_shrinking && stretch.factor >= 1);
     const double chosen = op.nearest == ties_down ? std::ceil(place - 0.5)
                           : op.nearest == ties_up ? std::floor(place + 0.5)
-                          : op.nearest == floor   ? std::floor(place)
+                          : floors                ? std::floor(place)
                                                   : std::ceil(place);
     return {{std::clamp<std::int64_t>(static_cast<std::int64_t>(chosen), 0, last), 1}};
   }
@@ -135,8 +139,8 @@ void add_share(float weight, const float* from, float* to, std::int64_t count) {
 }
 
 // `y` starts as zeros.
-void resample_axis(const Resample& op, const Stretch& stretch, const Lines& lines, std::int64_t size,
-                   const std::byte* x, std::byte* y) {
+void resample_axis(const Resample& op, const Stretch& stretch, const Lines& lines,
+                   std::int64_t size, const std::byte* x, std::byte* y) {
   const std::int64_t run = lines.inner * size;
   std::vector<Shares> positions(static_cast<std::size_t>(stretch.to));
   for (std::int64_t at = 0; at < stretch.to; ++at) positions[at] = resample_shares(op, stretch, at);
@@ -177,7 +181,8 @@ Shares grid_shares(const GridSample& op, float given, std::int64_t extent) {
   });
   for (Share& share : shares) {
     place = static_cast<double>(share.index);
-    if (op.outside == GridSample::Outside::mirror) place = mirrored(place, -margin, size - 1 + margin);
+    if (op.outside == GridSample::Outside::mirror)
+      place = mirrored(place, -margin, size - 1 + margin);
     share.index = std::clamp<std::int64_t>(std::llround(place), 0, extent - 1);
   }
   return shares;
@@ -196,7 +201,8 @@ Shares bin_shares(const RoiAlign& op, float low, float high, std::int64_t bin, s
   }
   Shares shares;
   for (int sample = 0; static_cast<float>(sample) < count; ++sample) {
-    const float place = start + static_cast<float>(bin) * step + (static_cast<float>(sample) + 0.5F) * step / count;
+    const float place =
+        start + static_cast<float>(bin) * step + (static_cast<float>(sample) + 0.5F) * step / count;
     const bool is_near = place >= -1 && place <= static_cast<float>(extent);
     const float inside = is_near ? std::clamp(place, 0.0F, static_cast<float>(extent - 1)) : 0;
     const std::int64_t pixel = std::min(static_cast<std::int64_t>(inside), extent - 1);
@@ -213,7 +219,8 @@ Shares crossed(const Shares& outer, const Shares& inner, std::int64_t extent) {
   Shares shares;
   shares.reserve(outer.size() * inner.size());
   for (const Share& a : outer) {
-    for (const Share& b : inner) shares.push_back({a.index * extent + b.index, a.weight * b.weight});
+    for (const Share& b : inner)
+      shares.push_back({a.index * extent + b.index, a.weight * b.weight});
   }
   return shares;
 }
@@ -257,7 +264,8 @@ void Resample::evaluate(Operands inputs, Results outputs, const Evaluation& /*ev
     const Lines lines = Lines::along(shape, static_cast<std::int64_t>(stretch.axis));
     shape[stretch.axis] = stretch.to;
     std::vector<std::byte> next(byte_size(dtype, shape));
-    resample_axis(*this, stretch, lines, static_cast<std::int64_t>(size_of(dtype)), source, next.data());
+    resample_axis(*this, stretch, lines, static_cast<std::int64_t>(size_of(dtype)), source,
+                  next.data());
     last = std::move(next);
     source = last.data();
   }
@@ -283,7 +291,8 @@ Shape GridSample::infer(Operands inputs) {
   return shape;
 }
 
-void GridSample::evaluate(Operands inputs, Results outputs, const Evaluation& /*evaluation*/) const {
+void GridSample::evaluate(Operands inputs, Results outputs,
+                          const Evaluation& /*evaluation*/) const {
   const Shape& x = inputs[0].shape;
   const std::int64_t channels = x.back();
   const std::int64_t places = outputs[0].shape.elements() / channels;
@@ -309,7 +318,8 @@ void RoiAlign::check(const Signature& signature) const {
   expect_indices(signature, 2);
   expect_dtype("the output", signature.output(), {DataType::float32});
   require(rows > 0 && columns > 0 && samples >= 0,
-          "expects a positive size and 0 or more samples, got {}x{} and {}", rows, columns, samples);
+          "expects a positive size and 0 or more samples, got {}x{} and {}", rows, columns,
+          samples);
 }
 
 Shape RoiAlign::infer(Operands inputs) const {
@@ -326,11 +336,14 @@ void RoiAlign::evaluate(Operands inputs, Results outputs, const Evaluation& /*ev
   const auto* box = inputs[1].as<float>();
   auto* y = outputs[0].as<float>();
   for (const std::int64_t index : inputs[2].integers()) {
-    const float* image = inputs[0].as<float>() + resolve_index(index, x[0], NegativeIndices::refused) * step_of(x, 0);
+    const float* image = inputs[0].as<float>() +
+                         resolve_index(index, x[0], NegativeIndices::refused) * step_of(x, 0);
     for (std::int64_t bin = 0; bin < rows * columns; ++bin, y += x[3]) {
-      const Shares shares = crossed(bin_shares(*this, box[1], box[3], bin / columns, rows, x[1]),
-                                    bin_shares(*this, box[0], box[2], bin % columns, columns, x[2]), x[2]);
-      std::fill_n(y, x[3], takes_max && !shares.empty() ? -std::numeric_limits<float>::infinity() : 0.0F);
+      const Shares shares =
+          crossed(bin_shares(*this, box[1], box[3], bin / columns, rows, x[1]),
+                  bin_shares(*this, box[0], box[2], bin % columns, columns, x[2]), x[2]);
+      std::fill_n(y, x[3],
+                  takes_max && !shares.empty() ? -std::numeric_limits<float>::infinity() : 0.0F);
       for (const Share& share : shares) {
         for (std::int64_t channel = 0; channel < x[3]; ++channel) {
           const float term = share.weight * image[share.index * x[3] + channel];

@@ -29,7 +29,13 @@ struct Resample {
     align_corners,         ///< The first and the last positions coincide.
     crop,                  ///< They are the ends of the region. Beyond x lies `outside`.
   };
-  enum class Nearest : std::uint8_t { ties_down, ties_up, floor, ceil };
+  enum class Nearest : std::uint8_t {
+    ties_down,
+    ties_up,
+    floor,
+    ceil,
+    ceil_if_shrinking,  ///< And otherwise `floor`.
+  };
   /// With extents: whether they are exact, or bounds on a result that keeps its proportions.
   enum class Fit : std::uint8_t { stretch, within, around };
 

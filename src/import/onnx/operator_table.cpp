@@ -11,6 +11,15 @@ const OperatorRow* find_operator(std::string_view name) {
              layer_rows(),
              control_flow_rows(),
              quantized_rows(),
+             elementwise_rows(),
+             reduction_rows(),
+             movement_rows(),
+             indexing_rows(),
+             sampling_rows(),
+             normalization_rows(),
+             recurrent_rows(),
+             attention_rows(),
+             signal_rows(),
          }) {
       for (const OperatorRow& row : table) rows.emplace(row.name, &row);
     }

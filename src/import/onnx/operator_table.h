@@ -21,5 +21,14 @@ const OperatorRow* find_operator(std::string_view name);
 std::span<const OperatorRow> layer_rows();
 std::span<const OperatorRow> control_flow_rows();
 std::span<const OperatorRow> quantized_rows();
+std::span<const OperatorRow> elementwise_rows();
+std::span<const OperatorRow> reduction_rows();
+std::span<const OperatorRow> movement_rows();
+std::span<const OperatorRow> indexing_rows();
+std::span<const OperatorRow> sampling_rows();
+std::span<const OperatorRow> normalization_rows();
+std::span<const OperatorRow> recurrent_rows();
+std::span<const OperatorRow> attention_rows();
+std::span<const OperatorRow> signal_rows();
 
 }  // namespace ranvier::onnx

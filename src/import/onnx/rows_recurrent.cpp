@@ -1,0 +1,181 @@
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "base/error.h"
+#include "import/onnx/operator_table.h"
+#include "import/onnx/term.h"
+#include "ops/concat.h"
+#include "ops/lstm.h"
+#include "ops/recurrence.h"
+
+namespace ranvier::onnx {
+namespace {
+
+// Reads the gates' functions in order. Each takes the next alpha and beta only if it has them.
+class GateFunctions {
+ public:
+  explicit GateFunctions(const Lowering& op)
+      : alphas_(op.reals("activation_alpha")), betas_(op.reals("activation_beta")) {}
+
+  ops::Recurrence::Function next(std::string name) {
+    using enum UnaryFunction;
+    for (char& letter : name)
+      letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    if (name == "sigmoid") return {{logistic}};
+    if (name == "tanh") return {{tanh}};
+    if (name == "relu") return {ops::Unary::clamp(ops::Activation::relu())};
+    if (name == "softplus") return {{softplus}};
+    if (name == "softsign") return {.is_softsign = true};
+    if (name == "leakyrelu") return {{leaky_relu, take(alphas_, 0.01F)}};
+    if (name == "elu") return {{elu, take(alphas_, 1)}};
+    if (name == "thresholdedrelu") return {.threshold = take(alphas_, 1)};
+    if (name == "affine") return {.inner = take(alphas_, 1), .shift = take(betas_, 0)};
+    if (name == "scaledtanh")
+      return {.core = {tanh}, .inner = take(betas_, 1), .outer = take(alphas_, 1)};
+    require(name == "hardsigmoid", "'{}' is not one of the activations of a recurrent layer", name);
+    return {ops::Unary::clamp({0, 1}), take(alphas_, 0.2F), take(betas_, 0.5F)};
+  }
+
+ private:
+  static float take(std::vector<float>& list, float fallback) {
+    if (list.empty()) return fallback;
+    const float first = list.front();
+    list.erase(list.begin());
+    return first;
+  }
+
+  std::vector<float> alphas_;
+  std::vector<float> betas_;
+};
+
+// The operands of one direction.
+struct Direction {
+  Term x, weights, recurrent_weights, bias, recurrent_bias, lengths, h, c, peepholes;
+};
+
+std::vector<ValueId> add_layer(Lowering& op, Operator layer, std::vector<ValueId> operands,
+                               std::size_t results) {
+  while (operands.back() == no_value) operands.pop_back();
+  return op.add_many(std::move(layer), std::move(operands),
+                     std::vector<TensorType>(results, {DataType::float32}));
+}
+
+std::vector<ValueId> add_standard_lstm(Lowering& op, ops::Traversal traversal,
+                                       const Direction& given) {
+  namespace lstm = ops::lstm;
+  constexpr std::array order = {lstm::input_gate, lstm::output_gate, lstm::forget_gate,
+                                lstm::cell_gate};
+  std::vector<ValueId> operands(lstm::input_count, no_value);
+  const auto spread = [&](Term whole, std::size_t gates, std::size_t (*place)(lstm::Gate)) {
+    if (!whole.present()) return;
+    const std::vector<Term> parts = whole.split(0, gates);
+    for (std::size_t gate = 0; gate < gates; ++gate)
+      operands[place(order[gate])] = parts[gate].id();
+  };
+  spread(given.weights, 4, lstm::weights);
+  spread(given.recurrent_weights, 4, lstm::recurrent_weights);
+  spread(sum_of_present(given.bias, given.recurrent_bias), 4, lstm::bias);
+  spread(given.peepholes, 3, lstm::peephole);
+  operands[lstm::x] = given.x.id();
+  operands[lstm::h] = given.h.id();
+  operands[lstm::c] = given.c.id();
+  operands[lstm::lengths] = given.lengths.id();
+  return add_layer(op, ops::Lstm{traversal}, std::move(operands), 3);
+}
+
+std::vector<ValueId> add_direction(Lowering& op, const ops::Recurrence& layer,
+                                   const Direction& given) {
+  if (layer.cell == ops::Recurrence::Cell::lstm && layer.clip == ops::Activation::none() &&
+      layer.functions[0].is(UnaryFunction::logistic) &&
+      layer.functions[1].is(UnaryFunction::tanh) && layer.functions[2].is(UnaryFunction::tanh)) {
+    return add_standard_lstm(op, layer.traversal, given);
+  }
+  return add_layer(op, layer,
+                   {given.x.matmul(given.weights, true, given.bias).id(),
+                    given.recurrent_weights.id(), given.recurrent_bias.id(), given.h.id(),
+                    given.lengths.id(), given.c.id(), given.peepholes.id()},
+                   layer.is_lstm() ? 3 : 2);
+}
+
+void lower_directions(Lowering& op, ops::Recurrence::Cell cell,
+                      const std::vector<std::string>& defaults, Term weights,
+                      Term recurrent_weights) {
+  const std::size_t way = choice(op, "direction", {"forward", "reverse", "bidirectional"});
+  const std::size_t count = way == 2 ? 2 : 1;
+  const std::int64_t state_axis = op.flag("layout") ? 1 : 0;
+  const std::vector<std::string> names = op.texts("activations");
+  require(names.empty() || names.size() >= count * defaults.size(),
+          "expects {} activations, got {}", count * defaults.size(), names.size());
+  GateFunctions functions(op);
+  std::vector<std::vector<ValueId>> results;
+  for (std::size_t index = 0; index < count; ++index) {
+    ops::Recurrence layer{cell, {.time_major = state_axis == 0, .reverse = way == 1 || index == 1}};
+    if (op.has("clip")) layer.clip = {-op.real("clip"), op.real("clip")};
+    for (std::size_t at = 0; at < defaults.size(); ++at) {
+      layer.functions[at] =
+          functions.next(names.empty() ? defaults[at] : names[index * defaults.size() + at]);
+    }
+    const auto own = [&](Term all, std::int64_t axis) {
+      return all.present() ? all.split(axis, count)[index].squeeze({axis}) : all;
+    };
+    const Term bias = own(Term::optional(op, 3), 0);
+    const std::vector<Term> biases = bias.present() ? bias.split(0, 2) : std::vector{bias, bias};
+    results.push_back(
+        add_direction(op, layer,
+                      {Term::input(op, 0), own(weights, 0), own(recurrent_weights, 0), biases[0],
+                       biases[1], Term::optional(op, 4), own(Term::optional(op, 5), state_axis),
+                       own(Term::optional(op, 6), state_axis), own(Term::optional(op, 7), 0)}));
+  }
+  for (std::size_t output = 0; output < results[0].size(); ++output) {
+    if (!op.wants_output(output)) continue;
+    const std::int64_t axis = state_axis + (output == 0 ? 1 : 0);
+    op.set_output(output, count == 1
+                              ? op.unsqueeze(results[0][output], {axis})
+                              : op.add(ops::Stack{axis}, {results[0][output], results[1][output]}));
+  }
+}
+
+void lower_rnn(Lowering& op) {
+  lower_directions(op, ops::Recurrence::Cell::plain, {"Tanh"}, Term::input(op, 1),
+                   Term::input(op, 2));
+}
+
+void lower_gru(Lowering& op) {
+  using enum ops::Recurrence::Cell;
+  lower_directions(op, op.flag("linear_before_reset") ? gru_reset_after : gru, {"Sigmoid", "Tanh"},
+                   Term::input(op, 1), Term::input(op, 2));
+}
+
+void lower_lstm_with(Lowering& op, Term weights, Term recurrent_weights) {
+  using enum ops::Recurrence::Cell;
+  lower_directions(op, op.flag("input_forget") ? coupled_lstm : lstm, {"Sigmoid", "Tanh", "Tanh"},
+                   weights, recurrent_weights);
+}
+
+// The weights become floats. The activations are not rounded to bytes, as ONNX Runtime's are.
+void lower_quantized_lstm(Lowering& op) {
+  const auto real = [&](std::size_t codes, std::size_t scales) {
+    const auto by_row = [&](std::size_t index) {
+      return Term::input(op, index).cast(DataType::float32).reshape({0, -1, 1});
+    };
+    return (Term::input(op, codes).transpose({0, 2, 1}).cast(DataType::float32) -
+            by_row(scales + 1)) *
+           by_row(scales);
+  };
+  lower_lstm_with(op, real(1, 8), real(2, 10));
+}
+
+}  // namespace
+
+std::span<const OperatorRow> recurrent_rows() {
+  static constexpr OperatorRow rows[] = {
+      {"GRU", lower_gru},
+      {"LSTM", [](Lowering& op) { lower_lstm_with(op, Term::input(op, 1), Term::input(op, 2)); }},
+      {"RNN", lower_rnn},
+      {"com.microsoft.DynamicQuantizeLSTM", lower_quantized_lstm},
+  };
+  return rows;
+}
+
+}  // namespace ranvier::onnx
