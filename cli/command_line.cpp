@@ -35,7 +35,7 @@ CLI::App* add_command(CLI::App& app, Arguments& arguments, Command command, cons
   CLI::App* sub = app.add_subcommand(name, description);
   sub->callback([&arguments, command] { arguments.command = command; });
   sub->footer(examples);
-  sub->add_option("MODEL", arguments.model, "A .tflite file")->required()->type_name("");
+  sub->add_option("MODEL", arguments.model, "A .tflite or .onnx file")->required()->type_name("");
   sub->add_flag("--json", arguments.json, "Print one JSON object instead of text");
   return sub;
 }

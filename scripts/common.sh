@@ -56,9 +56,9 @@ ensure_build_packages() {
   ensure_packages "${build_packages[@]}" "$@"
 }
 
-# Keeps build/venv/NAME holding the Python packages of scripts/NAME-requirements.txt.
+# ensure_venv NAME REQUIREMENTS: keeps build/venv/NAME holding those Python packages.
 ensure_venv() {
-  local venv=$root/build/venv/$1 requirements=$root/scripts/$1-requirements.txt wanted
+  local venv=$root/build/venv/$1 requirements=$root/$2 wanted
   wanted=$(echo "$venv" && cat "$requirements")  # A virtual environment cannot be moved.
   [[ ! -x $venv/bin/python || $(cat "$venv/installed" 2>/dev/null) != "$wanted" ]] || return 0
   echo "Installing Python packages into $venv" >&2
