@@ -205,7 +205,7 @@ constexpr std::array rows{
     row<UnpackWeights, &UnpackWeights::rows, &UnpackWeights::depth, &UnpackWeights::block,
         &UnpackWeights::bits>(),
     row<Unstack, &Unstack::axis, &Unstack::count>(),
-    row<While, &While::condition, &While::body>(),
+    row<While, &While::condition, &While::body, &While::stacked>(),
 };
 static_assert(std::ranges::is_sorted(rows, {}, &OperatorRow::name));
 
