@@ -143,7 +143,7 @@ struct DetectorImage {
 
   [[nodiscard]] Candidates by_class() const {
     Candidates kept;
-    for (std::int64_t type = 1; type < classes; ++type) {
+    for (std::int64_t type = 1; anchor_count > 0 && type < classes; ++type) {
       Candidates candidates;
       for (std::int64_t index = 0; index < anchor_count; ++index) {
         if (scores[index * classes + type] > op.min_score) {

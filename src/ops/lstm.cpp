@@ -73,7 +73,8 @@ Sizes checked_sizes(Operands inputs) {
   if (projector.present()) expect_rank("the projection", projector, 2);
   const std::int64_t units = matrix.shape[0];
   const Sizes sizes{matrix.shape[1], units, projector.present() ? projector.shape[0] : units};
-  require(sizes.units > 0, "the weights, {}, have no units", matrix.shape);
+  require(units > 0 && sizes.size > 0, "there must be at least 1 unit and 1 output, got {} and {}",
+          units, sizes.size);
   for (const Gate gate : gates) {
     expect_input_shape(inputs, weights(gate), {units, sizes.width});
     expect_input_shape(inputs, recurrent_weights(gate), {units, sizes.size});

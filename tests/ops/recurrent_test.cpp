@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <fstream>
 
 #include "base/format.h"
 #include "ops/q15.h"
 #include "ops/rnn.h"
 #include "support/recurrent_cases.h"
+#include "support/shared_data.h"
 
 namespace ranvier::test {
 namespace {
@@ -81,14 +83,72 @@ TEST(QuantizedLstm, StaysWithAFloatLstmFor100StepsInEveryForm) {
   }
 }
 
+// The layer that data/record_tflite_lstm.py builds for these options.
+TestGraph recorded_lstm(int options) {
+  constexpr std::int64_t steps = 20, batch = 2, width = 9, units = 21;
+  const auto has = [&](int bit) { return (options >> bit & 1) != 0; };
+  Parts parts(lstm::input_count);
+  const auto fill = [&]<class T>(std::size_t index, T, const Shape& shape, int exponent) {
+    std::vector<T> values;
+    for (std::uint64_t at = 1000 * index + 1; std::ssize(values) < shape.elements(); ++at) {
+      values.push_back(
+          static_cast<T>(static_cast<std::int16_t>(at * at * 0x9E3779B97F4A7C15 >> 32)));
+    }
+    const float scale = std::ldexp(static_cast<float>(16 + index), exponent);
+    parts[index] =
+        Tensor::of(shape, values, index == 0 ? per_tensor(0.015F, -7) : per_tensor(scale));
+  };
+  fill(lstm::x, std::int8_t{}, {steps, batch, width}, 0);
+  for (const lstm::Gate gate : lstm::gates) {
+    if (has(1) && gate == lstm::input_gate) continue;
+    fill(lstm::weights(gate), std::int8_t{}, {units, width}, -12);
+    fill(lstm::recurrent_weights(gate), std::int8_t{}, {units, units}, -13);
+    fill(lstm::bias(gate), std::int32_t{}, {units}, -20);
+    if (has(2) && gate != lstm::cell_gate) fill(lstm::peephole(gate), std::int16_t{}, {units}, -20);
+    if (has(3)) fill(lstm::norm(gate), std::int16_t{}, {units}, -20);
+  }
+  if (has(0)) {
+    fill(lstm::projection, std::int8_t{}, {units, units}, -14);
+    fill(lstm::projection_bias, std::int32_t{}, {units}, -20);
+  }
+  const TensorType h = TensorType::quantized(DataType::int8, 0.012F, has(5) ? 0 : 11);
+  const TensorType c =
+      TensorType::quantized(DataType::int16, std::ldexp(1.0F, -9 - options % 7), 0);
+  return layer_graph(
+      ops::QuantizedLstm{
+          {}, has(4) ? 0.6F : 0, has(5) ? 0.7F : 0, {3e-4F, 4e-4F, 5e-4F, 6e-4F}, 0.009F, -5},
+      parts, {h, h, c});
+}
+
+TEST(QuantizedLstm, ExactModeEqualsTensorFlowLiteInEveryForm) {
+  const auto checksum = [](const Tensor& tensor) {
+    double sum = 0;
+    double place = 0;
+    for (const double value : tensor.as_doubles()) sum += value * ++place;
+    return sum;
+  };
+  std::ifstream file(source_dir() / "tests/ops/data/tflite_lstm.txt");
+  for (int options = 0; options < 64; ++options) {
+    double y = 0;
+    double c = 0;
+    ASSERT_TRUE(file >> y >> c);
+    for (const char* backend : {"reference", "cpu"}) {
+      const std::vector<Tensor> outputs = recorded_lstm(options).run({backend, 1, true});
+      EXPECT_THAT((std::array{checksum(outputs[0]), checksum(outputs[2])}), ElementsAre(y, c))
+          << format_text("options {:06b} on {}", options, backend);
+    }
+  }
+}
+
 TEST(Rnn, AShorterItemStartsItsWalkBackAtItsOwnEnd) {
   // With weights of 1, h is a running sum.
   const Tensor one = Tensor::of<float>({1, 1}, {1});
   const auto run = [&](std::int32_t length, const Options& options) {
-    return layer_graph(ops::Rnn{{.time_major = false, .reverse = true}, ops::CellFunction::identity},
-                       {Tensor::of<float>({2, 3, 1}, {1, 2, 4, 10, 20, 40}), one, one, std::nullopt,
-                        std::nullopt, Tensor::of<std::int32_t>({2}, {3, length})},
-                       std::vector<TensorType>(2))
+    return layer_graph(
+               ops::Rnn{{.time_major = false, .reverse = true}, ops::CellFunction::identity},
+               {Tensor::of<float>({2, 3, 1}, {1, 2, 4, 10, 20, 40}), one, one, std::nullopt,
+                std::nullopt, Tensor::of<std::int32_t>({2}, {3, length})},
+               std::vector<TensorType>(2))
         .run(options);
   };
   for (const Options& options : every_backend()) {
@@ -105,7 +165,8 @@ TEST(Lstm, NoStepsLeaveTheStateAsItWas) {
   Random random(1);
   const LstmCase layer({{0, 2, 3}, 2, 5}, random);
   for (const Options& options : every_backend()) {
-    const std::vector<Tensor> outputs = layer_graph(layer.op, layer.parts, layer.outputs).run(options);
+    const std::vector<Tensor> outputs =
+        layer_graph(layer.op, layer.parts, layer.outputs).run(options);
     EXPECT_EQ(outputs[0].shape, Shape({0, 2, 5}));
     EXPECT_EQ(outputs[1].bytes, layer.parts[lstm::h].value_or(Tensor{}).bytes);
     EXPECT_EQ(outputs[2].bytes, layer.parts[lstm::c].value_or(Tensor{}).bytes);
@@ -139,8 +200,9 @@ TEST(Lstm, NamesWhatIsWrong) {
     Parts parts = whole.parts;
     parts[fault.input] = fault.replacement;
     for (const char* backend : {"reference", "cpu"}) {
-      EXPECT_THAT(error_of([&] { return layer_graph(whole.op, parts, whole.outputs).run({backend}); }),
-                  HasSubstr(fault.message));
+      EXPECT_THAT(
+          error_of([&] { return layer_graph(whole.op, parts, whole.outputs).run({backend}); }),
+          HasSubstr(fault.message));
     }
   }
 }
