@@ -78,11 +78,12 @@ std::int64_t pack_bytes(const std::uint8_t* from, std::int64_t step, std::int64_
 }  // namespace
 
 Gemm::Gemm(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
-           const WeightLayout& layout)
+           const WeightLayout& layout, const GemmKernel* only_tile)
     : arithmetic_(arithmetic), layout_(layout) {
   // One sum of each row corrects a zero point only if all columns have the same.
   const std::vector<const GemmKernel*> tiles =
-      arithmetic.is_float()
+      only_tile != nullptr ? std::vector{only_tile}
+      : arithmetic.is_float()
           ? best_tiles<FloatGemmKernel>(kernels, false)
           : best_tiles<IntegerGemmKernel>(kernels, arithmetic.has_one_weight_zero());
   for (std::int64_t first = 0; first < layout.columns;) {

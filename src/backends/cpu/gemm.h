@@ -37,8 +37,9 @@ struct GemmOutput {
 /// that its columns are packed in. It holds no data, and nothing but its constructor allocates.
 class Gemm {
  public:
-  /// No extent of `layout` may be zero.
-  Gemm(const KernelCatalog& kernels, const SumArithmetic& arithmetic, const WeightLayout& layout);
+  /// No extent of `layout` may be zero. `only_tile` takes the place of those of the catalog.
+  Gemm(const KernelCatalog& kernels, const SumArithmetic& arithmetic, const WeightLayout& layout,
+       const GemmKernel* only_tile = nullptr);
 
   [[nodiscard]] const SumArithmetic& arithmetic() const { return arithmetic_; }
   [[nodiscard]] const WeightLayout& layout() const { return layout_; }

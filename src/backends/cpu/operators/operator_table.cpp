@@ -29,6 +29,13 @@ Lowered lower_resize(const Node& node, Lowering& lowering);
 Lowered lower_transposed_conv(const Node& node, Lowering& lowering);
 Lowered lower_view(const Node& node, Lowering& lowering);  // In moves.cpp.
 
+// In recurrent.cpp.
+Lowered lower_joined_lstm(const Node& node, Lowering& lowering);
+Lowered lower_lstm(const Node& node, Lowering& lowering);
+Lowered lower_quantized_lstm(const Node& node, Lowering& lowering);
+Lowered lower_rnn(const Node& node, Lowering& lowering);
+Lowered lower_svdf(const Node& node, Lowering& lowering);
+
 namespace {
 
 struct TunedOperator {
@@ -50,6 +57,11 @@ constexpr auto tuned_operators = std::to_array<TunedOperator>({
     {"Select", lower_select},
     {"Softmax", lower_softmax},
     {"Unary", lower_unary},
+    {"JoinedLstm", lower_joined_lstm},
+    {"Lstm", lower_lstm},
+    {"QuantizedLstm", lower_quantized_lstm},
+    {"Rnn", lower_rnn},
+    {"Svdf", lower_svdf},
     {"Conv", lower_conv},
     {"MatMul", lower_matmul},
     {"BatchToSpace", lower_moves},

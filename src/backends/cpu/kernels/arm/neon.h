@@ -43,6 +43,7 @@ RANVIER_INLINE Vector min(Vector a, Vector b) {
 
 RANVIER_INLINE F32 multiply_add(F32 a, F32 b, F32 c) { return vfmaq_f32(c, a, b); }
 RANVIER_INLINE I32 round_to_int(F32 value) { return vcvtnq_s32_f32(value); }
+RANVIER_INLINE I16 multiply_q15(I16 a, I16 b) { return vqrdmulhq_s16(a, b); }
 RANVIER_INLINE I32 multiply_q31(I32 a, I32 b) { return vqrdmulhq_s32(a, b); }
 
 RANVIER_INLINE U8 zip_low(U8 a, U8 b) { return vzip1q_u8(a, b); }

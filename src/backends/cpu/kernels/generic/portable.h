@@ -43,6 +43,15 @@ RANVIER_PRIMITIVE I32 round_to_int(F32 value) {
   return as<I32>(min(max(value, -bound), bound) + shifter) - as<I32>(shifter);
 }
 
+/// a * b / 2^15, ties rounded upwards, unless both are -32768.
+RANVIER_PRIMITIVE I16 multiply_q15(I16 a, I16 b) {
+  I16 product{};
+  for (std::size_t lane = 0; lane < 2 * lanes; ++lane) {
+    product[lane] = static_cast<std::int16_t>((a[lane] * b[lane] + (1 << 14)) >> 15);
+  }
+  return product;
+}
+
 /// `multiply_q31` of base/requantize.h, for `b` >= 0.
 RANVIER_PRIMITIVE I32 multiply_q31(I32 a, I32 b) {
   I32 product{};

@@ -69,6 +69,10 @@ RANVIER_INLINE Vector min(Vector a, Vector b) {
 RANVIER_INLINE F32 multiply_add(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
 RANVIER_INLINE I32 round_to_int(F32 value) { return as<I32>(_mm512_cvtps_epi32(value)); }
 
+RANVIER_INLINE I16 multiply_q15(I16 a, I16 b) {
+  return as<I16>(_mm512_mulhrs_epi16(raw(a), raw(b)));
+}
+
 RANVIER_INLINE I32 multiply_q31(I32 a, I32 b) {
   const __m512i half = _mm512_set1_epi64(1 << 30);
   const __m512i even = _mm512_mul_epi32(raw(a), raw(b)) + half;

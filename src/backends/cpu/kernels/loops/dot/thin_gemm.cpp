@@ -1,0 +1,121 @@
+#include "backends/cpu/kernels/thin_gemm.h"
+
+// The set's region comes after every other header.
+#include "backends/cpu/kernels/begin_set.h"
+
+namespace ranvier::cpu::RANVIER_SET {
+namespace {
+
+constexpr std::size_t thin_vectors = std::min<std::size_t>(64 / lanes, 8);
+constexpr std::size_t thin_row_bytes = thin_vectors * vector_bytes;
+
+template <class Sum>
+using ThinSums = Sum[thin_vectors];
+
+// The hardware's own prefetching pauses at each page.
+RANVIER_INLINE void prefetch_weights(const std::byte* weights) {
+  constexpr std::size_t distance = 2048;
+  RANVIER_UNROLL
+  for (std::size_t line = 0; line < thin_row_bytes; line += 64) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond the weights
+    __builtin_prefetch(
+        reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(weights) + distance + line));
+  }
+}
+
+RANVIER_INLINE void add_products(const std::byte* a, std::size_t depth, const std::byte* weights,
+                                 ThinSums<F32>& sums) {
+  for (std::size_t at = 0; at < depth; ++at, weights += thin_row_bytes) {
+    prefetch_weights(weights);
+    const F32 operand = splat<F32>(load<float>(a + at * lane_bytes));
+    RANVIER_UNROLL
+    for (std::size_t v = 0; v < thin_vectors; ++v) {
+      sums[v] = multiply_add(operand, load<F32>(weights + v * vector_bytes), sums[v]);
+    }
+  }
+}
+
+// Where `dot` takes int16, a weight is used as the upper byte of one, which is 256 times too large
+// but takes one instruction. The sums of 64 such lanes still fit an int32, and are then divided.
+RANVIER_INLINE void add_products(const std::byte* a, std::size_t depth, const std::byte* weights,
+                                 ThinSums<I32>& sums) {
+  constexpr std::size_t block = dot_group == 4 ? std::size_t{1} << 30 : 64;
+  for (std::size_t first = 0; first < depth; first += block) {
+    ThinSums<I32> partial = {};
+    for (std::size_t at = first; at < std::min(first + block, depth); ++at) {
+      prefetch_weights(weights);
+      const I32 operands = splat<I32>(load<std::int32_t>(a + at * lane_bytes));
+      const I32 even = as<I32>(as<U16>(operands) & 0xFF);
+      const I32 odd = as<I32>(as<U16>(operands) >> 8);
+      RANVIER_UNROLL
+      for (I32& sum : partial) {
+        const U16 w = load<U16>(weights);
+        sum = dot_group == 4 ? dot(sum, operands, as<I32>(w))
+                             : dot(dot(sum, even, as<I32>(w << 8)), odd, as<I32>(w & 0xFF00));
+        weights += vector_bytes;
+      }
+    }
+    RANVIER_UNROLL
+    for (std::size_t v = 0; v < thin_vectors; ++v) {
+      sums[v] = add_wrapping(sums[v], partial[v] >> (dot_group == 4 ? 0 : 8));
+    }
+  }
+}
+
+template <class Sum, std::size_t group>
+void multiply_thin(const GemmRows& a, const GemmPanel& panel, const Epilogue& epilogue) {
+  const std::size_t depth = (a.segment_bytes + lane_bytes - 1) / lane_bytes;
+  for (std::int64_t row = 0; row < a.count; ++row) {
+    ThinSums<Sum> sums;
+    RANVIER_UNROLL
+    for (std::size_t v = 0; v < thin_vectors; ++v) {
+      sums[v] = load<Sum>(panel.packed + v * vector_bytes);
+    }
+    add_products(a.data + row * a.row_step, depth,
+                 panel.packed + header_rows(group) * thin_row_bytes, sums);
+    ThinSums<Sum> results;
+    RANVIER_UNROLL
+    for (std::size_t v = 0; v < thin_vectors; ++v) {
+      if constexpr (group == 1) {
+        results[v] = clamp(sums[v], splat<F32>(epilogue.min), splat<F32>(epilogue.max));
+      } else {
+        const std::int32_t addend =
+            panel.addends == nullptr ? 0 : load<std::int32_t>(panel.addends + row * lane_bytes);
+        results[v] = add_wrapping(sums[v], splat<I32>(addend));
+      }
+    }
+    std::memcpy(panel.y + row * panel.y_step, results, panel.columns * lane_bytes);
+  }
+}
+
+void flip_signs(const std::uint8_t* from, std::size_t count, std::uint8_t sign_flip,
+                std::byte* to) {
+  for (std::size_t at = 0; at < count; at += vector_bytes) {
+    const std::size_t part = std::min(count - at, vector_bytes);
+    store_bytes(to + at, load_bytes(from + at, part) ^ splat<U8>(sign_flip), part);
+  }
+}
+
+void sum_plain_rows(const GemmRows& a, std::int32_t factor, std::int32_t* sums) {
+  for (std::int64_t row = 0; row < a.count; ++row) {
+    const std::byte* const bytes = a.data + row * a.row_step;
+    std::uint32_t sum = 0;
+    for (std::size_t at = 0; at < a.segment_bytes; ++at)
+      sum += static_cast<std::uint8_t>(bytes[at]);
+    sums[row] = static_cast<std::int32_t>(sum * static_cast<std::uint32_t>(factor));
+  }
+}
+
+constexpr std::size_t thin_columns = thin_vectors * lanes;
+constexpr std::array thin_gemm_rows{
+    ThinGemmKernel{
+        {kernel_info("f32_thin_1x", thin_columns), 1, thin_columns, 1, multiply_thin<F32, 1>}},
+    ThinGemmKernel{{kernel_info("q8_thin_1x", thin_columns), 1, thin_columns, 4,
+                    multiply_thin<I32, 4>, flip_signs, sum_plain_rows}}};
+
+}  // namespace
+}  // namespace ranvier::cpu::RANVIER_SET
+
+#include "backends/cpu/kernels/end_set.h"
+
+RANVIER_KERNEL_ROWS(ThinGemmKernel, thin_gemm_rows);

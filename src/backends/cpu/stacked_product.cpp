@@ -1,0 +1,106 @@
+#include "backends/cpu/stacked_product.h"
+
+#include <algorithm>
+
+#include "backends/cpu/kernels/recurrent.h"
+#include "backends/cpu/kernels/thin_gemm.h"
+#include "base/arithmetic.h"
+
+namespace ranvier::cpu {
+namespace {
+
+const TensorType& raw_sum_type(const TensorType& x) {
+  static const TensorType int32{DataType::int32};
+  return x.dtype == DataType::float32 ? x : int32;
+}
+
+const GemmKernel* thin_tile(const KernelCatalog& kernels, const TensorType& x, std::int64_t rows) {
+  if (rows == Shape::dynamic || rows > ThinGemmKernel::most_rows) return nullptr;
+  return kernels.find<ThinGemmKernel>(
+      [&](const ThinGemmKernel& row) { return row.group * size_of(x.dtype) == lane_bytes; });
+}
+
+}  // namespace
+
+std::size_t bytes_of_rows(std::int64_t rows, std::size_t row_bytes) {
+  return static_cast<std::size_t>(checked_multiply(rows, static_cast<std::int64_t>(row_bytes)));
+}
+
+StackedProduct::StackedProduct(const KernelCatalog& kernels, const TensorType& x,
+                               const Matrices& matrices, std::int64_t likely_rows,
+                               const ops::Activation& bounds)
+    : gemm_(kernels, SumArithmetic(x, matrices.type, raw_sum_type(x), bounds, Rounding::exact),
+            {.columns = matrices.shape[0],
+             .column_step = matrices.row_step,
+             .depth = matrices.shape[1]},
+            thin_tile(kernels, x, likely_rows)),
+      matrices_(static_cast<std::size_t>(matrices.count)),
+      stride_(round_up(static_cast<std::size_t>(matrices.shape[0]), unit_grain)),
+      sign_flip_(static_cast<std::uint8_t>(unsigned_offset(x))) {}
+
+void StackedProduct::pack(std::size_t index, const void* weights, const void* bias,
+                          std::byte* packed) const {
+  gemm_.pack(weights, bias, 0, packed + index * gemm_.packed_bytes());
+}
+
+StackedProduct::Plan StackedProduct::plan(PlanBuilder& builder, std::int64_t rows,
+                                          std::int64_t row_step) const {
+  Plan plan;
+  plan.rows = rows;
+  plan.row_step = row_step;
+  if (!gemm_.reads_in_place(sign_flip_)) {
+    const std::size_t row_bytes = static_cast<std::size_t>(row_step) * gemm_.operand_bytes();
+    plan.operands = builder.scratch(bytes_of_rows(rows, row_bytes) + lane_bytes);
+  }
+  if (gemm_.needs_row_sums()) {
+    plan.row_sums = builder.scratch(bytes_of_rows(round_up(rows, 4), lane_bytes));
+  }
+  plan.results = builder.scratch(bytes_of_rows(rows, result_row_bytes()));
+  // With one range for each thread, a thread tends to meet the weights that its cache holds.
+  const int threads = builder.options().threads;
+  const double cycles =
+      gemm_.cycles_per_row() * static_cast<double>(rows) * static_cast<double>(matrices_);
+  plan.panels = WorkSplit(static_cast<std::int64_t>(matrices_ * gemm_.panels().size()),
+                          std::min<std::int64_t>(task_count(cycles, threads), threads));
+  return plan;
+}
+
+void StackedProduct::run(const StepContext& context, const Plan& plan, const std::byte* packed,
+                         const std::byte* x, bool backward) const {
+  if (!gemm_.reads_in_place(sign_flip_)) {
+    gemm_.prepare(x, static_cast<std::size_t>(plan.rows * plan.row_step), sign_flip_,
+                  context.at(plan.operands));
+    x = context.at(plan.operands);
+  }
+  const std::ptrdiff_t x_step = plan.row_step * static_cast<std::ptrdiff_t>(gemm_.operand_bytes());
+  std::byte* const row_sums = context.at(plan.row_sums);
+  if (row_sums != nullptr) {
+    gemm_.sum_rows(gemm_.plain_rows(x, plan.rows, x_step), context.at<std::int32_t>(plan.row_sums));
+  }
+
+  // Every panel reads all the rows of a block, so a block should stay in the second cache.
+  constexpr std::int64_t block_bytes = 512 << 10;
+  const std::int64_t block_rows = std::max<std::int64_t>(block_bytes / x_step / 24, 1) * 24;
+  std::byte* const results = context.at(plan.results);
+  const auto y_step = static_cast<std::ptrdiff_t>(result_row_bytes());
+  const std::span<const Gemm::Panel> panels = gemm_.panels();
+  context.team.parallel_for(plan.panels.ranges(), [&](std::int64_t range, int /*thread*/) {
+    const auto begin = static_cast<std::size_t>(plan.panels.begin(range));
+    const auto end = static_cast<std::size_t>(plan.panels.end(range));
+    for (std::int64_t first = 0; first < plan.rows; first += block_rows) {
+      const GemmRows rows =
+          gemm_.plain_rows(x + first * x_step, std::min(block_rows, plan.rows - first), x_step);
+      GemmOutput output{nullptr, y_step, gemm_.arithmetic().epilogue(0),
+                        row_sums == nullptr ? nullptr : row_sums + first * lane_bytes};
+      for (std::size_t turn = begin; turn < end; ++turn) {
+        const std::size_t panel = backward ? begin + end - 1 - turn : turn;
+        const std::size_t matrix = panel / panels.size();
+        output.y = results + first * y_step + matrix * stride_ * lane_bytes;
+        gemm_.multiply(rows, packed + matrix * gemm_.packed_bytes(),
+                       panels.subspan(panel % panels.size(), 1), output);
+      }
+    }
+  });
+}
+
+}  // namespace ranvier::cpu
