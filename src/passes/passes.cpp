@@ -11,6 +11,8 @@ namespace ranvier {
 std::span<const Pass> canonical_passes() {
   static constexpr auto passes = std::to_array<Pass>({
       {"fold_constants", fold_constants},
+      {"merge_transposes", merge_transposes},
+      {"remove_dead_nodes", remove_dead_nodes},  // They would count as readers.
       {"fold_padding", fold_padding},
       {"fold_clamps", fold_clamps},
       {"remove_dead_nodes", remove_dead_nodes},

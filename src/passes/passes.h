@@ -22,6 +22,9 @@ void run_passes(Graph& graph, std::span<const Pass> passes, const Evaluation& ev
 
 /// Evaluates the nodes whose inputs are all constants.
 void fold_constants(Graph& graph, const Evaluation& evaluation);
+/// Makes one transpose of several in a row, drops it if it moves nothing, and shares equal ones.
+/// So operators that an importer has wrapped in transposes end up next to each other.
+void merge_transposes(Graph& graph, const Evaluation& evaluation);
 /// Has a convolution do the work of a `Pad` with zeros before it. A pool must not, since it leaves
 /// its own padding out of its result.
 void fold_padding(Graph& graph, const Evaluation& evaluation);

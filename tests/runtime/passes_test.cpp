@@ -9,6 +9,7 @@
 #include "ops/matmul.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
+#include "ops/transpose.h"
 #include "ops/transposed_conv.h"
 #include "ops/unary.h"
 #include "support/test_graph.h"
@@ -171,6 +172,51 @@ TEST(Rewrites, AnOutputInsideAPatternKeepsItsValue) {
     EXPECT_THAT(outputs[0].values<float>(), ElementsAre(1, -2)) << describe(options);
     EXPECT_THAT(outputs[1].values<float>(), ElementsAre(11, 0)) << describe(options);
   }
+}
+
+struct Transposes : testing::Test {
+  ValueId transposed(ValueId id, const std::vector<std::int32_t>& order, const TensorType& type = q8) {
+    return test.node(ops::Transpose{}, {id, test.constant(Tensor::of({std::ssize(order)}, order))}, type);
+  }
+  ValueId negated(ValueId id) { return test.node(Unary{Unary::Function::neg}, {id}, q8); }
+
+  TestGraph test;
+  ValueId x = test.input(Random(1).tensor(q8, {2, 3, 4}));
+};
+
+TEST_F(Transposes, CancelBetweenWrappedOperators) {
+  const auto wrapped = [&](ValueId id) {
+    return transposed(negated(transposed(id, {1, 2, 0})), {-1, 0, 1});
+  };
+  test.output(wrapped(wrapped(wrapped(x))));
+  EXPECT_EQ(rewritten(test), "Transpose Unary Unary Unary Transpose");
+}
+
+TEST_F(Transposes, MergeInTheirOrder) {
+  test.output(transposed(transposed(transposed(x, {1, 0, 2}), {0, 2, 1}), {1, 0, 2}));
+  test.output(transposed(transposed(x, {0, 2, 1}), {1, 0, 2}));
+  EXPECT_EQ(rewritten(test), "Transpose Transpose");
+}
+
+TEST_F(Transposes, AreSharedWhenEqual) {
+  test.output(negated(transposed(x, {2, 0, 1})));
+  test.output(negated(transposed(x, {2, 0, 1})));
+  test.output(negated(transposed(x, {1, 2, 0})));
+  EXPECT_EQ(rewritten(test), "Transpose Unary Unary Transpose Unary");
+}
+
+TEST_F(Transposes, StayWhereTheyWriteAnOutput) {
+  const ValueId there = transposed(x, {2, 0, 1});
+  test.output(there);
+  test.output(transposed(there, {1, 2, 0}));
+  EXPECT_EQ(rewritten(test), "Transpose Transpose");
+}
+
+TEST_F(Transposes, StayIfTheyChangeTheScaleOrHaveNoConstantOrder) {
+  test.output(negated(transposed(x, {0, 1, 2}, TensorType::quantized(DataType::int8, 0.1F, 0))));
+  const ValueId order = test.input(Tensor::of<std::int32_t>({3}, {2, 1, 0}));
+  test.output(transposed(test.node(ops::Transpose{}, {x, order}, q8), {2, 1, 0}));
+  EXPECT_EQ(rewritten(test), "Transpose Unary Transpose Transpose");
 }
 
 TEST(Rewrites, ConstantsAreFoldedAndDeadNodesDropped) {
