@@ -64,15 +64,34 @@ TEST(CopyKernels, Transpose) {
     Integers order(shape.rank());
     std::iota(order.rbegin(), order.rend(), 0);
     for (std::size_t axis = 2; axis < order.size(); ++axis) {
-      std::swap(order[axis], order[static_cast<std::size_t>(random.between(0, std::ssize(order) - 1))]);
+      std::swap(order[axis],
+                order[static_cast<std::size_t>(random.between(0, std::ssize(order) - 1))]);
     }
-    return mover_graph(ops::Transpose{}, {random.tensor(movable_type(random), shape), list_of(order)});
+    return mover_graph(ops::Transpose{},
+                       {random.tensor(movable_type(random), shape), list_of(order)});
   });
+}
+
+TEST(CopyKernels, InterleaveEachNumberOfPlanes) {
+  using enum DataType;
+  for (const DataType dtype : {uint8, int16, float32}) {
+    for (const std::int64_t planes : {2, 3, 4, 5, 8}) {
+      check_every_row<cpu::CopyKernel>({2, {0, 0}}, [&](const cpu::CopyKernel&, Random& random) {
+        const std::int64_t pixels = random.between(32, 300);
+        TestGraph test = mover_graph(
+            ops::Transpose{}, {random.tensor({dtype}, {2, planes, pixels}), list_of({0, 2, 1})});
+        test.output(test.node(ops::Transpose{},
+                              {test.graph.outputs[0], test.graph.nodes[0].inputs[1]}, {dtype}));
+        return test;
+      });
+    }
+  }
 }
 
 TEST(CopyKernels, SliceTileAndPad) {
   check_copies(200, [](Random& random) {
-    const Tensor x = random.tensor(movable_type(random), movable_shape(random, random.between(1, 4)));
+    const Tensor x =
+        random.tensor(movable_type(random), movable_shape(random, random.between(1, 4)));
     Integers begins, ends, steps, copies, pads;
     for (const std::int64_t extent : x.shape) {
       steps.push_back(random.pick({1, 1, 1, -1, -1, 2, -3}));
@@ -81,7 +100,8 @@ TEST(CopyKernels, SliceTileAndPad) {
       if (steps.back() < 0) std::swap(begins.back(), ends.back());
       copies.push_back(extent == 1 ? random.between(1, 40) : random.between(1, 2));
       for (int side = 0; side < 2; ++side) {
-        pads.push_back(random.one_in(2) ? 0 : random.between(0, std::min<std::int64_t>(extent - 1, 20)));
+        pads.push_back(
+            random.one_in(2) ? 0 : random.between(0, std::min<std::int64_t>(extent - 1, 20)));
       }
     }
     using enum ops::Pad::Mode;
@@ -93,7 +113,8 @@ TEST(CopyKernels, SliceTileAndPad) {
       case 2:
         return mover_graph(ops::Pad{}, {x, list_of(pads), random.tensor(x.type, {})}, 3);
       default:
-        return mover_graph(ops::Pad{random.pick({constant, reflect, symmetric, edge})}, {x, list_of(pads)});
+        return mover_graph(ops::Pad{random.pick({constant, reflect, symmetric, edge})},
+                           {x, list_of(pads)});
     }
   });
 }
@@ -115,8 +136,9 @@ TEST(CopyKernels, BlockMoves) {
       case 2:
         return mover_graph(ops::ChannelShuffle{block, random.between(1, 2)}, {space});
       case 3:
-        return mover_graph(ops::SpaceToBatch{}, {space, list_of({block, block}),
-                                       list_of({before, block - before, before, 2 * block - before})});
+        return mover_graph(ops::SpaceToBatch{},
+                           {space, list_of({block, block}),
+                            list_of({before, block - before, before, 2 * block - before})});
       default:
         return mover_graph(ops::BatchToSpace{},
                            {random.tensor(type, {s[0] * block * 2, s[1], s[2], s[3]}),
@@ -139,7 +161,8 @@ TEST(CopyKernels, JoinAndSplit) {
       if (parts.empty() || !random.one_in(4)) {
         shape[static_cast<std::size_t>(axis)] = random.between(0, 20);
         const bool rescaled = type.is_quantized() && random.one_in(2);
-        const TensorType own = rescaled ? random.quantized_type(type.dtype, random.real(0.3F, 2)) : type;
+        const TensorType own =
+            rescaled ? random.quantized_type(type.dtype, random.real(0.3F, 2)) : type;
         parts.push_back(test.input(random.tensor(own, shape)));
         if (!random.one_in(3)) parts.back() = test.node(ops::Reverse{}, {parts.back(), axes}, own);
       } else {
@@ -171,10 +194,12 @@ TEST(CopyKernels, Gather) {
     const std::int64_t extent = shape[static_cast<std::size_t>(axis)];
     Integers wide(static_cast<std::size_t>(picks.elements()));
     for (std::int64_t& index : wide) index = random.between(-extent, extent - 1);
-    const Tensor indices = random.one_in(2) ? Tensor::of(picks, wide)
-                                            : Tensor::of<std::int32_t>(picks, {wide.begin(), wide.end()});
+    const Tensor indices = random.one_in(2)
+                               ? Tensor::of(picks, wide)
+                               : Tensor::of<std::int32_t>(picks, {wide.begin(), wide.end()});
     const Tensor x = random.tensor(movable_type(random), shape);
-    return single_node(ops::Gather{axis, batch_axes, ops::NegativeIndices::from_end}, {x, indices}, x.type, 2);
+    return single_node(ops::Gather{axis, batch_axes, ops::NegativeIndices::from_end}, {x, indices},
+                       x.type, 2);
   });
 }
 
@@ -202,7 +227,8 @@ TEST(BilinearKernels, MatchTheReference) {
     TestGraph test = resize_graph(random, ops::Resize::Method::bilinear, type);
     // Between two of them, an int8 image is stored unsigned.
     if (type.is_quantized() && random.one_in(2)) {
-      test.graph.outputs[0] = test.node(test.graph.nodes[0].op, {test.graph.outputs[0], test.constant(list_of({5, 7}))}, type);
+      test.graph.outputs[0] = test.node(
+          test.graph.nodes[0].op, {test.graph.outputs[0], test.constant(list_of({5, 7}))}, type);
     }
     return test;
   });
@@ -222,14 +248,15 @@ TEST(MoveSteps, ContiguousMovesNeedNone) {
   };
   const ValueId rows = with(ops::Slice{}, with(ops::Squeeze{}, x, {}), {{2}, {5}});
   const ValueId column = with(ops::Transpose{}, with(ops::Reshape{}, rows, {{1, -1}}), {});
-  const ValueId joined = test.node(
-      ops::Concat{0}, {compute(column), with(ops::Reshape{}, compute(x), {{60, 1}})}, {});
+  const ValueId joined =
+      test.node(ops::Concat{0}, {compute(column), with(ops::Reshape{}, compute(x), {{60, 1}})}, {});
   test.output(with(ops::ExpandDims{}, joined, {{0}}));
 
   const Options options{"cpu"};
   EXPECT_EQ(test.profile(options).size(), 2U);
-  EXPECT_THAT(test.run(options)[0].values<float>(),
-              testing::Pointwise(testing::FloatNear(1e-5F), test.run({"reference"})[0].values<float>()));
+  EXPECT_THAT(
+      test.run(options)[0].values<float>(),
+      testing::Pointwise(testing::FloatNear(1e-5F), test.run({"reference"})[0].values<float>()));
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "ops/normalization.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
+#include "ops/scrambled.h"
 #include "ops/softmax.h"
 #include "ops/unary.h"
 #include "support/shared_data.h"
@@ -50,10 +51,6 @@ std::vector<Recording> recordings() {
                                  Activation::relu6()}[code];
   }
   return all;
-}
-
-std::uint64_t scrambled(std::uint64_t index) {
-  return ((index + 1) * (index + 1) * 0x9E3779B97F4A7C15) >> 32;
 }
 
 Tensor filled(const TensorType& type, const Shape& shape, std::uint64_t (*byte_at)(std::uint64_t)) {

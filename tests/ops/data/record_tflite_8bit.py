@@ -158,9 +158,14 @@ def run(case: Case) -> NDArray[Any]:
         graph.tensors.append(tensor("int32", (2,), None))
     graph.tensors.append(tensor(case.dtype, (), case.y))
     graph.operators = [operator(case, len(inputs))]
+    return interpret(case.name, graph, inputs)
+
+
+def interpret(name: str, graph: Any, inputs: list[NDArray[Any]]) -> NDArray[Any]:
+    """Runs a graph of one operator, whose tensors are its inputs and then its output."""
     graph.inputs, graph.outputs = graph.operators[0].inputs, graph.operators[0].outputs
     code = schema.OperatorCodeT()
-    code.builtinCode = getattr(schema.BuiltinOperator, case.name)
+    code.builtinCode = getattr(schema.BuiltinOperator, name)
     code.deprecatedBuiltinCode = min(code.builtinCode, 127)
     model = schema.ModelT()
     model.version, model.buffers = 3, [schema.BufferT()]
@@ -169,7 +174,7 @@ def run(case: Case) -> NDArray[Any]:
     builder.Finish(model.Pack(builder), b"TFL3")
 
     # ELU has one kernel, which the reference resolver does not list.
-    resolver = "BUILTIN_WITHOUT_DEFAULT_DELEGATES" if case.name == "ELU" else "BUILTIN_REF"
+    resolver = "BUILTIN_WITHOUT_DEFAULT_DELEGATES" if name == "ELU" else "BUILTIN_REF"
     interpreter = tf.lite.Interpreter(
         model_content=bytes(builder.Output()),
         experimental_op_resolver_type=tf.lite.experimental.OpResolverType[resolver],
