@@ -4,6 +4,7 @@ project(ranvier VERSION 0.1.0 LANGUAGES CXX
 
 option(RANVIER_BUILD_CLI "Build the ranvier command" ON)
 option(RANVIER_BUILD_TESTS "Build the tests" OFF)
+option(RANVIER_UNITY "Compile each folder as one unit: a quicker first build, slower small ones" OFF)
 option(RANVIER_WERROR "Treat warnings as errors" OFF)
 set(RANVIER_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 

@@ -10,3 +10,6 @@ target_link_libraries(ranvier_cli PRIVATE ranvier::ranvier fmt_headers cli11_hea
 set_target_properties(ranvier_cli PROPERTIES OUTPUT_NAME ranvier)
 # These run once and are nearly all templates: optimising them would cost only build time.
 set_source_files_properties(command_line.cpp json_output.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# These hold the bodies of header-only libraries.
+set_source_files_properties(picture_file.cpp text.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+ranvier_unify(ranvier_cli)

@@ -44,3 +44,21 @@ function(ranvier_header_library target header package)
     target_include_directories(${target} SYSTEM INTERFACE ${${target}_INCLUDE_DIR})
   endif()
 endfunction()
+
+# With RANVIER_UNITY, compiles a target's sources one folder at a time, which parses the headers once
+# and takes less than half as long. So a file-local name must be unique within its folder. A file
+# with flags of its own stays alone.
+function(ranvier_unify target)
+  if(NOT RANVIER_UNITY)
+    return()
+  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE folder)
+    cmake_path(GET folder PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()

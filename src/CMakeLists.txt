@@ -15,6 +15,8 @@ target_link_libraries(ranvier_engine PUBLIC fmt_headers flatbuffers_headers Thre
 target_link_libraries(ranvier_engine PRIVATE protozero_headers)
 set_source_files_properties(api/version.cpp api/nnapi/device.cpp PROPERTIES COMPILE_DEFINITIONS
                             RANVIER_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(base/format.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+ranvier_unify(ranvier_engine)
 
 include(${PROJECT_SOURCE_DIR}/cmake/kernel_sets.cmake)
 function(ranvier_engine_kernels set header)
@@ -48,6 +50,7 @@ set_target_properties(ranvier PROPERTIES VERSION ${PROJECT_VERSION}
 
 # The Android Neural Networks API. Programs look for exactly this name, so it carries no version.
 add_library(neuralnetworks SHARED ${nnapi_sources})
+ranvier_unify(neuralnetworks)
 add_library(ranvier::neuralnetworks ALIAS neuralnetworks)
 target_link_libraries(neuralnetworks PRIVATE ranvier_engine)
 target_include_directories(neuralnetworks
