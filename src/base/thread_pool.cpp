@@ -14,13 +14,12 @@
 #include "base/float_mode.h"
 
 namespace ranvier {
-namespace {
 
 // One parallel step. Each thread starts on a range of its own, so that neighbouring steps find
 // their rows in its cache, and then takes what is left of the others'.
-class Job {
+class ParallelJob {
  public:
-  Job(std::int64_t count, int threads, Task task) : threads_(threads), task_(task) {
+  ParallelJob(std::int64_t count, int threads, Task task) : threads_(threads), task_(task) {
     for (int thread = 0; thread < threads; ++thread) {
       Range& range = ranges_[static_cast<std::size_t>(thread)];
       range.next = count * thread / threads;
@@ -48,6 +47,8 @@ class Job {
   int threads_;
   Task task_;
 };
+
+namespace {
 
 // Waits for a short while in the CPU, then gives way, in case the awaited thread has no CPU.
 class Backoff {
@@ -90,7 +91,7 @@ class alignas(buffer_alignment) Worker {
     borrowed_.store(false, std::memory_order_release);
   }
 
-  void offer(Job& job, int thread) {
+  void offer(ParallelJob& job, int thread) {
     job_ = &job;
     thread_ = thread;
     state_.store(State::offered, std::memory_order_release);
@@ -150,7 +151,7 @@ class alignas(buffer_alignment) Worker {
   std::atomic<bool> borrowed_ = false;
   bool started_ = false;
   int thread_ = 0;
-  Job* job_ = nullptr;
+  ParallelJob* job_ = nullptr;
 };
 
 namespace {
@@ -182,7 +183,7 @@ void Team::share_out(std::int64_t count, Task task) {
   }
   const auto helpers = std::span(workers_).first(
       static_cast<std::size_t>(std::min<std::int64_t>(borrowed_, count - 1)));
-  Job job(count, static_cast<int>(helpers.size()) + 1, task);
+  ParallelJob job(count, static_cast<int>(helpers.size()) + 1, task);
   for (int thread = 1; Worker * worker : helpers) worker->offer(job, thread++);
   job.work(0);
   for (Worker* worker : helpers) worker->finish();

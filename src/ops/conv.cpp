@@ -9,13 +9,13 @@ namespace {
 using Axes = std::array<SlidingAxis, Window::max_axes>;
 
 // A tap of the filter that falls inside the input, and the pixel of one image that it reads.
-struct Tap {
+struct InsideTap {
   std::int64_t index;
   std::int64_t pixel;
 };
 
 // Padding stands for real zero and adds nothing, so its taps are left out.
-void list_taps(const Axes& axes, std::int64_t output_pixel, std::vector<Tap>& taps) {
+void list_taps(const Axes& axes, std::int64_t output_pixel, std::vector<InsideTap>& taps) {
   const auto& [depth, height, width] = axes;
   const std::int64_t out_x = output_pixel % width.output;
   const std::int64_t out_y = output_pixel / width.output % height.output;
@@ -81,14 +81,14 @@ void Conv::evaluate(Operands inputs, Results outputs, const Evaluation& evaluati
   const std::int64_t output_pixels = outputs[0].shape.elements(1, x.rank() - 1);
   const std::int64_t group_outputs = filter.outputs / (x.back() / filter.group_inputs);
   const auto loop = [&](const auto& weighted) {
-    std::vector<Tap> inside;
+    std::vector<InsideTap> inside;
     for (std::int64_t pixel = 0; pixel < x[0] * output_pixels; ++pixel) {
       list_taps(axes, pixel % output_pixels, inside);
       const std::int64_t image = pixel / output_pixels * input_pixels;
       for (std::int64_t channel = 0; channel < filter.outputs; ++channel) {
         const std::int64_t first_input = channel / group_outputs * filter.group_inputs;
         typename std::remove_cvref_t<decltype(weighted)>::Sum sum = 0;
-        for (const Tap& tap : inside) {
+        for (const InsideTap& tap : inside) {
           sum += weighted.dot(
               channel, filter.group_inputs, (image + tap.pixel) * x.back() + first_input, 1,
               channel * filter.output_step + tap.index * filter.tap_step, filter.input_step);

@@ -72,15 +72,15 @@ std::vector<Entry> entries_of(Operands inputs) {
   return entries;
 }
 
-struct Selection {
+struct SlicedRanges {
   std::vector<Range> ranges;  // One for each axis of the input.
   Shape shape;
 };
 
-Selection select(const Slice& op, Operands inputs) {
+SlicedRanges select(const Slice& op, Operands inputs) {
   const Shape& x = inputs[0].shape;
   const std::vector<Entry> entries = entries_of(inputs);
-  Selection selection;
+  SlicedRanges selection;
   auto& [ranges, shape] = selection;
   const auto take_whole_until = [&](std::size_t axis) {
     while (selection.ranges.size() < axis) {
@@ -134,8 +134,9 @@ void Slice::check(const Signature& signature) const {
           ellipsis_mask);
   require(!signature.has_input(4) || (shrink_mask | ellipsis_mask | new_axis_mask) == 0,
           "a slice that names its axes can neither drop nor insert one, nor have an ellipsis");
-  require(end != End::size || (!signature.has_input(3) && (begin_mask | end_mask | shrink_mask) == 0),
-          "a slice by size has no steps and no masks for its bounds");
+  require(
+      end != End::size || (!signature.has_input(3) && (begin_mask | end_mask | shrink_mask) == 0),
+      "a slice by size has no steps and no masks for its bounds");
 }
 
 Shape Slice::infer(Operands inputs) const { return select(*this, inputs).shape; }

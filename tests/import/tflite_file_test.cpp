@@ -19,8 +19,6 @@ using testing::HasSubstr;
 using testing::StartsWith;
 using Floats = std::vector<float>;
 
-const TensorType f32{DataType::float32};
-
 // Tensors 0, 1 and 2 are x, the weights and y. The bias is left out.
 TfliteWriter dense_layer() {
   TfliteWriter file;

@@ -14,8 +14,6 @@ using testing::HasSubstr;
 using testing::Pointwise;
 using Floats = std::vector<float>;
 
-const TensorType f32{DataType::float32};
-
 Floats run(Session& session, const Floats& x) {
   const Tensor input = Tensor::of(session.program().inputs()[0].default_shape, x);
   Floats all;

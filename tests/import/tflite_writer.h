@@ -16,6 +16,8 @@
 
 namespace ranvier::test {
 
+inline const TensorType f32{DataType::float32};
+
 using Bytes = std::vector<std::byte>;
 using Indices = std::vector<std::int32_t>;
 

@@ -99,7 +99,8 @@ TEST(MemoryLayout, OnlyAWholeTemporaryMovesIntoAnother) {
   EXPECT_EQ(layout.finish(), 192);  // The whole now begins with its part, beside the other buffer.
 }
 
-// Plans every node as an elementwise step would, and says whether each output took an input's place.
+// Plans every node as an elementwise step would, and says whether each output took an input's
+// place.
 std::vector<bool> reuses_an_input(const TestGraph& test) {
   struct Elementwise final : host::HostOperator {
     using HostOperator::HostOperator;
@@ -118,10 +119,13 @@ std::vector<bool> reuses_an_input(const TestGraph& test) {
   const CompileOptions options;
   MemoryLayout layout;
   std::vector<host::Step> steps;
-  host::PlanBuilder builder(graph, shapes, last_use, options, layout, steps);
+  std::vector<std::unique_ptr<const host::HostOperator>> operators;
+  operators.reserve(graph.nodes.size());
+  for (const Node& node : graph.nodes) operators.push_back(std::make_unique<Elementwise>(node));
+  host::PlanBuilder builder(graph, operators, shapes, last_use, options, layout, steps);
+  builder.build();
   std::vector<bool> reuses;
   for (const Node& node : graph.nodes) {
-    builder.add_operator(reuses.size(), Elementwise(node));
     reuses.push_back(std::ranges::any_of(node.inputs, [&](ValueId id) {
       return layout.share_memory(builder.read(id), builder.read(node.outputs[0]));
     }));
@@ -132,9 +136,9 @@ std::vector<bool> reuses_an_input(const TestGraph& test) {
 TEST(PlanBuilder, WorksInPlaceOnlyOnADeadTemporary) {
   TestGraph test;
   const ValueId x = test.input(Tensor::of<float>({2}, {1, 2}));
-  const ValueId a = test.node(ops::Unary{}, {x}, {});   // The caller's memory is never written.
-  const ValueId b = test.node(ops::Unary{}, {a}, {});   // a is needed again.
-  const ValueId c = test.node(ops::Unary{}, {b}, {});   // b is not.
+  const ValueId a = test.node(ops::Unary{}, {x}, {});  // The caller's memory is never written.
+  const ValueId b = test.node(ops::Unary{}, {a}, {});  // a is needed again.
+  const ValueId c = test.node(ops::Unary{}, {b}, {});  // b is not.
   const ValueId d = test.node(ops::Binary{}, {a, c}, {});
   test.output(test.node(ops::Unary{}, {d}, {}));  // An output has a place of its own.
   EXPECT_THAT(reuses_an_input(test), testing::ElementsAre(false, false, true, true, false));
@@ -152,7 +156,8 @@ TEST(PlanBuilder, SharingMemoryChangesNoResult) {
     std::vector<Made> made{{test.input(random.tensor({}, {24})), 24}};
     const auto any = [&] {
       const std::int64_t last = std::ssize(made) - 1;
-      return made[static_cast<std::size_t>(random.between(std::max<std::int64_t>(last - 3, 0), last))];
+      return made[static_cast<std::size_t>(
+          random.between(std::max<std::int64_t>(last - 3, 0), last))];
     };
     const ValueId flat = test.constant(Tensor::of<std::int32_t>({1}, {-1}));
     while (made.size() < 10) {
@@ -160,7 +165,8 @@ TEST(PlanBuilder, SharingMemoryChangesNoResult) {
       const Made b = any();
       const std::int64_t kind = random.between(0, 3);
       if (kind == 0 && a.size == b.size) {
-        made.push_back({test.node(ops::Binary{ops::Binary::Function::sub}, {a.id, b.id}, {}), a.size});
+        made.push_back(
+            {test.node(ops::Binary{ops::Binary::Function::sub}, {a.id, b.id}, {}), a.size});
       } else if (kind == 1) {
         made.push_back({test.node(ops::Concat{}, {a.id, b.id}, {}), a.size + b.size});
       } else if (kind == 2) {

@@ -21,7 +21,7 @@ constexpr std::uint32_t bits(Codes... codes) {
 }
 
 constexpr std::uint32_t floats = bits(tensor_float32, tensor_float16);
-constexpr std::uint32_t values = bits(model) - 1;
+constexpr std::uint32_t any_value = bits(model) - 1;
 
 std::uint32_t named_codes(std::string_view name, std::uint32_t main) {
   const bool is_float = (main & floats) != 0;
@@ -46,8 +46,8 @@ std::uint32_t named_codes(std::string_view name, std::uint32_t main) {
       {"U16", bits(tensor_quant16_asymm)},
       {"BIAS", is_float ? main : bits(tensor_int32)},
       {"BOX", is_float ? main : bits(tensor_quant16_asymm)},
-      {"ANY", values & ~bits(float32, float16, int32, uint32, boolean)},
-      {"VALUE", values},
+      {"ANY", any_value & ~bits(float32, float16, int32, uint32, boolean)},
+      {"VALUE", any_value},
       {"MODEL", bits(model)},
   });
   const auto* found = std::ranges::find_if(names, [&](const auto& n) { return n.first == name; });

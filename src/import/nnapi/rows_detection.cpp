@@ -86,7 +86,7 @@ void lower_heatmap_max_keypoint(Lowering& op) {
   op.emit(peaks, {op.to_nhwc(op.tensor(0), op.flag(2)), op.tensor(1)});
 }
 
-constexpr OperationRow rows[] = {
+constexpr OperationRow detection_table[] = {
     {"ROI_ALIGN", "F Q: T BOX I32 i i f f i i b -> T", lower_roi_align},
     {"ROI_POOLING", "F Q: T BOX I32 i i f f b -> T", lower_roi_pooling},
     {"AXIS_ALIGNED_BBOX_TRANSFORM", "F: T T I32 T -> T | U16 Q I32 U16 -> U16",
@@ -102,6 +102,6 @@ constexpr OperationRow rows[] = {
 
 }  // namespace
 
-OperationRows detection_rows() { return rows; }
+OperationRows detection_rows() { return detection_table; }
 
 }  // namespace ranvier::nnapi

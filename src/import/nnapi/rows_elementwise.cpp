@@ -81,7 +81,7 @@ constexpr std::string_view arithmetic = "F Q I32: T@1-4 T@1-4 i -> T";
 constexpr std::string_view comparison = "F Q I32 B8: T T -> B8";
 constexpr std::string_view activation = "F Q: T@1-4 -> T";
 
-constexpr auto rows = std::to_array<OperationRow>({
+constexpr auto elementwise_table = std::to_array<OperationRow>({
     {"ADD", arithmetic, lower_arithmetic<B::add>},
     {"SUB", arithmetic, lower_arithmetic<B::sub>},
     {"MUL", arithmetic, lower_arithmetic<B::mul>, check_mul},
@@ -122,6 +122,6 @@ constexpr auto rows = std::to_array<OperationRow>({
 
 }  // namespace
 
-OperationRows elementwise_rows() { return rows; }
+OperationRows elementwise_rows() { return elementwise_table; }
 
 }  // namespace ranvier::nnapi

@@ -21,7 +21,7 @@ void lower_multinomial(Lowering& op) {
   op.emit(ops::Multinomial{op.integer(1)}, {op.tensor(0), op.tensor(2)});
 }
 
-constexpr OperationRow rows[] = {
+constexpr OperationRow hashing_table[] = {
     {"LSH_PROJECTION", "F: T F/I32/U8 T? i -> I32", lower_lsh_projection},
     {"HASHTABLE_LOOKUP", "F32 U8 I32: I32 I32 T -> T U8", lower_hashtable_lookup},
     {"RANDOM_MULTINOMIAL", "F: T i I32 -> I32", lower_multinomial},
@@ -29,6 +29,6 @@ constexpr OperationRow rows[] = {
 
 }  // namespace
 
-OperationRows hashing_rows() { return rows; }
+OperationRows hashing_rows() { return hashing_table; }
 
 }  // namespace ranvier::nnapi

@@ -58,7 +58,8 @@ void lower_transposed_conv(Lowering& op) {
     }
   } else {
     const std::vector<std::int64_t> shape = op.integers(3);
-    require(shape.size() == 4, "the output's shape must have 4 entries, got [{}]", join(shape, ","));
+    require(shape.size() == 4, "the output's shape must have 4 entries, got [{}]",
+            join(shape, ","));
     const std::size_t height = nchw ? 2 : 1;
     inputs.push_back(op.constant<std::int64_t>({shape[height], shape[height + 1]}, {2}));
   }
@@ -71,7 +72,7 @@ void check_transposed_filter(const Declarations& operands) {
           "the filter's scales must lie along axis 0, not {}", filter.channel_axis);
 }
 
-constexpr auto rows = std::to_array<OperationRow>({
+constexpr auto image_table = std::to_array<OperationRow>({
     {"SPACE_TO_DEPTH", "F Q: T@4 i {b} -> T", lower_depth_move<ops::SpaceToDepth>},
     {"DEPTH_TO_SPACE", "F Q: T@4 i {b} -> T", lower_depth_move<ops::DepthToSpace>},
     {"SPACE_TO_BATCH_ND", "F Q: T@4 I32 I32 {b} -> T", lower_batch_move<ops::SpaceToBatch, 3>},
@@ -88,6 +89,6 @@ constexpr auto rows = std::to_array<OperationRow>({
 
 }  // namespace
 
-OperationRows image_rows() { return rows; }
+OperationRows image_rows() { return image_table; }
 
 }  // namespace ranvier::nnapi

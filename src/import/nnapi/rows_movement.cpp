@@ -73,7 +73,9 @@ void lower_slice(Lowering& op) {
 void lower_strided_slice(Lowering& op) {
   expect_entry_for_each_axis(op);
   op.expect_same_quantization();
-  const auto mask = [&](std::size_t index) { return static_cast<std::uint32_t>(op.integer(index)); };
+  const auto mask = [&](std::size_t index) {
+    return static_cast<std::uint32_t>(op.integer(index));
+  };
   const ops::Slice slice{.begin_mask = mask(4), .end_mask = mask(5)};
   // A shrunk axis still has its end here, and must come to one element, which Squeeze checks.
   std::vector<std::int32_t> shrunk;
@@ -150,7 +152,7 @@ void lower_fill(Lowering& op) { op.emit(ops::Fill{}, op.tensors(0, 2)); }
 
 void lower_rank(Lowering& op) { op.emit(ops::RankOf{}, op.tensors(0, 1)); }
 
-constexpr auto rows = std::to_array<OperationRow>({
+constexpr auto movement_table = std::to_array<OperationRow>({
     {"RESHAPE", "F Q I32: T@1-4 I32 -> T", lower_as<ops::Reshape>},
     {"EXPAND_DIMS", "F Q I32: T i -> T", lower_as<ops::ExpandDims>},
     {"SQUEEZE", "F Q: T@1-4 I32? -> T", lower_squeeze},
@@ -175,6 +177,6 @@ constexpr auto rows = std::to_array<OperationRow>({
 
 }  // namespace
 
-OperationRows movement_rows() { return rows; }
+OperationRows movement_rows() { return movement_table; }
 
 }  // namespace ranvier::nnapi

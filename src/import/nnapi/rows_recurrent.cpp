@@ -199,7 +199,7 @@ void lower_16bit_lstm(Lowering& op) {
 // The 17 operands of a float LSTM's cell.
 #define RANVIER_LSTM_CELL " T? T*3 T? T*3 T?*3 T? T*3 T?*2 "
 
-constexpr OperationRow rows[] = {
+constexpr OperationRow recurrent_table[] = {
     {"RNN", "F: T*5 i -> T T", lower_rnn},
     {"UNIDIRECTIONAL_SEQUENCE_RNN", "F: T*5 i i -> T {T}", lower_sequence_rnn},
     {"BIDIRECTIONAL_SEQUENCE_RNN", "F: T*9 T?*3 i b b -> T {T {T {T}}}", lower_bidirectional_rnn},
@@ -220,6 +220,6 @@ constexpr OperationRow rows[] = {
 
 }  // namespace
 
-OperationRows recurrent_rows() { return rows; }
+OperationRows recurrent_rows() { return recurrent_table; }
 
 }  // namespace ranvier::nnapi

@@ -77,7 +77,7 @@ void lower_instance_norm(Lowering& op) {
 
 constexpr std::string_view pool = "F Q: T@4 i*6 {b} -> T | F Q: T@4 i*9 {b} -> T";
 
-constexpr auto rows = std::to_array<OperationRow>({
+constexpr auto reduction_table = std::to_array<OperationRow>({
     {"AVERAGE_POOL_2D", pool, lower_pool<P::average>},
     {"MAX_POOL_2D", pool, lower_pool<P::max>},
     {"L2_POOL_2D", "F: T@4 i*6 {b} -> T | F: T@4 i*9 {b} -> T", lower_pool<P::l2>},
@@ -99,6 +99,6 @@ constexpr auto rows = std::to_array<OperationRow>({
 
 }  // namespace
 
-OperationRows reduction_rows() { return rows; }
+OperationRows reduction_rows() { return reduction_table; }
 
 }  // namespace ranvier::nnapi
