@@ -151,7 +151,8 @@ class ShapeKnowledge {
     for (std::size_t index = 0; index < operands.size(); ++index) {
       if (!operands[index].present()) continue;
       const KnownShape known = input(index);
-      if (!known || (node_.op.shape_reads(index) && !graph_.is_constant(node_.inputs[index]))) return {};
+      if (!known || (node_.op.shape_reads(index) && !graph_.is_constant(node_.inputs[index])))
+        return {};
       Shape& shape = operands[index].shape = *known;
       for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
         if (shape[axis] == Shape::dynamic) shape[axis] = stand_in;
@@ -168,25 +169,38 @@ class ShapeKnowledge {
 
   [[nodiscard]] KnownShape by_rule(ShapeRule rule) const {
     switch (rule) {
-      case ShapeRule::same: return input(0);
-      case ShapeRule::same_rank: return rank_only(input(0));
+      case ShapeRule::same:
+        return input(0);
+      case ShapeRule::same_rank:
+        return rank_only(input(0));
       case ShapeRule::broadcast: {
         KnownShape shape = Shape{};
-        for (std::size_t index = 0; index < node_.inputs.size(); ++index) shape = broadcast_known(shape, input(index));
+        for (std::size_t index = 0; index < node_.inputs.size(); ++index)
+          shape = broadcast_known(shape, input(index));
         return shape;
       }
-      case ShapeRule::separable: break;
+      case ShapeRule::separable:
+        break;
     }
     // An extent that stays as it is over so wide a range does not depend on a dynamic one.
     const KnownShapes small = trial(48);
     const KnownShapes large = trial(1024);
-    return small.empty() || large.empty() ? std::nullopt : either_of(small[0], large[0]);
+    KnownShape shape = small.empty() || large.empty() ? std::nullopt : either_of(small[0], large[0]);
+    if (shape && (node_.op.name() == "Conv" || node_.op.name() == "Pool")) {
+      // A stride may be wider still.
+      for (std::size_t axis = 1; axis + 1 < shape->rank(); ++axis) {
+        if (input(0).value_or(*shape)[axis] == Shape::dynamic) (*shape)[axis] = Shape::dynamic;
+      }
+    }
+    return shape;
   }
 
   [[nodiscard]] static KnownShapes of_branches(const ops::If& op) {
     KnownShapes shapes;
     for (std::size_t index = 0; index < op.then_branch->outputs.size(); ++index) {
-      const auto of = [&](const Graph& branch) { return branch.values[branch.outputs[index]].shape; };
+      const auto of = [&](const Graph& branch) {
+        return branch.values[branch.outputs[index]].shape;
+      };
       shapes.push_back(either_of(of(*op.then_branch), of(*op.else_branch)));
     }
     return shapes;
@@ -225,7 +239,8 @@ class ShapeKnowledge {
   [[nodiscard]] KnownShape of_squeeze(const Shape& x) const {
     if (!graph_.is_constant(node_.input(1)) || length(1) == 0) return std::nullopt;
     std::array<bool, Shape::max_rank> goes{};
-    for (const std::int64_t axis : graph_.operand(node_.input(1)).integers()) goes[resolve_axis(axis, x.rank())] = true;
+    for (const std::int64_t axis : graph_.operand(node_.input(1)).integers())
+      goes[resolve_axis(axis, x.rank())] = true;
     Shape shape;
     for (std::size_t axis = 0; axis < x.rank(); ++axis) {
       if (!goes[axis]) shape.push_back(x[axis]);
@@ -235,7 +250,8 @@ class ShapeKnowledge {
 
   [[nodiscard]] KnownShape of_concat(const ops::Concat& op) const {
     KnownShape shape;
-    for (std::size_t index = 0; index < node_.inputs.size() && !shape; ++index) shape = input(index);
+    for (std::size_t index = 0; index < node_.inputs.size() && !shape; ++index)
+      shape = input(index);
     if (shape) (*shape)[resolve_axis(op.axis, shape->rank())] = Shape::dynamic;
     return shape;
   }
@@ -246,7 +262,8 @@ class ShapeKnowledge {
     const KnownShapes tried = trial(1024);
     for (const std::int64_t given : graph_.operand(node_.input(4)).integers()) {
       const std::size_t axis = resolve_axis(given, x.rank());
-      x[axis] = tried.empty() || x[axis] == Shape::dynamic ? Shape::dynamic : tried[0].value_or(x)[axis];
+      x[axis] =
+          tried.empty() || x[axis] == Shape::dynamic ? Shape::dynamic : tried[0].value_or(x)[axis];
     }
     return x;
   }
@@ -255,7 +272,8 @@ class ShapeKnowledge {
     const KnownShape b = input(1);
     if (!b || b->rank() < 2 || a.rank() < 2) return std::nullopt;
     const Shape rows = op.flatten_a ? Shape{Shape::dynamic, Shape::dynamic} : a;
-    Shape shape = broadcast_known(ops::MatMul::batch_shape(rows), ops::MatMul::batch_shape(*b)).value_or(Shape{});
+    Shape shape = broadcast_known(ops::MatMul::batch_shape(rows), ops::MatMul::batch_shape(*b))
+                      .value_or(Shape{});
     shape.push_back(rows[rows.rank() - (op.transpose_a ? 1 : 2)]);
     shape.push_back((*b)[b->rank() - (op.transpose_b ? 2 : 1)]);
     return shape;
@@ -282,8 +300,12 @@ void infer_known_shapes(Graph& graph, const Node& node) {
   }
 }
 
-void infer_known_shapes(Graph& graph) {
+std::vector<std::optional<Shape>> known_shapes(Graph graph) {
   for (const Node& node : graph.nodes) infer_known_shapes(graph, node);
+  KnownShapes shapes;
+  shapes.reserve(graph.values.size());
+  for (const Value& value : graph.values) shapes.push_back(value.shape);
+  return shapes;
 }
 
 }  // namespace ranvier

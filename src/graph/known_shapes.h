@@ -1,5 +1,8 @@
 #pragma once
 
+#include <optional>
+#include <vector>
+
 #include "graph/graph.h"
 
 namespace ranvier {
@@ -9,7 +12,8 @@ namespace ranvier {
 /// not fit, which are judged when planning. The node must have passed its `check`.
 void infer_known_shapes(Graph& graph, const Node& node);
 
-/// The same for each node in turn. It replaces what a file declares, which need not be true.
-void infer_known_shapes(Graph& graph);
+/// The same for every value, from the inputs on. What a file declares for the others need not be
+/// true.
+std::vector<std::optional<Shape>> known_shapes(Graph graph);
 
 }  // namespace ranvier

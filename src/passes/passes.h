@@ -25,6 +25,13 @@ void fold_constants(Graph& graph, const Evaluation& evaluation);
 /// Makes one transpose of several in a row, drops it if it moves nothing, and shares equal ones.
 /// So operators that an importer has wrapped in transposes end up next to each other.
 void merge_transposes(Graph& graph, const Evaluation& evaluation);
+/// Replaces spelled-out hard-swish, GELU and layer normalisation in float32 by their operators.
+void recognize_formulas(Graph& graph, const Evaluation& evaluation);
+/// Moves the transposes after convolutions, pools and resizes on through the nodes that can work in
+/// any layout, and cancels those that meet. A channels-first graph so becomes channels-last.
+void sink_transposes(Graph& graph, const Evaluation& evaluation);
+/// Folds batch normalisation, and constant scales and shifts, into the float layer before them.
+void fold_affine(Graph& graph, const Evaluation& evaluation);
 /// Has a convolution do the work of a `Pad` with zeros before it. A pool must not, since it leaves
 /// its own padding out of its result.
 void fold_padding(Graph& graph, const Evaluation& evaluation);

@@ -175,7 +175,9 @@ const std::vector<std::string>& zoo_models() {
       "dtln_lstm_int8",
       "dtln_stage2_dynamic_range",
       "face_landmark_fp16",
+      "gtcrn_stream",
       "lyra_decoder",
+      "magika_v3_3",
       "micro_speech_int8",
       "micro_wake_word_okay_nabu_int8",
       "micro_wake_word_vad_int8",
@@ -186,10 +188,17 @@ const std::vector<std::string>& zoo_models() {
       "mobilenet_v2_int8",
       "mobilenet_v2_uint8",
       "movenet_lightning_int8",
+      "nnsplit_en",
       "person_detect_int8",
+      "ppocr_text_direction",
       "recommender_lstm_f32",
       "selfie_segmentation_fp16",
+      "silero_vad",
+      "squeezenet_fp16",
       "ssd_mobilenet_v1_uint8",
+      "swift_f0",
+      "ultraface_rfb_320",
+      "yunet_n_dynamic",
   };
   return names;
 }
