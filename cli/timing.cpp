@@ -11,6 +11,7 @@
 #include "inputs.h"
 #include "ranvier/ranvier.h"
 #include "stopwatch.h"
+#include "text.h"
 
 namespace ranvier::cli {
 namespace {
@@ -35,6 +36,20 @@ double peak_resident_mib() {
   return static_cast<double>(usage.ru_maxrss) / 1024;
 }
 
+// Made-up inputs need not suit a model whose shapes are open, so an error says how to do better.
+double time_first_run(Session& session, std::span<const TensorView> inputs,
+                      const Arguments& arguments) {
+  try {
+    const Stopwatch stopwatch;
+    session.run(inputs);
+    return stopwatch.milliseconds();
+  } catch (const Error& error) {
+    const bool made_up = arguments.files.size() + arguments.named_files.size() < inputs.size();
+    if (!made_up || error.kind() != ErrorKind::bad_input) throw;
+    reject("{}. The inputs were made up: give real ones with --input", error.what());
+  }
+}
+
 bool has_same_steps(std::span<const StepProfile> a, std::span<const StepProfile> b) {
   return std::ranges::equal(a, b, {}, &StepProfile::node, &StepProfile::node);
 }
@@ -50,13 +65,8 @@ BenchReport bench(const Arguments& arguments) {
 
   const std::vector<Array> arrays = load_inputs(program.inputs(), arguments, Missing::make_up);
   const std::vector<TensorView> inputs = views_of(arrays);
-  const auto time_run = [&] {
-    const Stopwatch stopwatch;
-    session.run(inputs);
-    return stopwatch.milliseconds();
-  };
-  report.first_result_ms = report.load_ms + time_run();
-  for (int run = 0; run < arguments.warmup; ++run) time_run();
+  report.first_result_ms = report.load_ms + time_first_run(session, inputs, arguments);
+  for (int run = 0; run < arguments.warmup; ++run) session.run(inputs);
   // Now, since the times of a very quick model would soon outweigh it.
   report.peak_rss_mib = peak_resident_mib();
 
@@ -65,7 +75,11 @@ BenchReport bench(const Arguments& arguments) {
   const double duration_ms = arguments.runs ? 0 : arguments.seconds * 1000;
   std::vector<double> times;
   const Stopwatch timing;
-  while (times.size() < runs || timing.milliseconds() < duration_ms) times.push_back(time_run());
+  while (times.size() < runs || timing.milliseconds() < duration_ms) {
+    const Stopwatch stopwatch;
+    session.run(inputs);
+    times.push_back(stopwatch.milliseconds());
+  }
 
   report.runs = times.size();
   report.min_ms = percentile(times, 0);
@@ -81,7 +95,7 @@ ProfileReport profile(const Arguments& arguments) {
   const std::vector<Array> arrays = load_inputs(program.inputs(), arguments, Missing::make_up);
   const std::vector<TensorView> inputs = views_of(arrays);
   Session session(program);
-  session.run(inputs);  // Plans, and fills the caches.
+  time_first_run(session, inputs, arguments);  // Plans, and fills the caches.
 
   ProfileReport report{arguments.model, program.settings(),
                        measure_core_limits(program.settings())};

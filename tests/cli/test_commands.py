@@ -93,6 +93,14 @@ def test_bench(cli, fashion):
     assert "median" in cli.text("bench", fashion[0], "--input", fashion[1], "--seconds", 0.01)
 
 
+@pytest.mark.parametrize("command", ["bench", "profile"])
+def test_asks_for_real_inputs_when_made_up_ones_fail(cli, zoo, command):
+    folder = zoo / "nnsplit_en"
+    assert "give real ones with --input" in cli.error(command, folder / "model.onnx")
+    report = cli.json(command, folder / "model.onnx", folder / "input_0.npy", "--runs", 1)
+    assert report["runs"] == 1
+
+
 def test_profile(cli, fashion):
     report = cli.json("profile", fashion[0], "--runs", 3)
     steps = report["steps"]
