@@ -1,5 +1,5 @@
 # What bench/run loads into Python, beside the peer.
-add_library(ranvier_bench MODULE EXCLUDE_FROM_ALL shim.cpp)
+add_library(ranvier_bench MODULE EXCLUDE_FROM_ALL shim.cpp hide_avx512.cpp)
 target_link_libraries(ranvier_bench PRIVATE ranvier::ranvier)
 
 add_executable(nnapi_overhead EXCLUDE_FROM_ALL nnapi_overhead.cpp)

@@ -13,7 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from bench import models, operators
-from bench.engines import LiteRt, Ranvier
+from bench.engines import LiteRt, Ranvier, hide_avx512
 from bench.timing import time_in_turns
 from bench.workload import Workload
 
@@ -26,13 +26,14 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="bench/run",
         description=__doc__,
-        epilog="example: bench/run models mobilenet_v2 --threads 1 2 --isa avx2",
+        epilog="example: bench/run models mobilenet_v2 --threads 1 2 --avx2",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("suite", nargs="?", choices=["models", "operators"], default="models")
     parser.add_argument("names", nargs="*", metavar="NAME", help="only rows whose name has this")
     parser.add_argument("--threads", nargs="+", type=int, default=[1], metavar="N")
     parser.add_argument("--isa", metavar="SET", help="caps Ranvier's instruction set, not LiteRT's")
+    parser.add_argument("--avx2", action="store_true", help="hides AVX-512 from both")
     parser.add_argument("--exact", action="store_true", help="runs Ranvier in exact mode")
     parser.add_argument("--seconds", type=float, default=2, help="for each row (default: 2)")
     parser.add_argument("--library", type=Path, required=True, help=argparse.SUPPRESS)
@@ -88,6 +89,9 @@ def print_row(work: Workload, threads: int, arguments: argparse.Namespace) -> bo
 
 def main() -> int:
     arguments = parse_arguments()
+    if arguments.avx2:
+        hide_avx512(arguments.library)
+        arguments.isa = "avx2"
     if arguments.suite == "models":
         names = choose(models.names(), models.DEFAULT_NAMES, arguments.names)
         workloads = map(models.workload, names)
@@ -95,6 +99,7 @@ def main() -> int:
         names = choose(operators.names(), operators.names(), arguments.names)
         workloads = map(operators.workload, names)
     mode = ", Ranvier in exact mode" if arguments.exact else ""
+    mode += ", AVX-512 hidden from both" if arguments.avx2 else ""
     print(f"LiteRT {version('ai-edge-litert')} on {processor()}{mode}\n\n{HEADER}", flush=True)
     right = [print_row(work, count, arguments) for work in workloads for count in arguments.threads]
     return 0 if all(right) else 1

@@ -19,6 +19,14 @@ def _raise_if(message: bytes | None) -> None:
         raise RuntimeError(message.decode())
 
 
+def hide_avx512(library: Path) -> None:
+    """Call it before the first `LiteRt`, which is when XNNPACK asks what the CPU has."""
+    hide = ctypes.CDLL(str(library)).bench_hide_avx512
+    hide.restype = c_bool
+    if not hide():
+        raise RuntimeError("this machine cannot hide AVX-512: its CPU lacks the flag cpuid_fault")
+
+
 class Ranvier:
     def __init__(
         self,
