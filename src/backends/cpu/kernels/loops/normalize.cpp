@@ -113,16 +113,23 @@ RANVIER_INLINE void softmax(const Line& line, float beta) {
   const F32 largest = line.fold(LargestNumber{}, -std::numeric_limits<float>::infinity(),
                                 [&](Place place) { return line.read(line.x, place); });
   const auto exponent = [&](Place place) { return (line.read(line.x, place) - largest) * beta; };
-  const F32 sum = line.fold(Add{}, 0, [&](Place place) {
-    const F32 power = exp_of_negative(exponent(place));
-    if constexpr (!logarithm) line.write(place, power);
-    return power;
-  });
   if constexpr (logarithm) {
-    const F32 log_of_sum = log(sum);
+    // The 1 of the largest is kept out of the sum, where it would swamp a near-certain class's
+    // loss.
+    const F32 ties = line.fold(
+        Add{}, 0, [&](Place place) { return exponent(place) == 0 ? splat<F32>(1) : F32{}; });
+    const F32 rest = ties - 1 + line.fold(Add{}, 0, [&](Place place) {
+      return exponent(place) == 0 ? F32{} : exp_of_negative(exponent(place));
+    });
+    const F32 sum = rest + 1;
+    const F32 log_of_sum = log(sum) + (rest - (sum - 1)) / sum;
     line.fill([&](Place place) { return exponent(place) - log_of_sum; });
   } else {
-    const F32 inverse = 1 / sum;
+    const F32 inverse = 1 / line.fold(Add{}, 0, [&](Place place) {
+      const F32 power = exp_of_negative(exponent(place));
+      line.write(place, power);
+      return power;
+    });
     line.fill([&](Place place) { return line.read(line.y, place) * inverse; });
   }
 }
