@@ -35,6 +35,9 @@ ranvier_tests(models)
 target_link_libraries(models_tests PRIVATE nlohmann_json::nlohmann_json)
 
 add_subdirectory(nnapi)
+if(NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(onnx_peers)
+endif()
 
 ranvier_tests(kernels)
 ranvier_kernel_set(emulated512 ${CMAKE_CURRENT_SOURCE_DIR}/kernels/emulated512.h)

@@ -1,0 +1,130 @@
+"""The onnx package's node tests: nearly all pass, the rest are refused, and none is wrong."""
+
+import functools
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+import onnx
+import pytest
+from onnx.backend.test.case.node import collect_testcases
+from onnx.backend.test.case.test_case import TestCase as Case
+from runtimes import BACKENDS, DTYPES, Array, RanvierError, difference, run_peer, run_ranvier
+
+# Their expected values come from NumPy's generator, which nothing else can match.
+RANDOM_OPERATORS = {"Bernoulli", "RandomUniformLike"}
+
+
+# Cases that hold a result to less than one rounding of their own arithmetic. They never count as
+# passed when they miss, and must still be within one rounding.
+FINER_THAN_ROUNDING = re.compile(
+    r"test_(logsoftmax|sce)_small_.*_expanded.*"  # The graph takes log(1 + 3e-8) in its own type.
+    r"|test_dft_inverse(_opset19)?"  # Where the answer is 0, NumPy's noise of 2e-7 is expected.
+    r"|test_attention_4d_causal_fp16_expanded"  # It expects NumPy's very roundings.
+)
+
+
+# It counts a window's overhang beyond the padding in the divisor, which ONNX Runtime does not do.
+# Ranvier must agree with that instead.
+DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+
+
+def as_array(value: Any) -> Array | None:
+    """None for what Ranvier's interface has no type for."""
+    if isinstance(value, onnx.TensorProto):
+        value = onnx.numpy_helper.to_array(value)
+    if not isinstance(value, np.ndarray | np.generic):
+        return None
+    return np.asarray(value) if value.dtype in DTYPES else None
+
+
+@functools.cache
+def all_cases() -> list[Case]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return list(collect_testcases(None))
+
+
+def model_of(case: Case) -> onnx.ModelProto:
+    assert case.model is not None
+    return case.model
+
+
+def tensors_of(case: Case) -> tuple[list[Array], list[Array]] | None:
+    """The inputs and the outputs, if all are numeric tensors."""
+    assert case.data_sets is not None
+    given, wanted = case.data_sets[0]
+    inputs = [x for x in map(as_array, given) if x is not None]
+    outputs = [y for y in map(as_array, wanted) if y is not None]
+    return (inputs, outputs) if len(inputs + outputs) == len(given) + len(wanted) else None
+
+
+def is_left_aside(case: Case) -> bool:
+    """Whether the case is about sequences, optionals or training."""
+    nodes = model_of(case).graph.node
+    return "training" in case.name or any(
+        "Sequence" in node.op_type.removeprefix("ReverseSequence") or "Optional" in node.op_type
+        for node in nodes
+    )
+
+
+def fault(case: Case, outputs: list[Array], expected: list[Array]) -> str | None:
+    for actual, wanted in zip(outputs, expected, strict=True):
+        if found := difference(actual, wanted, case.rtol, case.atol):
+            return found
+    return None
+
+
+def is_excused(
+    case: Case, inputs: list[Array], outputs: list[Array], expected: list[Array]
+) -> bool:
+    if case.name == DISPUTED:
+        return fault(case, outputs, run_peer(model_of(case), inputs)) is None
+    return FINER_THAN_ROUNDING.fullmatch(case.name) is not None and not any(
+        difference(
+            actual, wanted, 0, float(np.finfo(wanted.dtype).eps * np.abs(wanted).max(initial=1))
+        )
+        for actual, wanted in zip(outputs, expected, strict=True)
+    )
+
+
+@functools.cache
+def peer_passes(index: int) -> bool:
+    case = all_cases()[index]
+    tensors = tensors_of(case)
+    if tensors is None or is_left_aside(case):
+        return False
+    try:
+        return fault(case, run_peer(model_of(case), tensors[0]), tensors[1]) is None
+    except Exception:  # ONNX Runtime's errors have no closer common base.
+        return False
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_node_cases(backend: str) -> None:
+    passed, missed, wrong = [], {}, []
+    for index, case in enumerate(all_cases()):
+        model = model_of(case)
+        if any(node.op_type in RANDOM_OPERATORS for node in model.graph.node):
+            continue
+        inputs, expected = tensors_of(case) or ([], [])
+        try:
+            outputs = run_ranvier(model, inputs, backend)
+        except RanvierError as error:
+            missed[index] = f"{case.name}: {error}"
+            if error.kind != "unsupported":
+                wrong.append(missed[index])
+            continue
+        if found := fault(case, outputs, expected):
+            missed[index] = f"{case.name}: {found}"
+            if not is_excused(case, inputs, outputs, expected):
+                wrong.append(missed[index])
+        else:
+            passed.append(index)
+    shared = sum(map(peer_passes, passed))
+    lacking = [reason for index, reason in missed.items() if peer_passes(index)]
+    print(f"\n{backend} passes {len(passed)} of {len(all_cases())} cases,", end=" ")
+    print(f"and {shared} of ONNX Runtime's {shared + len(lacking)}.", *lacking, sep="\n")
+    assert not wrong, "\n".join(wrong)
+    assert shared >= 0.97 * (shared + len(lacking)) > 0
