@@ -157,7 +157,8 @@ std::vector<ValueId> GraphBuilder::lower_node(const NodeProto& stored, const std
   if (const auto function = model_.functions.find(node.type); function != model_.functions.end()) {
     return call_function(function->second, node, inputs);
   }
-  if (node.domain.empty() && opset("") < oldest_opset) {
+  // Not has had one version only, so a model of it alone may name the first opset.
+  if (node.domain.empty() && opset("") < oldest_opset && node.type != "Not") {
     fail(ErrorKind::unsupported, "opset {} is too old: convert the model to {} or later with onnx.version_converter",
          opset(""), oldest_opset);
   }

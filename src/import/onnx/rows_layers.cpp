@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "import/onnx/layers.h"
 #include "import/onnx/operator_table.h"
+#include "ops/algebra.h"
 #include "ops/binary.h"
 #include "ops/conv.h"
 #include "ops/gather.h"
@@ -255,9 +256,9 @@ ValueId add_pool(Lowering& op, ops::Pool::Function function, ValueId x) {
 ValueId add_gemm(Lowering& op, ValueId a, ValueId b, ValueId c) {
   for (const ValueId matrix : {a, b}) {
     const Shape shape = op.known_shape(matrix).value_or(Shape{1, 1});
-    require(shape.rank() == 2, "the inputs must be matrices, got {}", shape);
+    require(shape.rank() == 2 || (matrix != b && op.opset() >= 29), "the inputs must be matrices, got {}", shape);
   }
-  const ops::MatMul product{.transpose_a = op.flag("transA"), .transpose_b = op.flag("transB")};
+  const ops::MatMul product{.transpose_a = op.flag("transA") && (op.opset() < 29 || op.rank(a) > 1), .transpose_b = op.flag("transB")};
   const float alpha = op.real("alpha", 1.0F);
   const float beta = op.real("beta", 1.0F);
   if (c == no_value || beta == 0) return scaled_by(op, op.add(product, {a, b}), alpha);
@@ -269,6 +270,13 @@ ValueId add_gemm(Lowering& op, ValueId a, ValueId b, ValueId c) {
 }
 
 ValueId add_matmul(Lowering& op, ValueId a, ValueId b, const TensorType& result) {
+  if (result.dtype == DataType::float64 || result.dtype == DataType::int64) {
+    const bool has_rows = op.rank(a) != 1;
+    const bool has_columns = op.rank(b) != 1;
+    const ops::Einsum product{{has_rows ? ".ik" : "k", has_columns ? ".kj" : "k"},
+                              format_text(".{}{}", has_rows ? "i" : "", has_columns ? "j" : "")};
+    return op.add(product, {a, b}, result);
+  }
   if (op.rank(b) != 1) return op.add(ops::MatMul{}, {a, b}, result);
   return op.squeeze(op.add(ops::MatMul{}, {a, op.unsqueeze(b, {1})}, result), {-1});
 }

@@ -2,7 +2,6 @@
 #include <array>
 #include <bit>
 
-#include "base/arithmetic.h"
 #include "base/error.h"
 #include "import/onnx/operator_table.h"
 #include "import/onnx/term.h"
@@ -210,6 +209,28 @@ void lower_columns_to_image(Lowering& op) {
       .output();
 }
 
+// The indices count the elements of the whole result.
+void lower_max_unpool(Lowering& op) {
+  const Term x = Term::input(op, 0);
+  Term shape = Term::optional(op, 2);
+  if (!shape.present()) {
+    const std::int64_t axes = x.rank() - 2;
+    require(axes >= 1, "the input must have 3 axes or more, got {}", axes + 2);
+    const auto listed = [&](std::string_view name, std::int64_t count, std::int64_t least) {
+      return Term::list(op, window_attribute(op, name, count, least));
+    };
+    const std::vector<Term> pads = listed("pads", 2 * axes, 0).split(0, 2);
+    shape = x.extents(0, 2).concat((x.extents(2) - 1) * listed("strides", axes, 1) +
+                                       listed("kernel_shape", axes, 1) - pads[0] - pads[1],
+                                   0);
+  }
+  x.number(0)
+      .broadcast(shape.fold(Fold::product, {0}))
+      .apply(ops::ScatterElements{}, {Term::input(op, 1).reshape({-1}), x.reshape({-1})})
+      .reshape_to(shape)
+      .output();
+}
+
 // Where the taps of an ordinary convolution lie: [taps, outputs, axes].
 Term regular_taps(Lowering& op, Term filter, Term offsets, std::int64_t axes) {
   const Integers strides = window_attribute(op, "strides", axes, 1);
@@ -259,13 +280,10 @@ void lower_deformable_conv(Lowering& op) {
 
 std::span<const OperatorRow> sampling_rows() {
   static constexpr OperatorRow rows[] = {
-      {"AffineGrid", lower_affine_grid},
-      {"Col2Im", lower_columns_to_image},
-      {"DeformConv", lower_deformable_conv},
-      {"GridSample", lower_grid_sample},
-      {"Resize", lower_resize},
-      {"RoiAlign", lower_roi_align},
-      {"Upsample", lower_resize},
+      {"AffineGrid", lower_affine_grid},     {"Col2Im", lower_columns_to_image},
+      {"DeformConv", lower_deformable_conv}, {"GridSample", lower_grid_sample},
+      {"MaxUnpool", lower_max_unpool},       {"Resize", lower_resize},
+      {"RoiAlign", lower_roi_align},         {"Upsample", lower_resize},
   };
   return rows;
 }
