@@ -10,6 +10,7 @@
 #include "ops/blocks.h"
 #include "ops/concat.h"
 #include "ops/fill.h"
+#include "ops/generate.h"
 #include "ops/pad.h"
 #include "ops/slice.h"
 #include "ops/split.h"
@@ -79,8 +80,8 @@ struct CopyStep {
     const auto* from = context.at<const std::uint8_t>(rescaling.from);
     for (std::int64_t at = split.begin(part), end = split.end(part); at < end;) {
       const std::int64_t row = at / length;
-      std::uint8_t* to =
-          context.at<std::uint8_t>(rescaling.to) + rescaling.move.to + row * (rows.to_step - length);
+      std::uint8_t* to = context.at<std::uint8_t>(rescaling.to) + rescaling.move.to +
+                         row * (rows.to_step - length);
       for (const std::int64_t stop = std::min(end, (row + 1) * length); at < stop; ++at) {
         to[at] = table[from[at]];
       }
@@ -174,8 +175,8 @@ Lowered lower_moves(const Node& node, Lowering& lowering) {
   using namespace ops;
   return std::make_unique<MoveOperator>(
       node, lowering,
-      moves_of<BatchToSpace, ChannelShuffle, Concat, DepthToSpace, Fill, Pad, Reverse, Slice,
-               SpaceToBatch, SpaceToDepth, Split, Stack, Tile, Transpose, Unstack>);
+      moves_of<BatchToSpace, Broadcast, ChannelShuffle, Concat, DepthToSpace, Fill, Pad, Reverse,
+               Slice, SpaceToBatch, SpaceToDepth, Split, Stack, Tile, Transpose, Unstack>);
 }
 
 }  // namespace ranvier::cpu

@@ -13,6 +13,7 @@ Lowered lower_binary(const Node& node, Lowering& lowering);
 Lowered lower_cast(const Node& node, Lowering& lowering);
 Lowered lower_compare(const Node& node, Lowering& lowering);
 Lowered lower_convert(const Node& node, Lowering& lowering);
+Lowered lower_fourier(const Node& node, Lowering& lowering);
 Lowered lower_l2_norm(const Node& node, Lowering& lowering);
 Lowered lower_local_response_norm(const Node& node, Lowering& lowering);
 Lowered lower_moment_norm(const Node& node, Lowering& lowering);
@@ -77,6 +78,8 @@ constexpr auto tuned_operators = std::to_array<TunedOperator>({
     {"Split", lower_moves},
     {"Stack", lower_moves},
     {"Tile", lower_moves},
+    {"Broadcast", lower_moves},
+    {"Fourier", lower_fourier},
     {"Transpose", lower_moves},
     {"Unstack", lower_moves},
     {"ExpandDims", lower_view},
