@@ -19,10 +19,11 @@ void float_softmax(const Softmax& op, std::span<double> line) {
     value *= op.beta;
     largest = maximum(largest, value);
   }
-  double sum = 0;
-  for (const double value : line) sum += std::exp(value - largest);
+  // The 1 of the largest is kept out of the sum, where it would swamp a near-certain class's loss.
+  double rest = static_cast<double>(std::ranges::count(line, largest)) - 1;
+  for (const double value : line) rest += value - largest == 0 ? 0 : std::exp(value - largest);
   for (double& value : line) {
-    value = op.log ? value - largest - std::log(sum) : std::exp(value - largest) / sum;
+    value = op.log ? value - largest - std::log1p(rest) : std::exp(value - largest) / (1 + rest);
   }
 }
 
