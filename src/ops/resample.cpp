@@ -272,6 +272,18 @@ void Resample::evaluate(Operands inputs, Results outputs, const Evaluation& /*ev
   std::memcpy(outputs[0].data, source, outputs[0].bytes());
 }
 
+std::vector<Resize::Sample<float>> Resample::samples(Operands inputs, std::size_t axis) const {
+  std::vector<Resize::Sample<float>> list;
+  for (const Stretch& stretch : stretches_of(*this, inputs)) {
+    if (stretch.axis != axis || stretch.factor == 1) continue;
+    for (std::int64_t at = 0; at < stretch.to; ++at) {
+      const Shares shares = resample_shares(*this, stretch, at);
+      list.push_back({shares.front().index, shares.back().index, 1 - shares.front().weight});
+    }
+  }
+  return list;
+}
+
 void GridSample::check(const Signature& signature) {
   signature.expect_inputs(2);
   signature.expect_outputs(1);

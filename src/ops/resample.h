@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "ops/operator.h"
+#include "ops/resize.h"
 
 namespace ranvier::ops {
 
@@ -53,6 +53,14 @@ struct Resample {
   [[nodiscard]] Shape infer(Operands inputs) const;
   void evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) const;
   static bool shape_reads(std::size_t input) { return input == 1; }
+
+  /// Whether each output lies between two neighbours on each axis, wherever the region is.
+  [[nodiscard]] bool reads_two_neighbours() const {
+    return interpolation != Interpolation::cubic && mapping != Mapping::crop && !antialias;
+  }
+  /// For such an operator: where each position along `axis` reads. Empty if the axis stays as it
+  /// is.
+  [[nodiscard]] std::vector<Resize::Sample<float>> samples(Operands inputs, std::size_t axis) const;
 };
 
 /// Reads images at given places.

@@ -14,7 +14,7 @@
 #include "ops/matmul.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
-#include "ops/resize.h"
+#include "ops/resample.h"
 #include "ops/transposed_conv.h"
 #include "ops/unary.h"
 
@@ -24,7 +24,9 @@ namespace {
 // Whether each element of its one output is an element of its first input, whatever the scale.
 bool only_selects(const Node& node) {
   if (const auto* pool = node.op.as<ops::Pool>()) return pool->function == ops::Pool::Function::max;
-  if (const auto* resize = node.op.as<ops::Resize>()) return resize->method == ops::Resize::Method::nearest;
+  if (const auto* resample = node.op.as<ops::Resample>()) {
+    return resample->interpolation == ops::Interpolation::nearest && resample->mapping != ops::Resample::Mapping::crop;
+  }
   const std::string_view name = node.op.name();
   return name == "Transpose" || name == "Reshape" || name == "Squeeze" || name == "ExpandDims" ||
          name == "Slice" || name == "Gather";

@@ -1,13 +1,11 @@
 #include <algorithm>
 #include <array>
-#include <bit>
 
 #include "base/error.h"
 #include "import/onnx/operator_table.h"
 #include "import/onnx/term.h"
 #include "ops/gather.h"
 #include "ops/resample.h"
-#include "ops/resize.h"
 #include "ops/slice.h"
 
 namespace ranvier::onnx {
@@ -40,61 +38,14 @@ ops::Resample resample_of(const Lowering& op) {
   return resample;
 }
 
-// The factors of height and width, if constants show that only those grow, and by whole factors.
-std::optional<std::vector<float>> whole_factors(Term x, Term target) {
-  std::vector<float> factors;
-  for (std::int64_t axis = 0; axis < 4 && target.known_extent(0) == 4; ++axis) {
-    const std::optional<double> given = target.slice(0, axis, axis + 1).known_number();
-    const std::int64_t unit = is_floating(target.dtype()) ? 1 : x.known_extent(axis);
-    if (!given || unit <= 0) break;
-    const double factor = *given / static_cast<double>(unit);
-    if (!(factor >= 1 && factor <= (axis < 2 ? 1 : 1024)) || factor != static_cast<int>(factor))
-      break;
-    if (axis >= 2) factors.push_back(static_cast<float>(factor));
-  }
-  if (factors.size() != 2) return std::nullopt;
-  return factors;
-}
-
-// The `Resize` that does the same for such factors, if one does.
-std::optional<ops::Resize> as_image_resize(const ops::Resample& op,
-                                           std::span<const float> factors) {
-  using enum ops::Resample::Mapping;
-  using enum ops::Resample::Nearest;
-  const bool is_centred = op.mapping <= half_pixel_or_first;
-  if (op.interpolation == ops::Interpolation::linear &&
-      (is_centred || op.mapping == asymmetric || op.mapping == align_corners)) {
-    return ops::Resize{.align_corners = op.mapping == align_corners,
-                       .half_pixel_centers = is_centred};
-  }
-  // Only the reciprocal of a power of two is exact.
-  const bool repeats =
-      (is_centred ? op.nearest <= ties_up
-                  : op.mapping == asymmetric &&
-                        (op.nearest == floor || op.nearest == ceil_if_shrinking)) &&
-      std::ranges::all_of(
-          factors, [](float factor) { return std::has_single_bit(static_cast<unsigned>(factor)); });
-  if (op.interpolation == ops::Interpolation::nearest && repeats)
-    return ops::Resize{ops::Resize::Method::nearest};
-  return std::nullopt;
-}
-
+// Four axes are taken for an image, which goes channels-last like those of the layers around it.
 Term resized(Term x, ops::Resample resample, Term target, Term region) {
   Lowering& op = x.lowering();
   if (op.known_shape(x.id()).value_or(Shape{}).rank() != 4)
     return x.apply(resample, {target, region});
-  const Term image = x.channels_last(4);
-  if (resample.axes.empty() && resample.fit == ops::Resample::Fit::stretch &&
-      x.dtype() == DataType::float32) {
-    if (const auto factors = whole_factors(x, target)) {
-      if (const auto resize = as_image_resize(resample, *factors)) {
-        return image.apply(*resize, {Term(op, op.constant(*factors, {2}))}).channels_first(4);
-      }
-    }
-  }
   if (resample.axes.empty()) resample.axes = consecutive(0, 4);
   for (std::int64_t& axis : resample.axes) axis = std::array{0, 3, 1, 2}[resolve_axis(axis, 4)];
-  return image.apply(resample, {target, region}).channels_first(4);
+  return x.channels_last(4).apply(resample, {target, region}).channels_first(4);
 }
 
 void lower_resize(Lowering& op) {

@@ -26,6 +26,8 @@ Lowered lower_conv(const Node& node, Lowering& lowering);
 Lowered lower_matmul(const Node& node, Lowering& lowering);
 Lowered lower_gather(const Node& node, Lowering& lowering);
 Lowered lower_moves(const Node& node, Lowering& lowering);
+Lowered lower_recurrence(const Node& node, Lowering& lowering);
+Lowered lower_resample(const Node& node, Lowering& lowering);
 Lowered lower_resize(const Node& node, Lowering& lowering);
 Lowered lower_transposed_conv(const Node& node, Lowering& lowering);
 Lowered lower_view(const Node& node, Lowering& lowering);  // In moves.cpp.
@@ -80,6 +82,8 @@ constexpr auto tuned_operators = std::to_array<TunedOperator>({
     {"Tile", lower_moves},
     {"Broadcast", lower_moves},
     {"Fourier", lower_fourier},
+    {"Recurrence", lower_recurrence},
+    {"Resample", lower_resample},
     {"Transpose", lower_moves},
     {"Unstack", lower_moves},
     {"ExpandDims", lower_view},

@@ -7,20 +7,65 @@
 #include "backends/cpu/lowering.h"
 #include "backends/cpu/strided_copy.h"
 #include "backends/cpu/work_split.h"
+#include "ops/resample.h"
 
 namespace ranvier::cpu {
 namespace {
 
 static_assert(BilinearKernel::fixed_bits == ops::Resize::fixed_bits);
 
-class NearestOperator final : public CpuOperator {
+// Serves `Resize`, and `Resample` where the shapes show that it only changes an image's size.
+class ImageOperator : public CpuOperator {
+ public:
+  explicit ImageOperator(const Node& node)
+      : CpuOperator(node),
+        node_(node),
+        resize_(node.op.as<ops::Resize>()),
+        resample_(node.op.as<ops::Resample>()) {}
+
+  void plan(PlanBuilder& builder) const final {
+    const auto stays = [&](std::size_t axis) {
+      return resample_->samples(builder.shapes().operands(node_), axis).empty();
+    };
+    if (resample_ == nullptr || (builder.shape(inputs[0]).rank() == 4 && stays(0) && stays(3))) {
+      plan_image(builder);
+    } else {
+      builder.add_reference_step(node_, "the kernels only change an image's height and width");
+    }
+  }
+
+ protected:
+  virtual void plan_image(PlanBuilder& builder) const = 0;
+
+  // One for each output position along `axis`.
+  [[nodiscard]] std::vector<ops::Resize::Sample<float>> real_samples(const PlanBuilder& builder,
+                                                                     std::size_t axis) const {
+    std::vector<ops::Resize::Sample<float>> list;
+    if (resample_ != nullptr) list = resample_->samples(builder.shapes().operands(node_), axis);
+    const std::int64_t from = builder.shape(inputs[0])[axis];
+    const std::int64_t to = builder.shape(outputs[0])[axis];
+    for (std::int64_t at = std::ssize(list); at < to; ++at) {
+      if (resize_ != nullptr && resize_->method == ops::Resize::Method::bilinear) {
+        list.push_back(resize_->sample(at, from, to));
+      } else {
+        const std::int64_t source = resize_ == nullptr ? at : resize_->nearest(at, from, to);
+        list.push_back({source, source, 0});
+      }
+    }
+    return list;
+  }
+
+  const Node& node_;
+  const ops::Resize* resize_;
+  const ops::Resample* resample_;
+};
+
+class NearestOperator final : public ImageOperator {
  public:
   NearestOperator(const Node& node, const Lowering& lowering)
-      : CpuOperator(node),
-        op_(*node.op.as<ops::Resize>()),
-        kernel_(lowering.kernels.best<CopyKernel>()) {}
+      : ImageOperator(node), kernel_(lowering.kernels.best<CopyKernel>()) {}
 
-  void plan(PlanBuilder& builder) const override {
+  void plan_image(PlanBuilder& builder) const override {
     const Shape& x = builder.shape(inputs[0]);
     const Shape& y = builder.shape(outputs[0]);
     const std::ptrdiff_t pixel =
@@ -30,10 +75,10 @@ class NearestOperator final : public CpuOperator {
     const WorkSplit split(
         rows, task_count(copy_cycles(rows * row_bytes, pixel), builder.options().threads));
     builder.add_step(
-        {kernel_.info.name()},
-        [=, gather = kernel_.gather, image_bytes = x[1] * x[2] * pixel,
-         down = offsets(x[1], y[1], x[2] * pixel), across = offsets(x[2], y[2], pixel),
-         from = builder.read(inputs[0]), to = builder.write(outputs[0])](const StepContext& context) {
+        {kernel_.info.name()}, [=, gather = kernel_.gather, image_bytes = x[1] * x[2] * pixel,
+                                down = offsets(builder, 1, x[2] * pixel),
+                                across = offsets(builder, 2, pixel), from = builder.read(inputs[0]),
+                                to = builder.write(outputs[0])](const StepContext& context) {
           context.team.parallel_for(split.ranges(), [&](std::int64_t range, int /*thread*/) {
             const std::byte* previous = nullptr;
             for (std::int64_t row = split.begin(range); row < split.end(range); ++row) {
@@ -51,20 +96,19 @@ class NearestOperator final : public CpuOperator {
   }
 
  private:
-  [[nodiscard]] std::vector<std::ptrdiff_t> offsets(std::int64_t from, std::int64_t to,
+  [[nodiscard]] std::vector<std::ptrdiff_t> offsets(const PlanBuilder& builder, std::size_t axis,
                                                     std::ptrdiff_t step) const {
     std::vector<std::ptrdiff_t> list;
-    for (std::int64_t at = 0; at < to; ++at) list.push_back(op_.nearest(at, from, to) * step);
+    for (const auto& sample : real_samples(builder, axis)) list.push_back(sample.lower * step);
     return list;
   }
 
-  ops::Resize op_;
   const CopyKernel& kernel_;
 };
 
 struct BilinearStep {
   void (*resize_row)(const BilinearRow& row);
-  BilinearRow common;                 // The fields that all rows share.
+  BilinearRow common;                // The fields that all rows share.
   std::vector<BilinearColumn> down;  // For each output row of an image: as a column, but vertical.
   std::vector<BilinearColumn> across;
   std::ptrdiff_t element_bytes;
@@ -94,23 +138,22 @@ struct BilinearStep {
   }
 };
 
-class BilinearOperator final : public CpuOperator {
+class BilinearOperator final : public ImageOperator {
  public:
   BilinearOperator(const Node& node, const Lowering& lowering)
-      : CpuOperator(node),
-        op_(*node.op.as<ops::Resize>()),
+      : ImageOperator(node),
         dtype_(lowering.graph.type(inputs[0]).dtype),
         kernel_(lowering.kernels.best<BilinearKernel>()) {}
 
   [[nodiscard]] bool takes_either_sign() const override { return true; }
 
-  void plan(PlanBuilder& builder) const override {
+  void plan_image(PlanBuilder& builder) const override {
     const Shape& x = builder.shape(inputs[0]);
     const Shape& y = builder.shape(outputs[0]);
     const int threads = builder.options().threads;
     const std::ptrdiff_t line = x[2] * x[3];
-    const std::size_t line_bytes = round_up(
-        4 * static_cast<std::size_t>(line) + BilinearKernel::line_slack, buffer_alignment);
+    const std::size_t line_bytes =
+        round_up(4 * static_cast<std::size_t>(line) + BilinearKernel::line_slack, buffer_alignment);
     const std::int64_t rows = y[0] * y[1];
     const std::int64_t row_vectors = line / 8 + y[2] * divide_up(y[3], 8);
     BilinearRow common{};
@@ -119,39 +162,57 @@ class BilinearOperator final : public CpuOperator {
     common.channels = y[3];
     common.input_flip = sign_flip(inputs[0]);
     common.output_flip = sign_flip(outputs[0]);
-    const auto bytes = op_.uses_fixed_point(dtype_) ? kernel_.bytes_in_fixed : kernel_.bytes_in_float;
+    const auto bytes = uses_fixed_point() ? kernel_.bytes_in_fixed : kernel_.bytes_in_float;
     builder.add_step(
         {kernel_.info.name()},
-        BilinearStep{dtype_ == DataType::float32 ? kernel_.floats : bytes, common,
-                     samples(x[1], y[1], line), samples(x[2], y[2], x[3]),
-                     static_cast<std::ptrdiff_t>(size_of(dtype_)), x[1] * line, line_bytes,
-                     {rows, task_count(3.0 * static_cast<double>(rows) * static_cast<double>(row_vectors), threads)},
-                     builder.read(inputs[0]), builder.write(outputs[0]),
-                     builder.scratch(2 * line_bytes * static_cast<std::size_t>(threads))});
+        BilinearStep{
+            dtype_ == DataType::float32 ? kernel_.floats : bytes,
+            common,
+            samples(builder, 1, line),
+            samples(builder, 2, x[3]),
+            static_cast<std::ptrdiff_t>(size_of(dtype_)),
+            x[1] * line,
+            line_bytes,
+            {rows, task_count(3.0 * static_cast<double>(rows) * static_cast<double>(row_vectors),
+                              threads)},
+            builder.read(inputs[0]),
+            builder.write(outputs[0]),
+            builder.scratch(2 * line_bytes * static_cast<std::size_t>(threads))});
   }
 
  private:
-  [[nodiscard]] std::vector<BilinearColumn> samples(std::int64_t from, std::int64_t to,
+  [[nodiscard]] bool uses_fixed_point() const {
+    return resize_ != nullptr && resize_->uses_fixed_point(dtype_);
+  }
+
+  [[nodiscard]] std::vector<BilinearColumn> samples(const PlanBuilder& builder, std::size_t axis,
                                                     std::ptrdiff_t step) const {
     std::vector<BilinearColumn> list;
-    for (std::int64_t at = 0; at < to; ++at) {
-      if (op_.uses_fixed_point(dtype_)) {
-        const auto sample = op_.fixed_sample(at, from, to);
+    for (const auto& real : real_samples(builder, axis)) {
+      if (uses_fixed_point()) {
+        const auto sample = resize_->fixed_sample(std::ssize(list), builder.shape(inputs[0])[axis],
+                                                  builder.shape(outputs[0])[axis]);
         list.push_back({sample.lower * step, sample.upper * step, {.fixed = sample.fraction}});
       } else {
-        const auto sample = op_.sample(at, from, to);
-        list.push_back({sample.lower * step, sample.upper * step, {.real = sample.fraction}});
+        list.push_back({real.lower * step, real.upper * step, {.real = real.fraction}});
       }
     }
     return list;
   }
 
-  ops::Resize op_;
   DataType dtype_;
   const BilinearKernel& kernel_;
 };
 
 }  // namespace
+
+Lowered lower_resample(const Node& node, Lowering& lowering) {
+  const ops::Resample& op = *node.op.as<ops::Resample>();
+  if (!op.reads_two_neighbours()) return Unsupported{"no kernel is cubic, crops or antialiases"};
+  if (op.interpolation == ops::Interpolation::nearest)
+    return std::make_unique<NearestOperator>(node, lowering);
+  return std::make_unique<BilinearOperator>(node, lowering);
+}
 
 Lowered lower_resize(const Node& node, Lowering& lowering) {
   if (node.op.as<ops::Resize>()->method == ops::Resize::Method::nearest) {
