@@ -19,7 +19,7 @@ RANDOM_OPERATORS = {"Bernoulli", "RandomUniformLike"}
 # Cases that hold a result to less than one rounding of their own arithmetic. They never count as
 # passed when they miss, and must still be within one rounding.
 FINER_THAN_ROUNDING = re.compile(
-    r"test_(logsoftmax|sce)_small_.*_expanded.*"  # The graph takes log(1 + 3e-8) in its own type.
+    r"test_logsoftmax_small_.*_expanded.*"  # The graph takes log(1 + 3e-8) in its own type.
     r"|test_dft_inverse(_opset19)?"  # Where the answer is 0, NumPy's noise of 2e-7 is expected.
     r"|test_attention_4d_causal_fp16_expanded"  # It expects NumPy's very roundings.
 )

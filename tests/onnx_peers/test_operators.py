@@ -77,9 +77,7 @@ def check(name: str, operands: list[Array | None], atol: float = 2e-5, **options
         ("RNN", {}),
     ],
 )
-def test_recurrent_layers_with_short_sequences(
-    name: str, attributes: dict[str, Any], direction: str
-) -> None:
+def test_recurrent_layers(name: str, attributes: dict[str, Any], direction: str) -> None:
     ways = 2 if direction == "bidirectional" else 1
     rows = {"LSTM": 4, "GRU": 3, "RNN": 1}[name] * 5
     operands: list[Array | None] = [
@@ -95,7 +93,8 @@ def test_recurrent_layers_with_short_sequences(
     each_way = {
         key: value * ways if isinstance(value, list) else value for key, value in attributes.items()
     }
-    for varying in (1, len(operands)):
+    for varying, lengths in itertools.product((1, len(operands)), (operands[4], None)):
+        operands[4] = lengths
         check(
             name,
             operands,
