@@ -54,7 +54,7 @@ FileBytes read_to_end(const Descriptor& file) {
 
 FileBytes map_file(const std::filesystem::path& path) {
   const Descriptor file(path);
-  struct stat status {};
+  struct stat status{};
   if (::fstat(file.number(), &status) != 0) fail_with_errno("read");
   if (S_ISDIR(status.st_mode)) fail(ErrorKind::io, "this is a directory, not a file");
   if (!S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode)) {

@@ -57,7 +57,8 @@ void If::check(const Signature& signature) const {
 void While::check(const Signature& signature) const {
   expect_every_input(signature);
   const std::size_t given = body->outputs.size();
-  require(stacked <= signature.outputs.size() && given >= signature.outputs.size() && given <= signature.inputs.size() + stacked,
+  require(stacked <= signature.outputs.size() && given >= signature.outputs.size() &&
+              given <= signature.inputs.size() + stacked,
           "the body must have {} to {} outputs, got {}", signature.outputs.size(),
           signature.inputs.size() + stacked, given);
   for (std::size_t index = 0; index + stacked < signature.outputs.size(); ++index) {

@@ -185,7 +185,8 @@ class ShapeKnowledge {
     // An extent that stays as it is over so wide a range does not depend on a dynamic one.
     const KnownShapes small = trial(48);
     const KnownShapes large = trial(1024);
-    KnownShape shape = small.empty() || large.empty() ? std::nullopt : either_of(small[0], large[0]);
+    KnownShape shape =
+        small.empty() || large.empty() ? std::nullopt : either_of(small[0], large[0]);
     if (shape && (node_.op.name() == "Conv" || node_.op.name() == "Pool")) {
       // A stride may be wider still.
       for (std::size_t axis = 1; axis + 1 < shape->rank(); ++axis) {

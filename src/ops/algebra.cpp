@@ -61,7 +61,8 @@ std::string spelled_out(std::string term, std::size_t unnamed) {
   const std::size_t at = term.find('.');
   if (at == std::string::npos) return term;
   term.erase(at, 1);
-  for (std::size_t label = 1; label <= unnamed; ++label) term.insert(at, 1, static_cast<char>(label));
+  for (std::size_t label = 1; label <= unnamed; ++label)
+    term.insert(at, 1, static_cast<char>(label));
   return term;
 }
 
@@ -73,7 +74,8 @@ std::pair<std::vector<EinsumLoop>, std::size_t> einsum_loops(const Einsum& op, O
     const Shape& shape = inputs[terms.size()].shape;
     const std::size_t unnamed = shape.rank() + 1 - std::min(term.size(), shape.rank() + 1);
     terms.push_back(spelled_out(term, unnamed));
-    require(terms.back().size() == shape.rank(), "term '{}' does not name the axes of {}", term, shape);
+    require(terms.back().size() == shape.rank(), "term '{}' does not name the axes of {}", term,
+            shape);
     if (term.find('.') != std::string::npos) most_unnamed = std::max(most_unnamed, unnamed);
   }
   std::vector<EinsumLoop> loops;
@@ -117,7 +119,8 @@ Total<T> run_loops(std::span<const EinsumLoop> loops, std::size_t kept, Operands
     total += part;
     for (std::size_t input = 0; input < at.size(); ++input) at[input] += loop.steps[input];
   }
-  for (std::size_t input = 0; input < at.size(); ++input) at[input] -= loop.steps[input] * loop.extent;
+  for (std::size_t input = 0; input < at.size(); ++input)
+    at[input] -= loop.steps[input] * loop.extent;
   return total;
 }
 
@@ -157,7 +160,8 @@ Shape Cumulate::infer(Operands inputs) {
 void Cumulate::evaluate(Operands inputs, Results outputs, const Evaluation& /*evaluation*/) const {
   with_number_type(inputs[0].dtype(), [&]<class T>(T) {
     map_lines<Total<T>>(Lines::along(inputs[0].shape, inputs[1].integers()[0]), inputs[0].as<T>(),
-                        outputs[0].as<T>(), [&](std::span<Total<T>> line) { cumulate_line(*this, line); });
+                        outputs[0].as<T>(),
+                        [&](std::span<Total<T>> line) { cumulate_line(*this, line); });
   });
 }
 
@@ -184,7 +188,8 @@ Einsum Einsum::parse(std::string_view equation) {
   }
   const std::string all = join(op.terms, "");
   for (const char label : op.result) {
-    require(label == '.' || (std::ranges::count(op.result, label) == 1 && std::ranges::count(all, label) > 0),
+    require(label == '.' ||
+                (std::ranges::count(op.result, label) == 1 && std::ranges::count(all, label) > 0),
             "in '{}', the result's '{}' must occur once, and also in an input", equation, label);
   }
   for (char label = '.'; !has_arrow && label <= 'z'; ++label) {

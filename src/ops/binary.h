@@ -27,7 +27,7 @@ struct Binary {
     squared_difference,
     floor_div,
     floor_mod,  ///< The remainder with the sign of b.
-    mod,  ///< The remainder with the sign of a.
+    mod,        ///< The remainder with the sign of a.
     pow,
     atan2,
     bit_and,

@@ -135,7 +135,8 @@ Moves SpaceToDepth::moves(Operands inputs) const {
                       {block * x[3], 1}})};
 }
 
-void SpaceToDepth::evaluate(Operands inputs, Results outputs, const Evaluation& /*evaluation*/) const {
+void SpaceToDepth::evaluate(Operands inputs, Results outputs,
+                            const Evaluation& /*evaluation*/) const {
   run_moves(moves(inputs), inputs, outputs);
 }
 
@@ -161,7 +162,8 @@ Moves DepthToSpace::moves(Operands inputs) const {
                       {channels, channels_outermost ? block * block : 1}})};
 }
 
-void DepthToSpace::evaluate(Operands inputs, Results outputs, const Evaluation& /*evaluation*/) const {
+void DepthToSpace::evaluate(Operands inputs, Results outputs,
+                            const Evaluation& /*evaluation*/) const {
   run_moves(moves(inputs), inputs, outputs);
 }
 
@@ -189,7 +191,8 @@ Moves SpaceToBatch::moves(Operands inputs) const {
   return moves;
 }
 
-void SpaceToBatch::evaluate(Operands inputs, Results outputs, const Evaluation& /*evaluation*/) const {
+void SpaceToBatch::evaluate(Operands inputs, Results outputs,
+                            const Evaluation& /*evaluation*/) const {
   run_moves(moves(inputs), inputs, outputs);
 }
 
@@ -221,7 +224,8 @@ Moves BatchToSpace::moves(Operands inputs) const {
   return moves;
 }
 
-void BatchToSpace::evaluate(Operands inputs, Results outputs, const Evaluation& /*evaluation*/) const {
+void BatchToSpace::evaluate(Operands inputs, Results outputs,
+                            const Evaluation& /*evaluation*/) const {
   run_moves(moves(inputs), inputs, outputs);
 }
 

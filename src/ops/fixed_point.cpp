@@ -20,7 +20,8 @@ std::int32_t exp_of_small(std::int32_t x) {
   constexpr std::int32_t third = 715827883;
   const std::int32_t d = x + (1 << 28);
   const std::int32_t d2 = multiply_q31(d, d);
-  const std::int32_t d3_and_d4 = shift_right_rounding(multiply_q31(d2, d2), 2) + multiply_q31(d2, d);
+  const std::int32_t d3_and_d4 =
+      shift_right_rounding(multiply_q31(d2, d2), 2) + multiply_q31(d2, d);
   const std::int32_t higher = shift_right_rounding(multiply_q31(d3_and_d4, third) + d2, 1);
   return at_centre + multiply_q31(at_centre, d + higher);
 }

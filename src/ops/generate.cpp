@@ -23,7 +23,8 @@ double count_steps(T start, T limit, T step) {
   if (step > 0 ? limit <= start : limit >= start) return 0;
   if constexpr (std::is_integral_v<T>) {
     const auto magnitude = [&](std::uint64_t value) { return step > 0 ? value : 0 - value; };
-    const std::uint64_t whole = (magnitude(wrapping(limit) - wrapping(start)) - 1) / magnitude(wrapping(step));
+    const std::uint64_t whole =
+        (magnitude(wrapping(limit) - wrapping(start)) - 1) / magnitude(wrapping(step));
     return static_cast<double>(whole) + 1;
   } else {
     return std::ceil((double{limit} - start) / step);
@@ -75,7 +76,8 @@ void Arange::check(const Signature& signature) {
 
 Shape Arange::infer(Operands inputs) {
   for (const Operand& input : inputs) {
-    require(input.shape.elements() == 1, "each input must be one element, got shape {}", input.shape);
+    require(input.shape.elements() == 1, "each input must be one element, got shape {}",
+            input.shape);
   }
   double count = 0;
   dispatch<float, double, std::int32_t, std::int64_t>(inputs[0].dtype(), [&]<class T>(T) {

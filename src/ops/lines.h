@@ -26,7 +26,8 @@ template <class Wide, class X, class Y, class Change>
 void map_lines(const Lines& lines, const X* x, Y* y, const Change& change) {
   std::vector<Wide> line(static_cast<std::size_t>(lines.extent));
   for (std::int64_t index = 0; index < lines.outer * lines.inner; ++index) {
-    const std::int64_t first = index / lines.inner * lines.extent * lines.inner + index % lines.inner;
+    const std::int64_t first =
+        index / lines.inner * lines.extent * lines.inner + index % lines.inner;
     for (std::size_t at = 0; at < line.size(); ++at) line[at] = x[first + at * lines.inner];
     change(std::span(line));
     for (std::size_t at = 0; at < line.size(); ++at) {

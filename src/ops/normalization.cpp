@@ -38,7 +38,8 @@ void quantized_l2_norm(const TensorType& x, std::int32_t y_zero, std::span<std::
   const bool is_signed = x.dtype == DataType::int8;
   if (is_signed) inverse.exponent += 7;
   for (std::int32_t& value : line) {
-    value = std::clamp(multiply_exact(is_signed ? value : value * 128, inverse), -128, 127) + y_zero;
+    value =
+        std::clamp(multiply_exact(is_signed ? value : value * 128, inverse), -128, 127) + y_zero;
   }
 }
 
@@ -162,7 +163,9 @@ Shape BatchNorm::infer(Operands inputs) const {
 void BatchNorm::evaluate(Operands inputs, Results outputs, const Evaluation& /*evaluation*/) const {
   const auto normalise = [&](std::span<double> line) {
     for (std::size_t channel = 0; channel < line.size(); ++channel) {
-      const auto input = [&](std::size_t index) { return double{inputs[index].as<float>()[channel]}; };
+      const auto input = [&](std::size_t index) {
+        return double{inputs[index].as<float>()[channel]};
+      };
       line[channel] =
           input(1) * (line[channel] - input(3)) / std::sqrt(input(4) + epsilon) + input(2);
     }

@@ -38,9 +38,9 @@ struct LocalResponseNorm {
   void evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) const;
 };
 
-/// scale * (x - mean) / sqrt(variance + epsilon) + bias in float32, with x's own mean and population
-/// variance over a run of axes. Layer normalisation is the last axes; instance normalisation, the
-/// spatial ones.
+/// scale * (x - mean) / sqrt(variance + epsilon) + bias in float32, with x's own mean and
+/// population variance over a run of axes. Layer normalisation is the last axes; instance
+/// normalisation, the spatial ones.
 ///
 /// Inputs: x, an optional scale and an optional bias, which broadcast to x.
 struct MomentNorm {
@@ -59,8 +59,8 @@ struct MomentNorm {
 
 /// The same formula with recorded statistics.
 ///
-/// Inputs: x, and then the scale, the bias, the mean and the variance, each with an element for each
-/// index of `axis`.
+/// Inputs: x, and then the scale, the bias, the mean and the variance, each with an element for
+/// each index of `axis`.
 struct BatchNorm {
   static constexpr std::string_view name = "BatchNorm";
 

@@ -108,7 +108,8 @@ void Pool::evaluate(Operands inputs, Results outputs, const Evaluation& /*evalua
       const T* image = inputs[0].as<T>() + pixel / output_pixels * input_pixels * channels;
       for (std::int64_t channel = 0; channel < channels; ++channel) {
         cells.clear();
-        for (const std::int64_t source : pixels) cells.push_back(image[source * channels + channel]);
+        for (const std::int64_t source : pixels)
+          cells.push_back(image[source * channels + channel]);
         outputs[0].as<T>()[pixel * channels + channel] =
             pool_cells(*this, std::span<const T>(cells),
                        counts_padding ? all_taps : std::ssize(cells), *outputs[0].type);

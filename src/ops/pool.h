@@ -9,7 +9,8 @@
 
 namespace ranvier::ops {
 
-/// One value for each channel and place of a window over 1 to 3 spatial axes. Padding takes no part.
+/// One value for each channel and place of a window over 1 to 3 spatial axes. Padding takes no
+/// part.
 ///
 /// Input: x [batch, spatial..., channels], float32 or 8-bit. An 8-bit output has the input's
 /// quantisation, and an 8-bit average rounds the stored values' mean away from zero, in either

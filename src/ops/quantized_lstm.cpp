@@ -282,7 +282,8 @@ void JoinedLstm::check(const Signature& signature) const {
 void JoinedLstm::check_weights(Operands inputs) {
   const Shape& matrix = inputs[weights].shape;
   require(matrix.rank() == 2 && matrix[0] % 4 == 0 && matrix[1] > matrix[0] / 4,
-          "the weights must be [4 * units,width + units] with a width of 1 or more, got {}", matrix);
+          "the weights must be [4 * units,width + units] with a width of 1 or more, got {}",
+          matrix);
   expect_shape("the bias", inputs[bias], {matrix[0]});
 }
 

@@ -39,7 +39,8 @@ void step_cell(const Recurrence& op, Operands inputs, const float* sums, const f
       c[unit] = kept * c[unit] + admitted * squash(1, sums[last] + fed_back(last, h));
       next[unit] = gate(units + unit, c[unit]) * op.functions[2](c[unit]);
     } else {
-      const float past = op.cell == gru ? fed_back(last, reset_h.data()) : gate(units + unit) * fed_back(last, h);
+      const float past =
+          op.cell == gru ? fed_back(last, reset_h.data()) : gate(units + unit) * fed_back(last, h);
       const float kept = gate(unit);
       next[unit] = kept * h[unit] + (1 - kept) * squash(1, sums[last] + past);
     }
@@ -83,7 +84,8 @@ std::vector<Shape> Recurrence::infer(Operands inputs) const {
   return shapes;
 }
 
-void Recurrence::evaluate(Operands inputs, Results outputs, const Evaluation& /*evaluation*/) const {
+void Recurrence::evaluate(Operands inputs, Results outputs,
+                          const Evaluation& /*evaluation*/) const {
   const std::int64_t units = inputs[weights].shape[1];
   start_state(optional_operand(inputs, h), outputs[1]);
   if (is_lstm()) start_state(optional_operand(inputs, c), outputs[2]);

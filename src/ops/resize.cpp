@@ -40,7 +40,8 @@ float blend(const Corners<float>& at, float down, float right) {
 }
 
 std::int64_t blend_fixed(const Corners<std::int64_t>& at, std::int64_t down, std::int64_t right) {
-  const std::int64_t sum = (at.top_left * (fixed_one - right) + at.top_right * right) * (fixed_one - down) +
+  const std::int64_t sum =
+      (at.top_left * (fixed_one - right) + at.top_right * right) * (fixed_one - down) +
       (at.bottom_left * (fixed_one - right) + at.bottom_right * right) * down;
   constexpr std::int64_t unit = fixed_one * fixed_one;
   return (sum + (sum > 0 ? unit / 2 : -unit / 2)) / unit;
@@ -59,10 +60,10 @@ void interpolate_pixel(const Resize& op, const Operand& input, const Result& out
       const auto at = [&](std::int64_t in_row, std::int64_t in_column) {
         return image[(in_row * x[2] + in_column) * x[3] + channel] + offset;
       };
-      output.as<T>()[pixel * x[3] + channel] =
-          static_cast<T>(mix(Corners<decltype(offset)>{at(down.lower, right.lower), at(down.upper, right.lower),
-                              at(down.lower, right.upper), at(down.upper, right.upper)},
-                             down.fraction, right.fraction));
+      output.as<T>()[pixel * x[3] + channel] = static_cast<T>(
+          mix(Corners<decltype(offset)>{at(down.lower, right.lower), at(down.upper, right.lower),
+                                        at(down.lower, right.upper), at(down.upper, right.upper)},
+              down.fraction, right.fraction));
     }
   };
   if constexpr (std::is_floating_point_v<T>) {
@@ -99,7 +100,8 @@ Shape Resize::infer(Operands inputs) const {
   const Operand& size = inputs[1];
   require(output.rank() == 4 && output[1] > 0 && output[2] > 0,
           "the input must have 4 axes, with a height and a width, got {}", output);
-  require(size.shape.elements() == 2, "the new size must have 2 elements, got shape {}", size.shape);
+  require(size.shape.elements() == 2, "the new size must have 2 elements, got shape {}",
+          size.shape);
   for (const std::size_t axis : {1U, 2U}) {
     const double extent =
         size.dtype() == DataType::float32

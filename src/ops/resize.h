@@ -41,8 +41,10 @@ struct Resize {
   }
 
   // Where output `position` reads, on an axis that goes from extent `from` to extent `to`.
-  [[nodiscard]] std::int64_t nearest(std::int64_t position, std::int64_t from, std::int64_t to) const;
-  [[nodiscard]] Sample<float> sample(std::int64_t position, std::int64_t from, std::int64_t to) const;
+  [[nodiscard]] std::int64_t nearest(std::int64_t position, std::int64_t from,
+                                     std::int64_t to) const;
+  [[nodiscard]] Sample<float> sample(std::int64_t position, std::int64_t from,
+                                     std::int64_t to) const;
   [[nodiscard]] Sample<std::int32_t> fixed_sample(std::int64_t position, std::int64_t from,
                                                   std::int64_t to) const;
 };

@@ -137,7 +137,8 @@ Shape SelectBoxes::infer(Operands inputs) const {
   expect_rank("the scores", inputs[1], 3);
   const Shape& scores = inputs[1].shape;
   expect_shape("the boxes", inputs[0], {scores[0], scores[2], 4});
-  require(scores[2] <= std::numeric_limits<std::int32_t>::max(), "{} boxes are too many", scores[2]);
+  require(scores[2] <= std::numeric_limits<std::int32_t>::max(), "{} boxes are too many",
+          scores[2]);
   for (const Operand& limit : inputs.subspan(2)) {
     require(!limit.present() || limit.shape.elements() == 1,
             "each limit must be one element, got shape {}", limit.shape);
@@ -145,7 +146,8 @@ Shape SelectBoxes::infer(Operands inputs) const {
   return {std::ssize(selected_boxes(inputs, centred)) / 3, 3};
 }
 
-void SelectBoxes::evaluate(Operands inputs, Results outputs, const Evaluation& /*evaluation*/) const {
+void SelectBoxes::evaluate(Operands inputs, Results outputs,
+                           const Evaluation& /*evaluation*/) const {
   std::ranges::copy(selected_boxes(inputs, centred), outputs[0].as<std::int64_t>());
 }
 

@@ -35,8 +35,9 @@ std::vector<std::int64_t> part_sizes(Operands inputs, std::size_t count) {
   for (const std::int64_t size : sizes) given = checked_add(given, std::max<std::int64_t>(size, 0));
   const auto negatives = std::ranges::count_if(sizes, [](std::int64_t size) { return size < 0; });
   const auto open = std::ranges::find(sizes, -1);
-  require(open == sizes.end() ? negatives == 0 && given == extent : negatives == 1 && given <= extent,
-          "sizes [{}] do not make up an extent of {}", join(sizes, ","), extent);
+  require(
+      open == sizes.end() ? negatives == 0 && given == extent : negatives == 1 && given <= extent,
+      "sizes [{}] do not make up an extent of {}", join(sizes, ","), extent);
   if (open != sizes.end()) *open = extent - given;
   return sizes;
 }

@@ -71,7 +71,8 @@ void TransposedConv::check(const Signature& signature) const {
 void TransposedConv::check_filter(Operands inputs) const {
   const Shape& filter = inputs[1].shape;
   require(filter.rank() == window.axes.size() + 2 && filter.elements() > 0,
-          "the filter must have {} axes, none of them empty, got {}", window.axes.size() + 2, filter);
+          "the filter must have {} axes, none of them empty, got {}", window.axes.size() + 2,
+          filter);
   require(groups >= 1 && filter[0] % groups == 0,
           "the output channels of filter {} do not divide among {} groups", filter, groups);
   check_output_channels(inputs, 0, filter[0]);
@@ -84,8 +85,11 @@ Axes TransposedConv::slide(Operands inputs) const {
   for (std::size_t index = 0; index < window.axes.size(); ++index) {
     const WindowAxis& from = window.axes[index];
     SlidingAxis& axis = axes[axes.size() - window.axes.size() + index];
-    axis = {.output = inputs[0].shape[index + 1], .taps = inputs[1].shape[index + 1],
-            .stride = from.stride, .dilation = from.dilation, .pad_before = from.pad_before};
+    axis = {.output = inputs[0].shape[index + 1],
+            .taps = inputs[1].shape[index + 1],
+            .stride = from.stride,
+            .dilation = from.dilation,
+            .pad_before = from.pad_before};
     require(axis.output >= 1 && axis.output <= largest && axis.taps <= largest,
             "the spatial extents of input {} and filter {} must be from 1 to {}", inputs[0].shape,
             inputs[1].shape, largest);
@@ -127,7 +131,8 @@ Shape TransposedConv::infer(Operands inputs) const {
   return output;
 }
 
-void TransposedConv::evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) const {
+void TransposedConv::evaluate(Operands inputs, Results outputs,
+                              const Evaluation& evaluation) const {
   const Shape& x = inputs[0].shape;
   const Shape& filter = inputs[1].shape;
   const Axes axes = slide(inputs);

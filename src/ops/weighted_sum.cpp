@@ -4,7 +4,8 @@
 
 namespace ranvier::ops {
 
-void check_weighted_sum(const Signature& signature, const Activation& activation, bool may_give_sums) {
+void check_weighted_sum(const Signature& signature, const Activation& activation,
+                        bool may_give_sums) {
   using enum DataType;
   signature.expect_inputs(2, 1);
   signature.expect_outputs(1);

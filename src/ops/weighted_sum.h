@@ -16,7 +16,8 @@ namespace ranvier::ops {
 /// Checks inputs (x, weights, optional bias) and one output: all float32, or 8-bit with an int32
 /// bias. The weights may have a scale and zero point for each output channel. Where
 /// `may_give_sums`, an int32 output gets the sums as they are, whatever its scales.
-void check_weighted_sum(const Signature& signature, const Activation& activation, bool may_give_sums = false);
+void check_weighted_sum(const Signature& signature, const Activation& activation,
+                        bool may_give_sums = false);
 
 /// Checks that the bias has `channels` elements, and that per-channel weights vary along `axis`.
 void check_output_channels(Operands inputs, std::size_t axis, std::int64_t channels);

@@ -212,7 +212,8 @@ TEST(TransposedConvStep, MatchesTheReference) {
       x.push_back(random.between(1, 7));
       filter.push_back(random.between(1, 5));
       ops::WindowAxis window{random.between(1, 4), random.pick({1, 1, 2, 3, 4})};
-      const std::int64_t last = (x.back() - 1) * window.stride + (filter.back() - 1) * window.dilation;
+      const std::int64_t last =
+          (x.back() - 1) * window.stride + (filter.back() - 1) * window.dilation;
       window.pad_before = random.between(0, random.one_in(4) ? last : last / 4);
       window.pad_after = random.between(0, (last - window.pad_before) / 2);
       op.window.axes.push_back(window);

@@ -30,10 +30,10 @@ TEST(SuppressBoxes, FollowsTheDataFromRunToRun) {
   const auto scores = [](float a, float b, float c) {
     return Tensor::of<float>({3, 2}, {1, a, 1, b, 1, c});
   };
-  const TestGraph test =
-      layer_graph(ops::SuppressBoxes{.min_score = 0.125F, .min_kept_score = 0.1F, .max_overlap = 0.3F},
-                  {scores(0, 0, 0), boxes, Tensor::of<std::int32_t>({3}, {7, 7, 7})},
-                  {floats, floats, indices, indices});
+  const TestGraph test = layer_graph(
+      ops::SuppressBoxes{.min_score = 0.125F, .min_kept_score = 0.1F, .max_overlap = 0.3F},
+      {scores(0, 0, 0), boxes, Tensor::of<std::int32_t>({3}, {7, 7, 7})},
+      {floats, floats, indices, indices});
   for (const char* backend : {"reference", "cpu"}) {
     Session session{Program(test.model(), {backend})};
     const auto kept = [&](const Tensor& given) {

@@ -77,9 +77,11 @@ Tensor read_input(std::istream& fields) {
           std::vector<T> values(listed.begin(), listed.end());
           const auto count = static_cast<std::uint64_t>(shape.elements());
           while (values.size() < count) {
-            values.push_back(static_cast<T>(static_cast<std::int8_t>(scrambled(count + values.size()))));
+            values.push_back(
+                static_cast<T>(static_cast<std::int8_t>(scrambled(count + values.size()))));
           }
-          tensor = Tensor::of(shape, values, scale > 0 ? per_tensor(scale, zero_point) : Quantization{});
+          tensor =
+              Tensor::of(shape, values, scale > 0 ? per_tensor(scale, zero_point) : Quantization{});
         });
   }
   return tensor;
@@ -91,12 +93,25 @@ Operator recorded_operator(const std::string& name, Integers a, std::size_t outp
   a.resize(5);
   const auto mask = [&](std::size_t index) { return static_cast<std::uint32_t>(a[index]); };
   for (const Operator& op : std::vector<Operator>{
-           Slice{Slice::End::position, mask(0), mask(1), mask(2), mask(3), mask(4)}, Transpose{},
-           Reverse{}, Tile{}, Pad{static_cast<Pad::Mode>(a[0])}, Stack{a[0]}, Concat{a[0]},
-           Unstack{a[0], outputs}, Split{outputs}, SpaceToDepth{a[0]}, DepthToSpace{a[0], a[1] != 0},
-           SpaceToBatch{}, BatchToSpace{}, Gather{a[0], a[1]}, GatherNd{mask(0)},
-           ScatterNd{static_cast<ScatterNd::Combine>(a[0])}, TopK{a[0], a[1] != 0},
-           Resize{static_cast<Resize::Method>(a[0]), a[1] != 0, a[2] != 0}, Conv{window},
+           Slice{Slice::End::position, mask(0), mask(1), mask(2), mask(3), mask(4)},
+           Transpose{},
+           Reverse{},
+           Tile{},
+           Pad{static_cast<Pad::Mode>(a[0])},
+           Stack{a[0]},
+           Concat{a[0]},
+           Unstack{a[0], outputs},
+           Split{outputs},
+           SpaceToDepth{a[0]},
+           DepthToSpace{a[0], a[1] != 0},
+           SpaceToBatch{},
+           BatchToSpace{},
+           Gather{a[0], a[1]},
+           GatherNd{mask(0)},
+           ScatterNd{static_cast<ScatterNd::Combine>(a[0])},
+           TopK{a[0], a[1] != 0},
+           Resize{static_cast<Resize::Method>(a[0]), a[1] != 0, a[2] != 0},
+           Conv{window},
            TransposedConv{window}}) {
     if (op.name() == name) return op;
   }
@@ -163,19 +178,24 @@ TEST(Moves, GiveTheKnownAnswers) {
   const std::vector<Example> examples{
       // A shrunk axis ignores its end, and a masked end includes the first element.
       {Slice{.shrink_mask = 1}, {four, ints({-1}), ints({0}), ints({1})}, floats({}, {4})},
-      {Slice{.begin_mask = 1, .end_mask = 1}, {four, ints({0}), ints({0}), ints({-1})}, floats({4}, {4, 3, 2, 1})},
+      {Slice{.begin_mask = 1, .end_mask = 1},
+       {four, ints({0}), ints({0}), ints({-1})},
+       floats({4}, {4, 3, 2, 1})},
       {Slice{}, {four, ints({huge}), ints({-huge - 1}), ints({-huge - 1})}, floats({1}, {4})},
       {Slice{}, {square, ints({1}), ints({huge}), ints({1}), ints({-1})}, floats({2, 1}, {2, 4})},
       {Slice{Slice::End::size}, {square, ints({1, 0}), ints({1, -1})}, floats({1, 2}, {3, 4})},
       {Slice{Slice::End::offset}, {four, ints({-3}), ints({2})}, floats({2}, {2, 3})},
       {Resize{}, {ramp, ints({1, 4})}, floats({1, 1, 4, 1}, {0, 6, 12, 12})},
       {Resize{.align_corners = true}, {ramp, ints({1, 4})}, floats({1, 1, 4, 1}, {0, 4, 8, 12})},
-      {Resize{.half_pixel_centers = true}, {ramp, floats({2}, {1, 2.2F})}, floats({1, 1, 4, 1}, {0, 3, 9, 12})},
+      {Resize{.half_pixel_centers = true},
+       {ramp, floats({2}, {1, 2.2F})},
+       floats({1, 1, 4, 1}, {0, 3, 9, 12})},
       {TransposedConv{{{{2}}, Padding::same_upper}}, signal, floats({1, 6, 1}, {1, 1, 3, 2, 5, 3})},
       {TransposedConv{{{{2}}, Padding::same_lower}}, signal, floats({1, 6, 1}, {1, 3, 2, 5, 3, 3})},
       {TransposedConv{{{{1, 2, 1, 0}}}, {}, {1}}, signal, floats({1, 7, 1}, {2, 4, 2, 4, 2, 3, 0})},
       {TransposedConv{.window = {{{}}}, .groups = 2},
-       {floats({1, 1, 2}, {1, 10}), floats({4, 1, 1}, {1, 2, 3, 4})}, floats({1, 1, 4}, {1, 2, 30, 40})},
+       {floats({1, 1, 2}, {1, 10}), floats({4, 1, 1}, {1, 2, 3, 4})},
+       floats({1, 1, 4}, {1, 2, 30, 40})},
       // A detector that finds nothing.
       {Concat{0}, {zeros({0, 2}), square}, square},
       {Pad{}, {zeros({0, 2}), ints({1, 0, 0, 0}), floats({}, {7})}, floats({1, 2}, {7, 7})},
@@ -186,7 +206,8 @@ TEST(Moves, GiveTheKnownAnswers) {
       {Pad{}, {q8({5}), ints({1, 2})}, q8({-3, 5, -3, -3})},
       {Concat{0}, {q8({-3, 1, 127}, 1), q8({9})}, q8({-3, 5, 127, 9})},
       {ScatterNd{ScatterNd::Combine::add},
-       {q8({1, 120}), Tensor::of<std::int32_t>({2, 1}, {0, 1}), q8({1, 120})}, q8({5, 127})},
+       {q8({1, 120}), Tensor::of<std::int32_t>({2, 1}, {0, 1}), q8({1, 120})},
+       q8({5, 127})},
       {Fill{}, {ints({1, 2}), floats({}, {7})}, floats({1, 2}, {7, 7})},
       {ShapeOf{}, {zeros({0, 3})}, ints({0, 3})},
       {RankOf{}, {square}, Tensor::of<std::int32_t>({}, {2})},
@@ -195,7 +216,8 @@ TEST(Moves, GiveTheKnownAnswers) {
     for (const Options& options : every_backend()) {
       const Tensor y = node_with(op, operands, {expected.type}).run(options)[0];
       EXPECT_EQ(to_string(y.shape), to_string(expected.shape)) << op.name();
-      EXPECT_THAT(y.as_doubles(), testing::Pointwise(testing::DoubleNear(1e-5), expected.as_doubles()))
+      EXPECT_THAT(y.as_doubles(),
+                  testing::Pointwise(testing::DoubleNear(1e-5), expected.as_doubles()))
           << op.name() << " on " << describe(options);
     }
   }
@@ -204,7 +226,9 @@ TEST(Moves, GiveTheKnownAnswers) {
 TEST(Moves, TopKOrdersTiesAndNaN) {
   const auto order = [](const TopK& op) {
     return node_with(op, {floats({5}, {0, -1, NAN, -0.0F, INFINITY}), ints({5})},
-                     {{}, {DataType::int64}}).run({})[1].values<std::int64_t>();
+                     {{}, {DataType::int64}})
+        .run({})[1]
+        .values<std::int64_t>();
   };
   EXPECT_THAT(order({}), ElementsAre(2, 4, 0, 3, 1));
   EXPECT_THAT(order({.later_wins_ties = true}), ElementsAre(2, 4, 3, 0, 1));
@@ -224,7 +248,9 @@ TEST(Moves, NameWhatIsWrongWithTheirOperands) {
   constexpr std::int64_t huge = std::int64_t{1} << 62;
   const Tensor x = zeros({2, 3});
   const Tensor image = zeros({1, 2, 3, 4});
-  const auto row = [](std::int32_t a, std::int32_t b) { return Tensor::of<std::int32_t>({1, 2}, {a, b}); };
+  const auto row = [](std::int32_t a, std::int32_t b) {
+    return Tensor::of<std::int32_t>({1, 2}, {a, b});
+  };
   const std::vector<std::tuple<Operator, std::vector<Tensor>, std::string>> mistakes{
       {Gather{1}, {x, ints({0, 3})}, "index 3 is out of range for an extent of 3"},
       {Gather{}, {x, ints({-1})}, "index -1 is out of range"},
@@ -263,7 +289,9 @@ TEST(Moves, NameWhatIsWrongWithTheirOperands) {
       {Fill{}, {ints({-1}), zeros({})}, "must not be negative"},
       {Resize{}, {image, floats({2}, {1, NAN})}, "the new width must be from 1"},
       {TransposedConv{{{{}, {}}}}, {image, zeros({1, 1, 1, 2})}, "expects 2 input channels, got 4"},
-      {TransposedConv{{{{1, 1, 2, 0}, {}}}}, {image, zeros({1, 1, 1, 4})}, "on axis 1 must be from 1"},
+      {TransposedConv{{{{1, 1, 2, 0}, {}}}},
+       {image, zeros({1, 1, 1, 4})},
+       "on axis 1 must be from 1"},
   };
   for (const auto& [op, operands, message] : mistakes) {
     const TestGraph test = node_with(op, operands, {{}});

@@ -69,13 +69,19 @@ TestGraph graph_of(const Recording& r) {
   const auto unary = [&](Operator op) {
     return single_node(std::move(op), {filled(r.a, {256}, counting)}, r.y);
   };
-  static const std::map<std::string, U> unary_functions{
-      {"LEAKY_RELU", U::leaky_relu}, {"LOGISTIC", U::logistic}, {"TANH", U::tanh},
-      {"HARD_SWISH", U::hard_swish}, {"ELU", U::elu}, {"GELU", U::gelu}, {"ABS", U::abs},
-      {"EXP", U::exp}, {"LOG", U::log}, {"RSQRT", U::rsqrt}};
+  static const std::map<std::string, U> unary_functions{{"LEAKY_RELU", U::leaky_relu},
+                                                        {"LOGISTIC", U::logistic},
+                                                        {"TANH", U::tanh},
+                                                        {"HARD_SWISH", U::hard_swish},
+                                                        {"ELU", U::elu},
+                                                        {"GELU", U::gelu},
+                                                        {"ABS", U::abs},
+                                                        {"EXP", U::exp},
+                                                        {"LOG", U::log},
+                                                        {"RSQRT", U::rsqrt}};
   static const std::map<std::string, B> binary_functions{
-      {"ADD", B::add}, {"SUB", B::sub}, {"MUL", B::mul}, {"DIV", B::div}, {"PRELU", B::prelu},
-      {"SQUARED_DIFFERENCE", B::squared_difference}};
+      {"ADD", B::add}, {"SUB", B::sub},     {"MUL", B::mul},
+      {"DIV", B::div}, {"PRELU", B::prelu}, {"SQUARED_DIFFERENCE", B::squared_difference}};
   if (unary_functions.contains(r.name)) return unary(Unary{unary_functions.at(r.name), r.real});
   if (r.name == "RELU") return unary(Unary::clamp(Activation::relu()));
   if (r.name == "RELU6") return unary(Unary::clamp(Activation::relu6()));

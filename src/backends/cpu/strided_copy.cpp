@@ -14,7 +14,8 @@ constexpr std::size_t block_loops = 4;
 std::vector<CopyLoop> merged_loops(const ops::Move& move, std::ptrdiff_t size) {
   std::vector<CopyLoop> sorted;
   for (const ops::MoveAxis& axis : move.axes) {
-    if (axis.extent > 1) sorted.push_back({axis.extent, axis.from_step * size, axis.to_step * size});
+    if (axis.extent > 1)
+      sorted.push_back({axis.extent, axis.from_step * size, axis.to_step * size});
   }
   std::ranges::sort(sorted, std::greater{}, &CopyLoop::to);
   sorted.push_back({size, 1, 1});

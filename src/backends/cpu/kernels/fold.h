@@ -31,8 +31,8 @@ struct FoldRun {
   std::size_t y_step = 0;
 };
 
-/// What becomes of a sum. Floats are multiplied by the factor, before any root. Of a sum of unsigned
-/// bytes, `offset` is taken first, modulo 2^32.
+/// What becomes of a sum. Floats are multiplied by the factor, before any root. Of a sum of
+/// unsigned bytes, `offset` is taken first, modulo 2^32.
 struct FoldArithmetic {
   Rescale rescale;
   std::uint32_t offset = 0;

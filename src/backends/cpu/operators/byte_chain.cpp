@@ -108,7 +108,8 @@ class ByteChainOperator final : public CpuOperator {
     const std::uint8_t low = unsigned_table_.front();
     const std::uint8_t high = unsigned_table_.back();
     for (std::size_t byte = 0; byte < 256 && only_clamps_; ++byte) {
-      only_clamps_ = low <= high && unsigned_table_[byte] == std::clamp<std::size_t>(byte, low, high);
+      only_clamps_ =
+          low <= high && unsigned_table_[byte] == std::clamp<std::size_t>(byte, low, high);
     }
   }
 

@@ -129,7 +129,8 @@ class PoolOperator final : public FoldOperator {
     for (std::int64_t output = 0; output < width.output; ++output) {
       const ops::CoveredInputs covered = ops::covered_inputs(width, output);
       if (stretches.empty() || covered.count != stretches.back().covered.count ||
-          covered.first != stretches.back().covered.first + stretches.back().outputs * width.stride) {
+          covered.first !=
+              stretches.back().covered.first + stretches.back().outputs * width.stride) {
         stretches.push_back({output, 0, covered});
       }
       ++stretches.back().outputs;
@@ -156,7 +157,8 @@ class PoolOperator final : public FoldOperator {
       run.box[2].count = static_cast<std::size_t>(stretch.covered.count);
       run.pixels = static_cast<std::size_t>(stretch.outputs);
       const std::int64_t cells = zs.count * ys.count * stretch.covered.count;
-      set_divisor(numbers, cells, op_.counts_padding ? depth.taps * height.taps * width.taps : cells);
+      set_divisor(numbers, cells,
+                  op_.counts_padding ? depth.taps * height.taps * width.taps : cells);
       kernel.run(numbers, run);
     }
   }
@@ -267,7 +269,8 @@ class ReduceOperator final : public FoldOperator {
 Lowered lower_pool(const Node& node, Lowering& lowering) {
   using Function = ops::Pool::Function;
   const ops::Pool& op = *node.op.as<ops::Pool>();
-  if (op.function == Function::max) return std::make_unique<PoolOperator>(node, lowering, Fold::max);
+  if (op.function == Function::max)
+    return std::make_unique<PoolOperator>(node, lowering, Fold::max);
   if (size_of(lowering.graph.type(node.inputs[0]).dtype) == 1 &&
       Shape(op.taps).elements() > std::int64_t{1} << 22) {
     return Unsupported{"the sum over so large a window might not fit 32 bits"};

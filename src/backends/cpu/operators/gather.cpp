@@ -56,14 +56,21 @@ class GatherOperator final : public CpuOperator {
     const ops::Gather& op = *node_.op.as<ops::Gather>();
     const std::vector<Operand> operands = builder.shapes().operands(node_);
     const ops::Gather::Extents extents = op.extents(operands);
-    const std::int64_t unit = extents.inner * static_cast<std::int64_t>(size_of(operands[0].dtype()));
+    const std::int64_t unit =
+        extents.inner * static_cast<std::int64_t>(size_of(operands[0].dtype()));
     const std::int64_t units = extents.batches * extents.outer * extents.picks;
     const auto picks = static_cast<std::size_t>(extents.batches * extents.picks);
     builder.add_step(
         {kernel_.info.name()},
-        GatherStep{&kernel_, extents, op.negatives, operands[1].dtype() == DataType::int64, unit,
+        GatherStep{&kernel_,
+                   extents,
+                   op.negatives,
+                   operands[1].dtype() == DataType::int64,
+                   unit,
                    {units, task_count(copy_cycles(units * unit, unit), builder.options().threads)},
-                   builder.read(inputs[0]), builder.read(inputs[1]), builder.write(outputs[0]),
+                   builder.read(inputs[0]),
+                   builder.read(inputs[1]),
+                   builder.write(outputs[0]),
                    builder.scratch(picks * sizeof(std::ptrdiff_t))});
   }
 

@@ -43,7 +43,8 @@ struct PhaseAxis {
 };
 
 PhaseAxis phase_axis(const ops::SlidingAxis& axis, const TapClasses& classes, std::int64_t phase) {
-  PhaseAxis result{.window = {.input = axis.output}, .kept = divide_up(axis.input - phase, axis.stride)};
+  PhaseAxis result{.window = {.input = axis.output},
+                   .kept = divide_up(axis.input - phase, axis.stride)};
   ops::SlidingAxis& window = result.window;
   for (std::int64_t first = 0; first < classes.count(); ++first) {
     const std::int64_t distance = phase - axis.source(0, classes.last(first));
@@ -95,8 +96,10 @@ class PhaseMatrices {
                                                height.last(y) * line + width.last(x) * depth);
         const std::int64_t column = pick.axes[0].to_step;
         const std::int64_t segment = joins_lines ? width.size(x) * depth : depth;
-        const WeightLayout layout{.columns = filter[0] / groups_, .column_step = column,
-                                  .depth = segment, .segments = column / segment,
+        const WeightLayout layout{.columns = filter[0] / groups_,
+                                  .column_step = column,
+                                  .depth = segment,
+                                  .segments = column / segment,
                                   .segment_step = segment};
         parts_.push_back({Gemm(kernels, arithmetic, layout),
                           {kernels.best<CopyKernel>(), pick, size_of(arithmetic.weights().dtype)},
@@ -152,7 +155,8 @@ class TransposedConvOperator final : public WeightedOperator<ops::TransposedConv
   }
 
   void plan(PlanBuilder& builder) const override {
-    const Packed packed = plan_weights(builder, [&](Operands operands) { return matrices(operands); });
+    const Packed packed =
+        plan_weights(builder, [&](Operands operands) { return matrices(operands); });
     const PhaseMatrices& scheme = *packed.scheme;
     const auto [depth, height, width] = op().slide(builder.shapes().operands(node()));
     const Shape& x = builder.shape(inputs[0]);
@@ -178,9 +182,14 @@ class TransposedConvOperator final : public WeightedOperator<ops::TransposedConv
                              (down.skipped * dense[2] + across.skipped) * channels,
                              row * line + column * channels};
         const StridedCopy weave(kernels().best<CopyKernel>(), move, size_of(dtype));
-        phases.push_back({{part.gemm, {x[0], down.window, across.window, x.back(), op().groups},
-                           sign_flip(inputs[0]), sign_flip(outputs[0]), threads},
-                          part.offset, weave, task_count(weave.cycles(), threads)});
+        phases.push_back({{part.gemm,
+                           {x[0], down.window, across.window, x.back(), op().groups},
+                           sign_flip(inputs[0]),
+                           sign_flip(outputs[0]),
+                           threads},
+                          part.offset,
+                          weave,
+                          task_count(weave.cycles(), threads)});
         scratch_bytes = std::max(scratch_bytes, phases.back().product.scratch_bytes());
       }
     }

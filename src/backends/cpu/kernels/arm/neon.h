@@ -78,7 +78,9 @@ RANVIER_INLINE I32 dot(I32 sum, I32 activations, I32 weights) {
 }
 
 RANVIER_INLINE F32 square_root(F32 value) { return vsqrtq_f32(value); }
-RANVIER_INLINE F32 load_float16(const Float16* from) { return vcvt_f32_f16(load<float16x4_t>(from)); }
+RANVIER_INLINE F32 load_float16(const Float16* from) {
+  return vcvt_f32_f16(load<float16x4_t>(from));
+}
 RANVIER_INLINE void store_float16(Float16* to, F32 value) { store(to, vcvt_f16_f32(value)); }
 
 class ByteLookup {

@@ -92,7 +92,8 @@ struct FillRow {
   RANVIER_INLINE static void copy(const std::byte* from, std::byte* to, std::ptrdiff_t bytes) {
     const auto value = typename Shuffles<T, segments>::Vector{} + load<T>(from);
     const std::ptrdiff_t last = bytes - std::ptrdiff_t{sizeof value};
-    for (std::ptrdiff_t at = 0; at < last; at += std::ptrdiff_t{sizeof value}) store(to + at, value);
+    for (std::ptrdiff_t at = 0; at < last; at += std::ptrdiff_t{sizeof value})
+      store(to + at, value);
     store(to + last, value);
   }
 };

@@ -1,8 +1,8 @@
 #pragma once
 
 // Transposes in registers. Zipping the two halves of a list of m elements doubles each one's index
-// modulo m - 1, and transposing a matrix of r rows multiplies it by r. So log2(r) zips transpose any
-// matrix whose rows are a power of two, and log2(c) of the inverse, any whose columns are.
+// modulo m - 1, and transposing a matrix of r rows multiplies it by r. So log2(r) zips transpose
+// any matrix whose rows are a power of two, and log2(c) of the inverse, any whose columns are.
 
 namespace ranvier::cpu::RANVIER_SET {
 
@@ -138,8 +138,9 @@ bool copy_tiles(const CopyBlock& block, const std::byte* from, std::byte* to) {
           const std::ptrdiff_t row = std::min(y, rows.count - Tile::rows);
           for (std::ptrdiff_t x = left; x < right; x += Tile::columns) {
             const std::ptrdiff_t column = std::min(x, columns.count - Tile::columns);
-            Tile::copy(from + plane * planes.from + row * size + column * columns.from, columns.from,
-                       to + plane * planes.to + row * rows.to + column * size, rows.to);
+            Tile::copy(from + plane * planes.from + row * size + column * columns.from,
+                       columns.from, to + plane * planes.to + row * rows.to + column * size,
+                       rows.to);
           }
         }
       }

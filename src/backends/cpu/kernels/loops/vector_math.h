@@ -93,7 +93,8 @@ RANVIER_INLINE F32 log(F32 x) {
   // log(f) = 2 atanh((f - 1) / (f + 1))
   const F32 ratio = (fraction - 1) / (fraction + 1);
   const F32 series = polynomial(ratio * ratio, 2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3, 2.0F);
-  F32 result = multiply_add(to_float(as<I32>(offset) >> 23), splat<F32>(0.693147181F), ratio * series);
+  F32 result =
+      multiply_add(to_float(as<I32>(offset) >> 23), splat<F32>(0.693147181F), ratio * series);
   result = x < infinity ? result : x;
   result = x < 0 ? splat<F32>(std::numeric_limits<float>::quiet_NaN()) : result;
   return x == 0 ? splat<F32>(-infinity) : result;

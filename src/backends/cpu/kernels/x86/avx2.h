@@ -110,7 +110,9 @@ RANVIER_INLINE I32 dot(I32 sum, I32 activations, I32 weights) {
 }
 
 RANVIER_INLINE F32 square_root(F32 value) { return _mm256_sqrt_ps(value); }
-RANVIER_INLINE F32 load_float16(const Float16* from) { return _mm256_cvtph_ps(load<__m128i>(from)); }
+RANVIER_INLINE F32 load_float16(const Float16* from) {
+  return _mm256_cvtph_ps(load<__m128i>(from));
+}
 
 RANVIER_INLINE void store_float16(Float16* to, F32 value) {
   store(to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));

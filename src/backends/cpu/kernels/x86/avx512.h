@@ -145,7 +145,9 @@ RANVIER_INLINE I32 sum_lanes(const I32 (&vectors)[4]) {
 }
 
 RANVIER_INLINE F32 square_root(F32 value) { return _mm512_sqrt_ps(value); }
-RANVIER_INLINE F32 load_float16(const Float16* from) { return _mm512_cvtph_ps(load<__m256i>(from)); }
+RANVIER_INLINE F32 load_float16(const Float16* from) {
+  return _mm512_cvtph_ps(load<__m256i>(from));
+}
 
 RANVIER_INLINE void store_float16(Float16* to, F32 value) {
   store(to, _mm512_maskz_cvtps_ph(0xFFFF, value, _MM_FROUND_TO_NEAREST_INT));
