@@ -114,6 +114,9 @@ void add_elementwise(std::vector<Case>& cases) {
           {"LOGICAL_NOT", {b({0, 1})}, {b({1, 0})}},
           {"SELECT", {b({1, 0}), square, f({2, 2}, {0, 0, 0, 0})}, {f({2, 2}, {1, 2, 0, 0})}},
           {"SELECT_V2", {b({1, 0}), square, f({0})}, {f({2, 2}, {1, 0, 3, 0})}},
+          {"BITCAST", {f({1})}, {i({0x3f800000})}},
+          {"BITWISE_XOR", {i({6, -1}), i({3})}, {i({5, -4})}},
+          {"RIGHT_SHIFT", {i({12, -12}), i({2})}, {i({3, -3})}},
           {"CAST", {x}, {i({-2, 0, 0, 7})}},
           {"QUANTIZE", {x}, {q({-7, 1, 4, 31}, 0.25F, 3)}},
           {"DEQUANTIZE", {q({-7, 1, 4, 31}, 0.25F, 3)}, {x}},
@@ -135,6 +138,8 @@ void add_reductions(std::vector<Case>& cases) {
                    {"REDUCE_ANY", truths, {b({1, 1})}, 27},
                    {"ARG_MAX", rows, {i({1, 0})}, 40, {{0, code(2)}}},
                    {"ARG_MIN", rows, {i({0, 1})}, 57, {{0, code(2)}}},
+                   {"CUMSUM", {f({1, 2, 3}), scalar(0)}, {f({0, 1, 3})}, 102, {{0, true}}},
+                   {"CUMSUM", {f({1, 2, 3}), scalar(0)}, {f({6, 5, 3})}, 102, {{1, true}}},
                    {"TOPK_V2", {f({1, 5, 3}), scalar(2)}, {f({5, 3}), i({1, 2})}},
                    {"SOFTMAX", {f({0, 1})}, {f({0.119203F, 0.880797F})}, 9, {{0, 2.0F}}},
                    {"LOG_SOFTMAX", {f({0, 1})}, {f({-1.313262F, -0.313262F})}},
@@ -181,6 +186,12 @@ void add_layers(std::vector<Case>& cases) {
            {f({1, 1, 6, 1}, {3, 3, 5, 4, 6, 5})},
            49,
            {{0, same}, {1, 2}, {2, 1}, {3, relu6}},
+           2},
+          {"CONV_3D_TRANSPOSE",
+           {i({1, 4, 1, 1, 2}), counting({2, 1, 1, 2, 1}), f({1, 2, 1, 1, 1}, {1, 10})},
+           {f({1, 4, 1, 1, 2}, {1, 2, 3, 4, 10, 20, 30, 40})},
+           106,
+           {{0, valid}, {1, 2}, {2, 1}, {3, 1}},
            2},
           {"AVERAGE_POOL_2D", {image}, {f({1, 1, 2, 1}, {5.5F, 7.5F})}, 5, pool},
           {"MAX_POOL_2D", {image}, {f({1, 1, 2, 1}, {10, 12})}, 5, pool},
@@ -259,6 +270,18 @@ void add_movements(std::vector<Case>& cases) {
            4,
            {{0, code(1)}},
            1},
+          {"RANGE", {scalar(7), scalar(0), scalar(-3)}, {i({7, 4, 1})}},
+          {"ONE_HOT",
+           {i({2, -1}), scalar(3), f({}, {5}), f({}, {1})},
+           {f({2, 3}, {1, 1, 5, 1, 1, 1})},
+           61,
+           {{0, -1}}},
+          {"ONE_HOT",
+           {i({2, 0}), scalar(3), f({}, {5}), f({}, {1})},
+           {f({3, 2}, {1, 5, 1, 1, 5, 1})},
+           61},
+          {"WHERE", {f({2, 2}, {0, 3, 0, -1})}, {Tensor::of<std::int64_t>({2, 2}, {0, 1, 1, 1})}},
+          {"UNIQUE", {f({5, 2, 5})}, {f({5, 2}), i({0, 1, 0})}, 80},
           {"FILL", {i({2}), f({}, {7})}, {f({7, 7})}},
           {"SHAPE", {counting({2, 3})}, {i({2, 3})}, 55, {{0, code(2)}}},
           {"RANK", {square}, {scalar(2)}},
@@ -323,12 +346,46 @@ TEST(TfliteOperators, EachGivesTensorFlowLitesResult) {
   }
 }
 
+// The expected values are NumPy's rfft2.
+TEST(TfliteOperators, AComplexSpectrumIsReshapedAndMadeReal) {
+  const Tensor x = f({1, 2, 3}, {1, 2, 4, 0, 1, 1});
+  TfliteWriter file;
+  const auto complex = [&] {
+    const std::int32_t index = file.tensor({}, {});
+    file[index][1] = code(8);
+    return index;
+  };
+  const Indices operands{file.input(x.type, x.shape), file.constant(i({2, 4}))};
+  const Indices spectra{complex(), complex(), complex()};
+  file.add("RFFT2D", operands, {spectra[0]});
+  file.add("SQUEEZE", {spectra[0]}, {spectra[1]}, 30, {{0, Indices{-3}}});
+  file.add("RESHAPE", {spectra[1], file.constant(i({-1}))}, {spectra[2]});
+  for (const char* name : {"REAL", "IMAG", "COMPLEX_ABS"}) {
+    file.add(name, {spectra[2]}, {file.output({}, {6})});
+  }
+  const Floats expected[] = {
+      {9, -4, 3, 5, -2, 3}, {0, -3, 0, 0, -1, 0}, {9, 5, 3, 5, 2.236068F, 3}};
+  Session session{Program(file.load())};
+  for (std::size_t index = 0; const TensorView& output : session.run({x.view()})) {
+    EXPECT_EQ(output.shape, Shape{6});
+    EXPECT_THAT(Tensor::copy_of({}, output).values<float>(),
+                testing::Pointwise(testing::FloatNear(1e-5F), expected[index++]));
+  }
+  file.subgraphs[0].outputs = {spectra[2]};
+  EXPECT_THAT(error_of([&] { return file.load(); }),
+              testing::HasSubstr("COMPLEX64 is not supported"));
+}
+
 TEST(TfliteOperators, EachBuiltinHasACase) {
   // These need more than one node or run, and have tests of their own.
   std::set<std::string_view> tested{"ASSIGN_VARIABLE",
                                     "BIDIRECTIONAL_SEQUENCE_LSTM",
                                     "BIDIRECTIONAL_SEQUENCE_RNN",
                                     "CALL_ONCE",
+                                    "COMPLEX_ABS",
+                                    "IMAG",
+                                    "REAL",
+                                    "RFFT2D",
                                     "DENSIFY",
                                     "IF",
                                     "LSTM",

@@ -199,6 +199,7 @@ const std::vector<std::string>& zoo_models() {
       "swift_f0",
       "ultraface_rfb_320",
       "yunet_n_dynamic",
+      "yamnet_int8",
   };
   return names;
 }

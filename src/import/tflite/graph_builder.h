@@ -32,6 +32,13 @@ class GraphBuilder {
   /// From here on, a variable tensor holds `value`. Other tensors are left as they are.
   void update_variable(std::int32_t index, ValueId value);
 
+  // The graph has no complex type. The few operators that know of it pass float32 values between
+  // them, with one more axis for the two parts. For any other tensor, reading gives `no_value`.
+  void write_complex(std::int32_t index, ValueId parts) { complex_tensors_[index] = parts; }
+  [[nodiscard]] ValueId read_complex(std::int32_t index) const {
+    return complex_tensors_.contains(index) ? complex_tensors_.at(index) : no_value;
+  }
+
   // Resource variables have names, for which tensors stand as handles.
   void bind_handle(std::int32_t handle, std::string name);
   ValueId read_resource(std::int32_t handle);
@@ -60,6 +67,7 @@ class GraphBuilder {
   std::vector<FlatTable> tensors_;
   std::vector<bool> is_declared_;
 
+  std::map<std::int32_t, ValueId> complex_tensors_;
   std::map<std::int32_t, Variable> variable_tensors_;
   std::map<std::int32_t, std::string> handles_;
   std::map<std::string, Variable> resources_;

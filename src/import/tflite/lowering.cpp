@@ -34,7 +34,8 @@ ops::Activation Lowering::activation(int field) const {
   const auto code = static_cast<std::size_t>(options_.code(field));
   if (code >= bounds.size()) {
     fail(ErrorKind::unsupported,
-         "fused activation {} is not supported; it must be NONE, RELU, RELU_N1_TO_1 or RELU6", code);
+         "fused activation {} is not supported; it must be NONE, RELU, RELU_N1_TO_1 or RELU6",
+         code);
   }
   return bounds[code];
 }
@@ -117,6 +118,12 @@ void Lowering::emit(Operator op, std::vector<ValueId> operands, std::vector<Valu
 
 ValueId Lowering::add(Operator op, std::vector<ValueId> operands, TensorType result) {
   return builder_.graph.add_node(std::move(op), std::move(operands), std::move(result), label_);
+}
+
+ValueId Lowering::with_trailing_axes(ValueId list, std::int64_t count) {
+  std::vector<std::int64_t> axes;
+  while (std::ssize(axes) < count) axes.push_back(std::ssize(axes) + 1);
+  return add(ops::ExpandDims{}, {list, integers(axes)}, type(list));
 }
 
 void Lowering::emit_copy(ValueId source) { emit(ops::ExpandDims{}, {source, integers({})}); }

@@ -67,6 +67,8 @@ class Lowering {
   void emit(Operator op, std::vector<ValueId> operands, std::vector<ValueId> results);
   /// Adds a node with one new result.
   ValueId add(Operator op, std::vector<ValueId> operands, TensorType result);
+  /// A list as a column with `count` more axes of extent 1, to broadcast along an outer axis.
+  ValueId with_trailing_axes(ValueId list, std::int64_t count);
   /// Makes the operator's output hold the stored values of `source`.
   void emit_copy(ValueId source);
 

@@ -6,7 +6,7 @@ namespace ranvier::tflite {
 
 const OperatorRow* find_operator(std::string_view name) {
   for (const auto rows : {layer_rows(), arithmetic_rows(), movement_rows(), recurrent_rows(),
-                          detection_rows(), state_rows()}) {
+                          complex_rows(), detection_rows(), state_rows()}) {
     const auto found = std::ranges::find(rows, name, &OperatorRow::name);
     if (found != rows.end()) return &*found;
   }

@@ -20,6 +20,7 @@ std::span<const OperatorRow> layer_rows();
 std::span<const OperatorRow> arithmetic_rows();
 std::span<const OperatorRow> movement_rows();
 std::span<const OperatorRow> recurrent_rows();
+std::span<const OperatorRow> complex_rows();
 std::span<const OperatorRow> detection_rows();
 std::span<const OperatorRow> state_rows();
 

@@ -4,12 +4,12 @@
 
 #include "base/error.h"
 #include "import/tflite/operator_table.h"
+#include "ops/algebra.h"
 #include "ops/binary.h"
 #include "ops/compare.h"
 #include "ops/convert.h"
 #include "ops/normalization.h"
 #include "ops/reduce.h"
-#include "ops/reshape.h"
 #include "ops/softmax.h"
 #include "ops/unary.h"
 
@@ -60,9 +60,7 @@ void lower_gelu(Lowering& op) {
 void lower_select(Lowering& op) {
   ValueId mask = op.input(0);
   if (op.stored_rank(0) == 1 && op.stored_rank(1) > 1) {
-    std::vector<std::int64_t> axes;
-    while (axes.size() + 1 < op.stored_rank(1)) axes.push_back(std::ssize(axes) + 1);
-    mask = op.add(ops::ExpandDims{}, {mask, op.integers(axes)}, op.type(mask));
+    mask = op.with_trailing_axes(mask, static_cast<std::int64_t>(op.stored_rank(1)) - 1);
   }
   op.emit(ops::Select{}, {mask, op.input(1), op.input(2)});
 }
@@ -96,6 +94,12 @@ void lower_local_response_normalization(Lowering& op) {
                                  .beta = op.options().scalar<float>(beta)});
 }
 
+void lower_cumsum(Lowering& op) {
+  constexpr int exclusive = 0, reverse = 1;
+  op.emit(ops::Cumulate{.exclusive = op.options().flag(exclusive),
+                        .reverse = op.options().flag(reverse)});
+}
+
 }  // namespace
 
 std::span<const OperatorRow> arithmetic_rows() {
@@ -110,9 +114,12 @@ std::span<const OperatorRow> arithmetic_rows() {
       {"ARG_MAX", lower_as<ArgReduce, ArgReduce::Function::max>},
       {"ARG_MIN", lower_as<ArgReduce, ArgReduce::Function::min>},
       {"ATAN2", lower_as<Binary, B::atan2>},
+      {"BITCAST", lower_as<ops::BitCast>},
+      {"BITWISE_XOR", lower_as<Binary, B::bit_xor>},
       {"CAST", lower_as<ops::Cast>},
       {"CEIL", lower_as<Unary, U::ceil>},
       {"COS", lower_as<Unary, U::cos>},
+      {"CUMSUM", lower_cumsum, 102},
       {"DEQUANTIZE", lower_as<ops::Convert>},
       {"DIV", lower_with_activation<B::div>, 29},
       {"ELU", lower_as<Unary, U::elu>},
@@ -131,11 +138,11 @@ std::span<const OperatorRow> arithmetic_rows() {
       {"LESS_EQUAL", lower_as<Compare, C::less_equal>},
       {"LOCAL_RESPONSE_NORMALIZATION", lower_local_response_normalization, 13},
       {"LOG", lower_as<Unary, U::log>},
-      {"LOG_SOFTMAX", lower_log_softmax},
       {"LOGICAL_AND", lower_as<Binary, B::logical_and>},
       {"LOGICAL_NOT", lower_as<Unary, U::logical_not>},
       {"LOGICAL_OR", lower_as<Binary, B::logical_or>},
       {"LOGISTIC", lower_as<Unary, U::logistic>},
+      {"LOG_SOFTMAX", lower_log_softmax},
       {"MAXIMUM", lower_as<Binary, B::max>},
       {"MEAN", lower_reduce<R::mean>, 27},
       {"MINIMUM", lower_as<Binary, B::min>},
@@ -154,6 +161,7 @@ std::span<const OperatorRow> arithmetic_rows() {
       {"RELU6", lower_relu6},
       {"RELU_0_TO_1", lower_relu_0_to_1},
       {"RELU_N1_TO_1", lower_relu_n1_to_1},
+      {"RIGHT_SHIFT", lower_as<Binary, B::shift_right>},
       {"ROUND", lower_as<Unary, U::round>},
       {"RSQRT", lower_as<Unary, U::rsqrt>},
       {"SELECT", lower_select},

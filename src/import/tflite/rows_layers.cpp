@@ -52,20 +52,32 @@ void lower_depthwise_conv_2d(Lowering& op) {
   emit_conv_2d(op, Conv::FilterLayout::outputs_last, activation);
 }
 
-void lower_conv_3d(Lowering& op) {
-  constexpr int padding = 0, stride_d = 1, stride_w = 2, stride_h = 3, activation = 4,
-                dilation_d = 5, dilation_w = 6, dilation_h = 7;
+constexpr int activation_3d = 4;
+
+ops::Window window_3d(const Lowering& op) {
+  constexpr int padding = 0, stride_d = 1, stride_w = 2, stride_h = 3, dilation_d = 5,
+                dilation_w = 6, dilation_h = 7;
   const auto axis = [&](int stride, int dilation) {
     return ops::WindowAxis{op.options().integer(stride), op.options().integer(dilation, 1)};
   };
-  const ops::Window window{
-      {axis(stride_d, dilation_d), axis(stride_h, dilation_h), axis(stride_w, dilation_w)},
-      op.padding(padding)};
+  return {{axis(stride_d, dilation_d), axis(stride_h, dilation_h), axis(stride_w, dilation_w)},
+          op.padding(padding)};
+}
+
+void lower_conv_3d(Lowering& op) {
   const ValueId stored = op.input(1);  // [taps..., inputs, outputs]
   const ValueId filter =
       op.add(ops::Transpose{}, {stored, op.integers({4, 0, 1, 2, 3})}, op.type(stored));
-  op.emit(Conv{window, Conv::FilterLayout::outputs_first, op.activation(activation)},
+  op.emit(Conv{window_3d(op), Conv::FilterLayout::outputs_first, op.activation(activation_3d), 1},
           {op.input(0), filter, op.optional_input(2)});
+}
+
+void lower_conv_3d_transpose(Lowering& op) {
+  const ValueId stored = op.input(1);  // [taps..., outputs, inputs]
+  const ValueId filter =
+      op.add(ops::Transpose{}, {stored, op.integers({3, 0, 1, 2, 4})}, op.type(stored));
+  op.emit(ops::TransposedConv{window_3d(op), op.activation(activation_3d)},
+          {op.input(2), filter, op.optional_input(3), op.input(0)});
 }
 
 void lower_transpose_conv(Lowering& op) {
@@ -122,6 +134,7 @@ std::span<const OperatorRow> layer_rows() {
       {"BATCH_MATMUL", lower_batch_matmul, 101},
       {"CONV_2D", lower_conv_2d, 1},
       {"CONV_3D", lower_conv_3d, 106},
+      {"CONV_3D_TRANSPOSE", lower_conv_3d_transpose, 106},
       {"CUSTOM:Convolution2DTransposeBias", lower_transpose_conv_with_bias},
       {"DEPTHWISE_CONV_2D", lower_depthwise_conv_2d, 2},
       {"FULLY_CONNECTED", lower_fully_connected, 8},

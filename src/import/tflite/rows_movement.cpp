@@ -11,10 +11,12 @@
 #include "ops/convert.h"
 #include "ops/fill.h"
 #include "ops/gather.h"
+#include "ops/generate.h"
 #include "ops/hashing.h"
 #include "ops/pad.h"
 #include "ops/reshape.h"
 #include "ops/resize.h"
+#include "ops/search.h"
 #include "ops/slice.h"
 #include "ops/split.h"
 #include "ops/top_k.h"
@@ -29,22 +31,37 @@ std::vector<std::int64_t> option_list(const Lowering& op, int field) {
   return {values.begin(), values.end()};
 }
 
-void lower_reshape(Lowering& op) {
+ValueId new_extents(Lowering& op) {
   constexpr int new_shape = 0;
   const ValueId given = op.optional_input(1);
-  if (given != no_value && (op.stored_rank(1) == 1 || !op.options().has(new_shape))) {
-    op.emit(ops::Reshape{}, {op.input(0), given});
-    return;
-  }
+  if (given != no_value && (op.stored_rank(1) == 1 || !op.options().has(new_shape))) return given;
   std::vector<std::int64_t> extents = option_list(op, new_shape);
   if (extents == std::vector<std::int64_t>{0}) extents.clear();  // An old way to say "scalar".
-  op.emit(ops::Reshape{}, {op.input(0), op.integers(extents)});
+  return op.integers(extents);
+}
+
+void lower_reshape(Lowering& op) {
+  const ValueId parts = op.builder().read_complex(op.input_tensor(0));
+  if (parts == no_value) {
+    op.emit(ops::Reshape{}, {op.input(0), new_extents(op)});
+    return;
+  }
+  const ValueId outer = op.add(ops::Cast{}, {new_extents(op)}, {DataType::int64});
+  const ValueId extents = op.add(ops::Concat{}, {outer, op.integers({2})}, {DataType::int64});
+  op.builder().write_complex(op.output_tensor(), op.add(ops::Reshape{}, {parts, extents}, {}));
 }
 
 void lower_squeeze(Lowering& op) {
   constexpr int squeeze_dims = 0;
-  const std::vector<std::int64_t> axes = option_list(op, squeeze_dims);
-  op.emit(ops::Squeeze{}, {op.input(0), axes.empty() ? no_value : op.integers(axes)});
+  const ValueId parts = op.builder().read_complex(op.input_tensor(0));
+  std::vector<std::int64_t> list = option_list(op, squeeze_dims);
+  for (std::int64_t& axis : list) axis -= parts != no_value && axis < 0 ? 1 : 0;
+  const ValueId axes = list.empty() ? no_value : op.integers(list);
+  if (parts == no_value) {
+    op.emit(ops::Squeeze{}, {op.input(0), axes});
+  } else {
+    op.builder().write_complex(op.output_tensor(), op.add(ops::Squeeze{}, {parts, axes}, {}));
+  }
 }
 
 void lower_concatenation(Lowering& op) {
@@ -143,11 +160,31 @@ void lower_zeros_like(Lowering& op) {
                         add_zero(op, op.type(op.output()))});
 }
 
-// A selection broadcasts any type, and here both of its choices are the same.
-void lower_broadcast_to(Lowering& op) {
-  const TensorType mask{DataType::boolean};
-  op.emit(ops::Select{},
-          {op.add(ops::Fill{}, {op.input(1), add_zero(op, mask)}, mask), op.input(0), op.input(0)});
+void lower_one_hot(Lowering& op) {
+  constexpr int axis_field = 0;
+  const std::int64_t axis = op.options().integer(axis_field);
+  const TensorType wide{DataType::int64};
+  const ValueId depth = op.add(ops::Cast{}, {op.input(1)}, wide);
+  ValueId classes = op.add(ops::Arange{}, {op.integers({0}), depth, op.integers({1})}, wide);
+  if (axis >= 0)
+    classes = op.with_trailing_axes(classes, static_cast<std::int64_t>(op.stored_rank(0)) - axis);
+  const ValueId indices = op.add(ops::Cast{}, {op.input(0)}, wide);
+  const ValueId chosen = op.add(ops::ExpandDims{}, {indices, op.integers({axis})}, wide);
+  op.emit(ops::Select{}, {op.add(ops::Compare{}, {chosen, classes}, {DataType::boolean}),
+                          op.input(2), op.input(3)});
+}
+
+void lower_where(Lowering& op) {
+  const ValueId mask = op.add(ops::Cast{}, {op.input(0)}, {DataType::boolean});
+  op.emit(ops::Transpose{}, {op.add(ops::NonZero{}, {mask}, {DataType::int64})});
+}
+
+void lower_unique(Lowering& op) {
+  std::vector<ValueId> found(3);  // The first of each class, each one's class, and the sizes.
+  for (ValueId& id : found) id = op.builder().graph.add_value({.type = {DataType::int64}});
+  op.emit(ops::Unique{.sorted = false}, {op.input(0)}, found);
+  op.emit(ops::Gather{}, {op.input(0), found[0]}, {op.output(0)});
+  op.emit(ops::Cast{}, {found[1]}, {op.output(1)});
 }
 
 template <class Op>
@@ -168,7 +205,7 @@ void lower_resize(Lowering& op) {
 std::span<const OperatorRow> movement_rows() {
   static constexpr auto rows = std::to_array<OperatorRow>({
       {"BATCH_TO_SPACE_ND", lower_as<ops::BatchToSpace>},
-      {"BROADCAST_TO", lower_broadcast_to},
+      {"BROADCAST_TO", lower_as<ops::Broadcast>},
       {"CONCATENATION", lower_concatenation, 10},
       {"DENSIFY", lower_densify},
       {"DEPTH_TO_SPACE", lower_with_block<ops::DepthToSpace>, 94},
@@ -180,9 +217,11 @@ std::span<const OperatorRow> movement_rows() {
       {"HASHTABLE_LOOKUP", lower_as<ops::TableLookup>},
       {"LSH_PROJECTION", lower_lsh_projection, 4},
       {"MIRROR_PAD", lower_mirror_pad, 77},
+      {"ONE_HOT", lower_one_hot, 61},
       {"PACK", lower_pack, 59},
       {"PAD", lower_as<ops::Pad>},
       {"PADV2", lower_as<ops::Pad>},
+      {"RANGE", lower_as<ops::Arange>},
       {"RANK", lower_as<ops::RankOf>},
       {"RESHAPE", lower_reshape, 17},
       {"RESIZE_BILINEAR", lower_resize<ops::Resize::Method::bilinear, 2>, 15},
@@ -200,7 +239,9 @@ std::span<const OperatorRow> movement_rows() {
       {"TILE", lower_as<ops::Tile>},
       {"TOPK_V2", lower_as<ops::TopK>},
       {"TRANSPOSE", lower_as<ops::Transpose>},
+      {"UNIQUE", lower_unique},
       {"UNPACK", lower_unpack, 64},
+      {"WHERE", lower_where},
       {"ZEROS_LIKE", lower_zeros_like},
   });
   return rows;
