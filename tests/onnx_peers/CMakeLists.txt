@@ -1,10 +1,16 @@
 add_executable(onnx_server server.cpp)
 target_link_libraries(onnx_server PRIVATE ranvier)
 
-foreach(topic node_cases operators random_graphs)
+set(environment RANVIER_ONNX_SERVER=$<TARGET_FILE:onnx_server>)
+set(topics node_cases operators random_graphs)
+if(RANVIER_BUILD_CLI)
+  list(APPEND environment RANVIER_COMMAND=$<TARGET_FILE:ranvier_cli>)
+  list(APPEND topics models)
+endif()
+foreach(topic ${topics})
   add_test(NAME OnnxPeers.${topic}
            COMMAND ${RANVIER_TEST_PYTHON} -B -m pytest -q -s -p no:cacheprovider
                    ${CMAKE_CURRENT_SOURCE_DIR}/test_${topic}.py)
   set_tests_properties(OnnxPeers.${topic} PROPERTIES LABELS onnx_peers ENVIRONMENT
-                       RANVIER_ONNX_SERVER=$<TARGET_FILE:onnx_server>)
+                       "${environment}")
 endforeach()

@@ -76,7 +76,7 @@ def run_ranvier(model: onnx.ModelProto, inputs: Sequence[Array], backend: str) -
     pipe.write(request)
     pipe.flush()
     if status := _read_number():
-        raise RanvierError(ERROR_KINDS[status - 1], _read(_read_number()).decode())
+        raise RanvierError(ERROR_KINDS[status - 1], _read(_read_number()).decode(errors="replace"))
     return [_read_tensor() for _ in range(_read_number())]
 
 

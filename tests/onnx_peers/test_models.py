@@ -339,3 +339,22 @@ def test_only_true_formulas_become_one_step(tmp_path: Path, name: str, error: fl
     )
     expect(model, x, list(ReferenceEvaluator(model).run(None, {"x": x})))
     assert (len(profile(saved(model, tmp_path), [x])) == 1) == (error == 0)
+
+
+def test_tuned_casts_keep_the_edge_cases() -> None:
+    x = f32([np.nan, -np.inf, -1, 0, 0.9, 254.9, 255, 1e10, np.inf] * 3)
+    nodes = [node("a = Cast x", to=2), node("m = Cast x", to=9), node("b = Cast m", to=1)]
+    nodes += [node("i = Cast a", to=6), node("c = Cast i", to=1)]
+    stored = np.array([0, 0, 0, 0, 0, 254, 255, 255, 255] * 3, "u1")
+    expect(model_of(nodes, x, "a b c"), x, [stored, f32(x != 0), f32(stored)])
+
+
+def test_constant_indices_scatter() -> None:
+    x, updates = real(3, 4, 2), real(4, 2)
+    at = np.array([[0, 3], [1, 0], [-1, -2], [0, 0]])
+    y = x.copy()
+    y[at[:, 0], at[:, 1]] = updates
+    nodes = [node("y = ScatterND x at updates")]
+    expect(model_of(nodes, x, at=at, updates=updates), x, [y])
+    with pytest.raises(RanvierError, match="index 4"):
+        run_ranvier(model_of(nodes, x, at=at + 1, updates=updates), [x], "cpu")

@@ -20,6 +20,7 @@ Lowered lower_moment_norm(const Node& node, Lowering& lowering);
 Lowered lower_pool(const Node& node, Lowering& lowering);
 Lowered lower_reduce(const Node& node, Lowering& lowering);
 Lowered lower_select(const Node& node, Lowering& lowering);
+Lowered lower_scatter_nd(const Node& node, Lowering& lowering);
 Lowered lower_softmax(const Node& node, Lowering& lowering);
 Lowered lower_unary(const Node& node, Lowering& lowering);
 Lowered lower_conv(const Node& node, Lowering& lowering);
@@ -89,6 +90,7 @@ constexpr auto tuned_operators = std::to_array<TunedOperator>({
     {"ExpandDims", lower_view},
     {"Reshape", lower_view},
     {"Squeeze", lower_view},
+    {"ScatterNd", lower_scatter_nd},
     {"Gather", lower_gather},
     {"Resize", lower_resize},
     {"TransposedConv", lower_transposed_conv},

@@ -8,6 +8,9 @@
 #include "ops/binary.h"
 
 namespace ranvier::cpu {
+
+std::unique_ptr<CpuOperator> lower_plain_cast(const Node& node, DataType from, DataType to);
+
 namespace {
 
 class FloatUnaryOperator final : public CpuOperator {
@@ -121,11 +124,13 @@ Lowered lower_convert(const Node& node, Lowering& lowering) {
 
 Lowered lower_cast(const Node& node, Lowering& lowering) {
   const DataType from = lowering.graph.type(node.inputs[0]).dtype;
+  const DataType to = lowering.graph.type(node.outputs[0]).dtype;
+  if (auto plain = lower_plain_cast(node, from, to)) return plain;
   // Casting a byte to float is dequantising it with a scale of 1.
   const bool is_byte = from == DataType::int8 || from == DataType::uint8;
   return lower_conversion(node, lowering,
                           is_byte ? TensorType::quantized(from, 1, 0) : TensorType{from},
-                          {lowering.graph.type(node.outputs[0]).dtype});
+                          {to});
 }
 
 }  // namespace ranvier::cpu
