@@ -97,6 +97,17 @@ TEST(Lowering, AnInputMayBeOmittedInSomeExecutions) {
   }
 }
 
+TEST(Lowering, ATemporaryMustHaveItsDeclaredShape) {
+  for (const std::uint32_t extent : {0, 1, 2}) {
+    Subgraph graph = sum_graph({2}, {2});
+    graph.operations[0].inputs[1] = graph.add(floats({extent}, temporary));
+    graph.operations.push_back({ANEURALNETWORKS_NEG, {1}, {4}});
+    const Operand x = floats({2}, input, {1, 2});
+    Floats result(2);
+    EXPECT_EQ(compute(Compiled(graph), {x, x}, result), extent == 1 ? failed : accepted);
+  }
+}
+
 TEST(Lowering, ConvolutionsCheckTheirValuesWhenTheyRun) {
   const Operand y = floats({}, output);
   const auto conv = [&](const Dims& x, const std::vector<std::int32_t>& scalars) {

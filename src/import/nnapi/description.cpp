@@ -12,7 +12,7 @@ struct CodeFacts {
   bool is_quantized = false;
 };
 
-const CodeFacts& facts(OperandCode code) {
+const CodeFacts& facts_of(OperandCode code) {
   using enum DataType;
   static constexpr auto table = std::to_array<CodeFacts>({
       {"FLOAT32", float32},
@@ -46,9 +46,9 @@ bool is_known(OperandCode code) {
   return (code >= float32 && code <= model) || code == oem_scalar || code == tensor_oem_byte;
 }
 
-bool is_tensor(OperandCode code) { return facts(code).name.starts_with("TENSOR"); }
-DataType data_type(OperandCode code) { return facts(code).dtype; }
-std::string to_string(OperandCode code) { return std::string(facts(code).name); }
+bool is_tensor(OperandCode code) { return facts_of(code).name.starts_with("TENSOR"); }
+DataType data_type(OperandCode code) { return facts_of(code).dtype; }
+std::string to_string(OperandCode code) { return std::string(facts_of(code).name); }
 
 TensorType Declaration::type() const {
   const DataType dtype = data_type(code);
@@ -56,8 +56,8 @@ TensorType Declaration::type() const {
     return {dtype,
             {channel_scales, std::vector<std::int32_t>(channel_scales.size()), channel_axis}};
   }
-  return facts(code).is_quantized ? TensorType::quantized(dtype, scale, zero_point)
-                                  : TensorType{dtype};
+  return facts_of(code).is_quantized ? TensorType::quantized(dtype, scale, zero_point)
+                                     : TensorType{dtype};
 }
 
 std::optional<std::optional<Shape>> combine_shapes(const std::optional<Shape>& a,

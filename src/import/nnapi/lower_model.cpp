@@ -12,7 +12,7 @@
 namespace ranvier::nnapi {
 namespace {
 
-using Model = std::shared_ptr<const Description>;
+using SharedDescription = std::shared_ptr<const Description>;
 
 ValueId add_operand(Graph& graph, const Description& model, std::uint32_t index) {
   const Declaration& operand = model.operands[index];
@@ -40,7 +40,8 @@ std::vector<ValueId> lower_now(Graph& graph, const Declarations& operands,
   return {outputs.begin(), outputs.end()};
 }
 
-// Starts a graph for one operation: its constants, and an input for each other operand with a value.
+// Starts a graph for one operation: its constants, and an input for each other operand with a
+// value.
 std::vector<ValueId> add_operands(Graph& graph, const Declarations& operands,
                                   const std::vector<bool>& present) {
   std::vector<ValueId> inputs(operands.input_count(), no_value);
@@ -57,7 +58,7 @@ void complete(Graph& graph) {
   verify(graph);
 }
 
-std::vector<ValueId> defer(Graph& graph, const Model& model, const Operation& operation,
+std::vector<ValueId> defer(Graph& graph, const SharedDescription& model, const Operation& operation,
                            const std::vector<ValueId>& inputs) {
   std::vector<bool> present;
   std::vector<ValueId> passed;
@@ -86,7 +87,8 @@ std::vector<ValueId> defer(Graph& graph, const Model& model, const Operation& op
   return outputs;
 }
 
-std::vector<ValueId> lower_operation(Graph& graph, const Model& model, const Operation& operation,
+std::vector<ValueId> lower_operation(Graph& graph, const SharedDescription& model,
+                                     const Operation& operation,
                                      const std::vector<ValueId>& inputs) {
   const auto nodes_before = std::ssize(graph.nodes);
   try {
@@ -98,9 +100,53 @@ std::vector<ValueId> lower_operation(Graph& graph, const Model& model, const Ope
   }
 }
 
+// The shapes that follow from the declarations of the inputs, without running anything.
+std::vector<std::optional<Shape>> evident_shapes(const Graph& graph) {
+  std::vector<std::optional<Shape>> shapes(graph.values.size());
+  for (ValueId id = 0; id < shapes.size(); ++id) {
+    if (graph.is_constant(id)) shapes[id] = graph.values[id].shape;
+  }
+  for (const ValueId id : graph.inputs) {
+    const std::optional<Shape>& declared = graph.values[id].shape;
+    if (declared && declared->is_static()) shapes[id] = declared;
+  }
+  for (const Node& node : graph.nodes) {
+    std::vector<Operand> inputs = graph.operands(node);
+    bool is_evident = !ops::is_control_flow(node.op);
+    for (std::size_t index = 0; index < inputs.size() && is_evident; ++index) {
+      const ValueId id = node.inputs[index];
+      if (id == no_value) continue;
+      is_evident = shapes[id] && (graph.is_constant(id) || !node.op.shape_reads(index));
+      inputs[index].shape = shapes[id].value_or(Shape{});
+    }
+    if (!is_evident) continue;
+    const std::vector<Shape> results =
+        with_context(node.label, [&] { return node.op.infer(inputs); });
+    for (std::size_t index = 0; index < node.outputs.size(); ++index) {
+      static_cast<void>(results[index].elements());  // Throws if the shape is absurd.
+      shapes[node.outputs[index]] = results[index];
+    }
+  }
+  return shapes;
+}
+
+void check_temporaries(const Description& model, const Graph& graph,
+                       const std::vector<ValueId>& ids) {
+  const std::vector<std::optional<Shape>> shapes = evident_shapes(graph);
+  for (std::size_t index = 0; index < ids.size(); ++index) {
+    if (model.operands[index].lifetime != Lifetime::temporary) continue;
+    const std::optional<Shape>& declared = model.operands[index].shape;
+    const std::optional<Shape>& found = shapes[ids[index]];
+    if (declared && found && !combine_shapes(declared, found)) {
+      fail(ErrorKind::bad_model, "operand {} has shape {}, but {} was declared", index, *found,
+           *declared);
+    }
+  }
+}
+
 }  // namespace
 
-Graph lower_model(const Model& model, const std::vector<bool>& omitted) {
+Graph lower_model(const SharedDescription& model, const std::vector<bool>& omitted) {
   Graph graph;
   std::vector<ValueId> ids(model->operands.size(), no_value);
   for (std::size_t index = 0; index < model->inputs.size(); ++index) {
@@ -124,10 +170,11 @@ Graph lower_model(const Model& model, const std::vector<bool>& omitted) {
   }
   for (const std::uint32_t operand : model->outputs) graph.outputs.push_back(ids[operand]);
   complete(graph);
+  check_temporaries(*model, graph, ids);
   return graph;
 }
 
-Graph lower_alone(const Model& model, const Operation& operation) {
+Graph lower_alone(const SharedDescription& model, const Operation& operation) {
   std::vector<bool> present;
   for (const std::uint32_t operand : operation.inputs) {
     const Lifetime lifetime = model->operands[operand].lifetime;

@@ -13,7 +13,7 @@ namespace {
 
 // In the order of their codes.
 // clang-format off
-constexpr std::array<std::string_view, operation_count> names{
+constexpr std::array<std::string_view, operation_count> operation_names{
     "ADD", "AVERAGE_POOL_2D", "CONCATENATION", "CONV_2D", "DEPTHWISE_CONV_2D", "DEPTH_TO_SPACE",
     "DEQUANTIZE", "EMBEDDING_LOOKUP", "FLOOR", "FULLY_CONNECTED", "HASHTABLE_LOOKUP",
     "L2_NORMALIZATION", "L2_POOL_2D", "LOCAL_RESPONSE_NORMALIZATION", "LOGISTIC", "LSH_PROJECTION",
@@ -39,13 +39,14 @@ struct Entry {
 };
 
 std::vector<Entry> index_rows() {
-  std::vector<Entry> entries(names.size());
+  std::vector<Entry> entries(operation_names.size());
   for (const OperationRows rows :
        {convolution_rows(), control_flow_rows(), elementwise_rows(), reduction_rows(),
         movement_rows(), image_rows(), recurrent_rows(), detection_rows(), hashing_rows()}) {
     for (const OperationRow& row : rows) {
-      const auto code = static_cast<std::size_t>(std::ranges::find(names, row.name) - names.begin());
-      require(code < names.size() && entries[code].row == nullptr,
+      const auto code = static_cast<std::size_t>(std::ranges::find(operation_names, row.name) -
+                                                 operation_names.begin());
+      require(code < operation_names.size() && entries[code].row == nullptr,
               "the row {} is unknown or repeated", row.name);
       entries[code] = {&row, with_context(format_text("the forms of {}", row.name),
                                           [&] { return parse_forms(row.forms); })};
@@ -63,7 +64,8 @@ const Entry& find_entry(std::int32_t code) {
 }  // namespace
 
 std::string_view operation_name(std::int32_t code) {
-  return code == oem_operation ? "OEM_OPERATION" : names.at(static_cast<std::size_t>(code));
+  return code == oem_operation ? "OEM_OPERATION"
+                               : operation_names.at(static_cast<std::size_t>(code));
 }
 
 const OperationRow* find_row(std::int32_t code) { return find_entry(code).row; }

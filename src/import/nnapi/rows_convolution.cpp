@@ -28,16 +28,9 @@ struct ConvOperands {
     op.expect_bias_scale(0, 1, 2);
   }
 
-  // The graph's convolution finds its groups from the channels, so they have to be as stated.
-  void emit(Lowering& op, std::int64_t groups, std::int64_t channels) const {
-    const std::size_t axis = nchw ? 1 : 3;
-    const std::optional<Shape>& declared = op.declared().input(0).shape;
-    const Shape x = declared && (*declared)[axis] != Shape::dynamic ? *declared : op.shape(0);
-    require(x.rank() == 4 && x[axis] == channels,
-            "filter {} expects an image of {} channels, got shape {}", filter, channels, x);
-    ops::Conv grouped = conv;
-    grouped.groups = groups;
-    op.emit_image(grouped, op.tensors(0, 3), nchw);
+  void emit(Lowering& op, std::int64_t groups) {
+    conv.groups = groups;
+    op.emit_image(conv, op.tensors(0, 3), nchw);
   }
 
   ops::Conv conv;
@@ -47,7 +40,7 @@ struct ConvOperands {
 };
 
 void lower_conv(Lowering& op) {
-  const ConvOperands given(op, Layout::outputs_first, false);
+  ConvOperands given(op, Layout::outputs_first, false);
   given.conv.window.check();
   for (std::size_t axis = 0; axis < 2; ++axis) {
     const ops::WindowAxis& window = given.conv.window.axes[axis];
@@ -56,24 +49,23 @@ void lower_conv(Lowering& op) {
             "padding of {} and {} must be less than the filter's reach, {}", window.pad_before,
             window.pad_after, span);
   }
-  given.emit(op, 1, given.filter[3]);
+  given.emit(op, 1);
 }
 
 void lower_depthwise(Lowering& op) {
-  const ConvOperands given(op, Layout::outputs_last, true);
+  ConvOperands given(op, Layout::outputs_last, true);
   require(given.filter[0] == 1, "a depthwise filter's first extent must be 1, got {}",
           given.filter);
   require(given.count > 0 && given.filter[3] % given.count == 0,
           "the depth multiplier must divide the {} output channels, got {}", given.filter[3],
           given.count);
-  const std::int64_t channels = given.filter[3] / given.count;
-  given.emit(op, channels, channels);
+  given.emit(op, given.filter[3] / given.count);
 }
 
 void lower_grouped(Lowering& op) {
-  const ConvOperands given(op, Layout::outputs_first, true);
+  ConvOperands given(op, Layout::outputs_first, true);
   require(given.count > 0, "there must be at least one group, got {}", given.count);
-  given.emit(op, given.count, given.filter[3] * given.count);
+  given.emit(op, given.count);
 }
 
 template <std::size_t Axis>
