@@ -120,7 +120,7 @@ int ANeuralNetworksExecution_enableInputAndOutputPadding(ANeuralNetworksExecutio
                                                          bool enable);
 /** Allows computing again, with the same buffers. */
 int ANeuralNetworksExecution_setReusable(ANeuralNetworksExecution* execution, bool reusable);
-/** The time for each WHILE: 2 s by default, and 15 s at most. */
+/** The time for each WHILE: 2 s by default, and 15 s at most, which 0 also asks for. */
 int ANeuralNetworksExecution_setLoopTimeout(ANeuralNetworksExecution* execution, uint64_t duration);
 /** Needs a compilation for exactly one named device. 0 means none. */
 int ANeuralNetworksExecution_setTimeout(ANeuralNetworksExecution* execution, uint64_t duration);

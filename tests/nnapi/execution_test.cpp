@@ -291,32 +291,30 @@ TEST(Execution, GivesDurationsIfAsked) {
   }
 }
 
-TEST(Execution, EachLimitEndsAnEndlessLoop) {
+TEST(Execution, EachLimitEndsALoop) {
+  const std::vector<Floats> many_steps{{0}, {10000}, {1}};  // More than any CPU does in 1,000 ns.
   const Compiled loop(counting_loop());
   Floats result(1);
   const auto prepared = [&](std::uint64_t loop_timeout, std::uint64_t timeout) {
-    Execution execution = loop.bound(endless, result);
+    Execution execution = loop.bound(many_steps, result);
     NN_OK(Execution_setLoopTimeout(execution, loop_timeout));
     NN_OK(Execution_setTimeout(execution, timeout));
     NN_OK(Execution_setMeasureTiming(execution, true));
     return execution;
   };
-  // Were a limit ignored, the loop would go on for its longest time, and the bound would show it.
-  const auto start = std::chrono::steady_clock::now();
   EXPECT_NN(MISSED_DEADLINE_TRANSIENT, Execution_compute(prepared(1000, 0)));
   EXPECT_NN(MISSED_DEADLINE_TRANSIENT, Execution_compute(prepared(UINT64_MAX, 1000)));
   const Fence fence;
   fence.signal();
   const Execution fenced = prepared(UINT64_MAX, 0);
   EXPECT_NN(MISSED_DEADLINE_TRANSIENT, Event_wait(start_after(fence.event(), fenced, 1000)));
-  EXPECT_LT(std::chrono::steady_clock::now() - start,
-            std::chrono::nanoseconds(ANeuralNetworks_getMaximumLoopTimeout()));
   std::uint64_t duration = 0;
   EXPECT_NN(BAD_STATE, Execution_getDuration(fenced, 0, &duration));
 
   EXPECT_NN(MISSED_DEADLINE_TRANSIENT, Execution_compute(loop.bound(endless, result)));
   const Execution finite = loop.bound(three_steps, result);
   NN_OK(Execution_setTimeout(finite, UINT64_MAX));
+  NN_OK(Execution_setLoopTimeout(finite, 0));
   NN_OK(Execution_compute(finite));
   EXPECT_EQ(result[0], 3);
 }

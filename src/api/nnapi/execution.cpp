@@ -216,7 +216,8 @@ int ANeuralNetworksExecution_setReusable(Execution* execution, bool reusable) {
 
 int ANeuralNetworksExecution_setLoopTimeout(Execution* execution, uint64_t duration) {
   return change(__func__, execution, [&] {
-    execution->loop_timeout = std::min(to_duration(duration), max_loop_timeout);
+    execution->loop_timeout =
+        duration == 0 ? max_loop_timeout : std::min(to_duration(duration), max_loop_timeout);
   });
 }
 
