@@ -41,7 +41,8 @@ class Translation {
   }
 
  private:
-  std::uint32_t add_operand(const ANeuralNetworksOperandType& type, const void* data, std::size_t bytes) {
+  std::uint32_t add_operand(const ANeuralNetworksOperandType& type, const void* data,
+                            std::size_t bytes) {
     check(ANeuralNetworksModel_addOperand(model_, &type));
     if (data != nullptr) check(ANeuralNetworksModel_setOperandValue(model_, count_, data, bytes));
     return count_++;
@@ -59,7 +60,8 @@ class Translation {
         {DataType::int32, ANEURALNETWORKS_TENSOR_INT32},
         {DataType::uint8, ANEURALNETWORKS_TENSOR_QUANT8_ASYMM}};
     const Value& value = graph_.values.at(id);
-    require(codes.contains(value.type.dtype), "tensors must be float32 or uint8, got {}", value.type);
+    require(codes.contains(value.type.dtype), "tensors must be float32 or uint8, got {}",
+            value.type);
     const Shape shape = value.shape.value_or(Shape{});
     const std::vector<std::uint32_t> dims(shape.begin(), shape.end());
     return operands_[id] = add_operand(
@@ -70,13 +72,15 @@ class Translation {
 
   void add_window(const ops::Window& window) {
     const bool is_valid = window.padding == ops::Padding::given;
-    inputs_.push_back(integer(is_valid ? ANEURALNETWORKS_PADDING_VALID : ANEURALNETWORKS_PADDING_SAME));
+    inputs_.push_back(
+        integer(is_valid ? ANEURALNETWORKS_PADDING_VALID : ANEURALNETWORKS_PADDING_SAME));
     for (const std::size_t axis : {1, 0}) inputs_.push_back(integer(window.axes[axis].stride));
   }
 
   void add_activation(const ops::Activation& activation) {
     using ops::Activation;
-    const std::array codes{Activation::none(), Activation::relu(), Activation::relu1(), Activation::relu6()};
+    const std::array codes{Activation::none(), Activation::relu(), Activation::relu1(),
+                           Activation::relu6()};
     inputs_.push_back(integer(std::ranges::find(codes, activation) - codes.begin()));
   }
 
@@ -100,7 +104,8 @@ class Translation {
       return ANEURALNETWORKS_ADD;
     }
     if (const auto* softmax = node.op.as<ops::Softmax>()) {
-      inputs_.push_back(add_operand({ANEURALNETWORKS_FLOAT32, 0, nullptr, 0, 0}, &softmax->beta, sizeof(float)));
+      inputs_.push_back(
+          add_operand({ANEURALNETWORKS_FLOAT32, 0, nullptr, 0, 0}, &softmax->beta, sizeof(float)));
       return ANEURALNETWORKS_SOFTMAX;
     }
     require(node.op.as<ops::Reshape>() != nullptr, "MobileNetV2 has no {}", node.op.name());
@@ -112,7 +117,8 @@ class Translation {
     for (const ValueId id : node.inputs) inputs_.push_back(tensor(id));
     const std::int32_t code = add_attributes(node);
     const std::uint32_t output = tensor(node.outputs.front());
-    check(ANeuralNetworksModel_addOperation(model_, code, inputs_.size(), inputs_.data(), 1, &output));
+    check(ANeuralNetworksModel_addOperation(model_, code, inputs_.size(), inputs_.data(), 1,
+                                            &output));
   }
 
   const Graph& graph_;
@@ -126,7 +132,8 @@ template <class Action>
 double milliseconds(const Action& action) {
   const auto start = std::chrono::steady_clock::now();
   action();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+      .count();
 }
 
 double median(std::vector<double> values) {

@@ -40,7 +40,7 @@ def network() -> torch.nn.Module:
 
 
 def through_nnapi(model: torch.nn.Module, image: torch.Tensor) -> torch.Tensor:
-    image.nnapi_nhwc = True  # type: ignore[attr-defined]
+    image.nnapi_nhwc = True  # type: ignore[attr-defined, unused-ignore]
     result: torch.Tensor = convert_model_to_nnapi(torch.jit.trace(model, image), image)(image)
     return result
 
