@@ -48,8 +48,9 @@ bool is_html(std::string_view start) {
   const std::string_view start(reinterpret_cast<const char*>(bytes.data()),
                                std::min<std::size_t>(bytes.size(), 1024));
   require(bytes.size() >= 8, "the file is truncated: it has only {} bytes", bytes.size());
-  const auto known = std::ranges::find_if(
-      foreign_formats, [&](const ForeignFormat& format) { return start.starts_with(format.magic); });
+  const auto known = std::ranges::find_if(foreign_formats, [&](const ForeignFormat& format) {
+    return start.starts_with(format.magic);
+  });
   std::string_view found = "a file of an unknown format";
   if (known != foreign_formats.end()) {
     found = known->description;
@@ -59,11 +60,13 @@ bool is_html(std::string_view start) {
   fail(ErrorKind::bad_model, "expected a TensorFlow Lite or ONNX model, but this is {}", found);
 }
 
-Model import_model(const FileBytes& file, const std::string& name, const std::filesystem::path& path = {}) {
+Model import_model(const FileBytes& file, const std::string& name,
+                   const std::filesystem::path& path = {}) {
   const FloatModeScope float_mode(FloatModeScope::Denormals::keep);
   const bool is_tflite = tflite::has_identifier(file.span());
   if (!is_tflite && !onnx::looks_like_model(file.span())) fail_foreign(file.span());
-  Model::Contents contents = is_tflite ? tflite::import_model(file) : onnx::import_model(file, path);
+  Model::Contents contents =
+      is_tflite ? tflite::import_model(file) : onnx::import_model(file, path);
   contents.name = name;
   contents.summary.file_bytes = file.size;
   return Model(std::make_shared<const Model::Contents>(std::move(contents)));

@@ -35,7 +35,7 @@ std::shared_ptr<const Program::Contents> compile(const Model::Contents& model,
   return std::make_shared<const Program::Contents>(
       Program::Contents{model.name, model.inputs, model.outputs, settings,
                         CompiledGraph(model.graph, backends, compile_options(settings)),
- copy_of(model.initial_state)});
+                        copy_of(model.initial_state)});
 }
 
 }  // namespace

@@ -45,7 +45,9 @@ void check_inputs(std::span<const TensorView> inputs, std::span<const TensorInfo
 class Session::State {
  public:
   explicit State(Program program)
-      : program_(std::move(program)), runner_(program_.contents().graph), variables_(program_.contents().initial_state) {}
+      : program_(std::move(program)),
+        runner_(program_.contents().graph),
+        variables_(program_.contents().initial_state) {}
 
   std::span<const TensorView> run(std::span<const TensorView> inputs,
                                   std::vector<StepProfile>* profile) {
@@ -54,7 +56,8 @@ class Session::State {
       const FloatModeScope float_mode(FloatModeScope::Denormals::flush);
       Team team(program_.settings().threads);
       try {
-        return variables_.take_from(runner_.run(variables_.graph_inputs(inputs), arena_, {&team, profile}));
+        return variables_.take_from(
+            runner_.run(variables_.graph_inputs(inputs), arena_, {&team, profile}));
       } catch (const Error& error) {
         // The model has been verified, so what a shape rule refuses now came with the inputs.
         if (error.kind() == ErrorKind::bad_model) throw_error(ErrorKind::bad_input, error.what());

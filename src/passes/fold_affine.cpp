@@ -25,17 +25,26 @@ std::optional<FoldableLayer> as_foldable_layer(const Graph& graph, const Node& n
   const auto* conv = node.op.as<ops::Conv>();
   const auto* transposed = node.op.as<ops::TransposedConv>();
   const auto* matmul = node.op.as<ops::MatMul>();
-  if ((conv == nullptr && transposed == nullptr && matmul == nullptr) || !graph.is_constant(node.inputs[1])) return {};
+  if ((conv == nullptr && transposed == nullptr && matmul == nullptr) ||
+      !graph.is_constant(node.inputs[1]))
+    return {};
   const Operand weights = graph.operand(node.inputs[1]);
-  const ops::Activation& activation = conv != nullptr ? conv->activation : matmul != nullptr ? matmul->activation : transposed->activation;
-  if (weights.dtype() != DataType::float32 || activation != ops::Activation::none() || weights.shape.rank() < 2 ||
-      (matmul != nullptr && weights.shape.rank() != 2) || weights.shape.elements() == 0) {
+  const ops::Activation& activation = conv != nullptr     ? conv->activation
+                                      : matmul != nullptr ? matmul->activation
+                                                          : transposed->activation;
+  if (weights.dtype() != DataType::float32 || activation != ops::Activation::none() ||
+      weights.shape.rank() < 2 || (matmul != nullptr && weights.shape.rank() != 2) ||
+      weights.shape.elements() == 0) {
     return {};
   }
-  const bool is_last = matmul != nullptr ? !matmul->transpose_b : conv != nullptr && conv->layout == ops::Conv::FilterLayout::outputs_last;
+  const bool is_last =
+      matmul != nullptr ? !matmul->transpose_b
+                        : conv != nullptr && conv->layout == ops::Conv::FilterLayout::outputs_last;
   const FoldableLayer layer{is_last ? weights.shape.back() : weights.shape[0], is_last};
   const ValueId bias = node.input(2);
-  if (bias != no_value && (!graph.is_constant(bias) || graph.operand(bias).shape.elements() != layer.channels)) return {};
+  if (bias != no_value &&
+      (!graph.is_constant(bias) || graph.operand(bias).shape.elements() != layer.channels))
+    return {};
   return layer;
 }
 
@@ -48,13 +57,20 @@ struct ChannelAffine {
 using ChannelAffines = std::vector<ChannelAffine>;
 
 // Empty unless that is all the node does to `x`, whose last axis of `rank` has `channels`.
-ChannelAffines affines_of(const Graph& graph, const Node& node, ValueId x, std::size_t rank, std::int64_t channels) {
+ChannelAffines affines_of(const Graph& graph, const Node& node, ValueId x, std::size_t rank,
+                          std::int64_t channels) {
   ChannelAffines affines;
   if (const auto* norm = node.op.as<ops::BatchNorm>()) {
-    const auto fits = [&](ValueId id) { return graph.is_constant(id) && graph.operand(id).shape == Shape{channels}; };
-    if ((norm->axis != -1 && std::cmp_not_equal(norm->axis, rank - 1)) || !std::all_of(node.inputs.begin() + 1, node.inputs.end(), fits)) return {};
+    const auto fits = [&](ValueId id) {
+      return graph.is_constant(id) && graph.operand(id).shape == Shape{channels};
+    };
+    if ((norm->axis != -1 && std::cmp_not_equal(norm->axis, rank - 1)) ||
+        !std::all_of(node.inputs.begin() + 1, node.inputs.end(), fits))
+      return {};
     for (std::int64_t channel = 0; channel < channels; ++channel) {
-      const auto at = [&](std::size_t input) -> double { return graph.operand(node.inputs[input]).as<float>()[channel]; };
+      const auto at = [&](std::size_t input) -> double {
+        return graph.operand(node.inputs[input]).as<float>()[channel];
+      };
       const double scale = at(1) / std::sqrt(at(4) + norm->epsilon);
       affines.push_back({scale, at(2) - at(3) * scale});
     }
@@ -68,11 +84,14 @@ ChannelAffines affines_of(const Graph& graph, const Node& node, ValueId x, std::
   if (!graph.is_constant(other)) return {};
   const Operand constant = graph.operand(other);
   const std::int64_t count = constant.shape.elements();
-  if (constant.shape.rank() > rank || (count != 1 && (count != channels || constant.shape.back() != channels))) return {};
+  if (constant.shape.rank() > rank ||
+      (count != 1 && (count != channels || constant.shape.back() != channels)))
+    return {};
   for (std::int64_t channel = 0; channel < channels; ++channel) {
     const double value = constant.as<float>()[channel % count];
     if (binary->function == add) affines.push_back({1, value});
-    if (binary->function == sub) affines.push_back(is_first ? ChannelAffine{1, -value} : ChannelAffine{-1, value});
+    if (binary->function == sub)
+      affines.push_back(is_first ? ChannelAffine{1, -value} : ChannelAffine{-1, value});
     if (binary->function == mul) affines.push_back({value, 0});
     if (binary->function == div && is_first) affines.push_back({1 / value, 0});
   }
@@ -80,11 +99,16 @@ ChannelAffines affines_of(const Graph& graph, const Node& node, ValueId x, std::
 }
 
 // False, with nothing changed, if a weight would not be finite.
-bool apply_affines(Graph& graph, Node& node, const FoldableLayer& layer, const ChannelAffines& affines) {
-  const auto are_finite = [](const std::vector<float>& values) { return std::ranges::all_of(values, [](float value) { return std::isfinite(value); }); };
+bool apply_affines(Graph& graph, Node& node, const FoldableLayer& layer,
+                   const ChannelAffines& affines) {
+  const auto are_finite = [](const std::vector<float>& values) {
+    return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+  };
   const auto* old_bias = graph.operand(node.input(2)).as<float>();
   std::vector<float> bias;
-  for (const auto& [scale, shift] : affines) bias.push_back(static_cast<float>((old_bias == nullptr ? 0 : old_bias[bias.size()]) * scale + shift));
+  for (const auto& [scale, shift] : affines)
+    bias.push_back(
+        static_cast<float>((old_bias == nullptr ? 0 : old_bias[bias.size()]) * scale + shift));
   if (!are_finite(bias)) return false;
   if (std::ranges::any_of(affines, [](const ChannelAffine& affine) { return affine.scale != 1; })) {
     const Operand old = graph.operand(node.inputs[1]);
@@ -92,7 +116,8 @@ bool apply_affines(Graph& graph, Node& node, const FoldableLayer& layer, const C
     const std::size_t run = layer.channels_vary_fastest ? 1 : weights.size() / affines.size();
     for (auto weight = weights.begin(); weight != weights.end();) {
       for (const ChannelAffine& affine : affines) {
-        for (std::size_t step = 0; step < run; ++step, ++weight) *weight = static_cast<float>(*weight * affine.scale);
+        for (std::size_t step = 0; step < run; ++step, ++weight)
+          *weight = static_cast<float>(*weight * affine.scale);
       }
     }
     if (!are_finite(weights)) return false;
@@ -117,14 +142,15 @@ void fold_affine(Graph& graph, const Evaluation& /*evaluation*/) {
     while (const std::optional<std::size_t> reader = uses.sole_reader(node.outputs[0])) {
       const Node& next = graph.nodes[*reader];
       if (!shape && next.op.as<ops::Binary>() == nullptr) break;
-      const ChannelAffines affines = affines_of(graph, next, node.outputs[0], shape ? shape->rank() : 1, layer->channels);
+      const ChannelAffines affines =
+          affines_of(graph, next, node.outputs[0], shape ? shape->rank() : 1, layer->channels);
       if (affines.empty() || !apply_affines(graph, node, *layer, affines)) break;
       node.outputs = next.outputs;
       node.label += " + " + next.label;
       is_folded[*reader] = true;
     }
   }
-  for (std::size_t index = 0; Node& node : std::exchange(graph.nodes, {})) {
+  for (std::size_t index = 0; Node & node : std::exchange(graph.nodes, {})) {
     if (!is_folded[index++]) graph.nodes.push_back(std::move(node));
   }
 }

@@ -32,12 +32,15 @@ std::optional<Cubic> multiply_cubics(const Cubic& a, const Cubic& b) {
 
 // Whether `factor` times `found` is `wanted`, but for the rounding of its constants to float32.
 bool is_cubic(const std::optional<Cubic>& found, const Cubic& wanted, double factor = 1) {
-  return found && std::ranges::equal(*found, wanted, [&](double a, double b) { return std::abs(a * factor - b) <= 1e-6 * std::abs(b); });
+  return found && std::ranges::equal(*found, wanted, [&](double a, double b) {
+           return std::abs(a * factor - b) <= 1e-6 * std::abs(b);
+         });
 }
 
 class FormulaFinder {
  public:
-  explicit FormulaFinder(Graph& graph) : graph_(graph), uses_(graph), shapes_(known_shapes(graph)) {}
+  explicit FormulaFinder(Graph& graph)
+      : graph_(graph), uses_(graph), shapes_(known_shapes(graph)) {}
 
   // A node that ends a formula is replaced, and the others are left for `remove_dead_nodes`.
   void run() {
@@ -55,14 +58,19 @@ class FormulaFinder {
   template <class Op>
   [[nodiscard]] const Node* made_by(ValueId id) const {
     const std::optional<std::size_t> at = uses_.producer(id);
-    return at && graph_.nodes[*at].op.as<Op>() != nullptr && graph_.type(graph_.nodes[*at].inputs[0]).dtype == DataType::float32 ? &graph_.nodes[*at] : nullptr;
+    return at && graph_.nodes[*at].op.as<Op>() != nullptr &&
+                   graph_.type(graph_.nodes[*at].inputs[0]).dtype == DataType::float32
+               ? &graph_.nodes[*at]
+               : nullptr;
   }
 
   [[nodiscard]] const Node* binary(ValueId id, std::optional<Arithmetic> function = {}) const {
     const Node* node = made_by<ops::Binary>(id);
     if (node == nullptr) return nullptr;
     const ops::Binary& op = *node->op.as<ops::Binary>();
-    return op.activation == ops::Activation::none() && function.value_or(op.function) == op.function ? node : nullptr;
+    return op.activation == ops::Activation::none() && function.value_or(op.function) == op.function
+               ? node
+               : nullptr;
   }
 
   [[nodiscard]] const Node* unary(ValueId id, Function function) const {
@@ -74,7 +82,9 @@ class FormulaFinder {
   [[nodiscard]] std::optional<double> number(ValueId id, ValueId beside) const {
     if (!graph_.is_constant(id)) return std::nullopt;
     const Operand constant = graph_.operand(id);
-    if (constant.shape.elements() != 1 || constant.shape.rank() > shapes_[beside].value_or(Shape{}).rank()) return std::nullopt;
+    if (constant.shape.elements() != 1 ||
+        constant.shape.rank() > shapes_[beside].value_or(Shape{}).rank())
+      return std::nullopt;
     return *constant.as<float>();
   }
 
@@ -88,9 +98,11 @@ class FormulaFinder {
     std::optional<Cubic> a = expand(node->inputs.front(), x, depth + 1);
     const std::optional<Cubic> b = a ? expand(node->inputs.back(), x, depth + 1) : a;
     if (!a || !b) return std::nullopt;
-    const Arithmetic function = square != nullptr ? Arithmetic::mul : node->op.as<ops::Binary>()->function;
+    const Arithmetic function =
+        square != nullptr ? Arithmetic::mul : node->op.as<ops::Binary>()->function;
     if (function == Arithmetic::mul) return multiply_cubics(*a, *b);
-    if (function == Arithmetic::div && *b == Cubic{(*b)[0]}) return multiply_cubics(*a, {1 / (*b)[0]});
+    if (function == Arithmetic::div && *b == Cubic{(*b)[0]})
+      return multiply_cubics(*a, {1 / (*b)[0]});
     if (function == Arithmetic::pow && (*b == Cubic{2} || *b == Cubic{3})) {
       const std::optional<Cubic> squared = multiply_cubics(*a, *a);
       return squared && *b == Cubic{3} ? multiply_cubics(*squared, *a) : squared;
@@ -109,7 +121,8 @@ class FormulaFinder {
     const bool opens = depth == 0 || (depth < max_depth && uses_.sole_reader(id));
     const Node* times = opens ? binary(id, Arithmetic::mul) : nullptr;
     const Node* over = opens ? binary(id, Arithmetic::div) : nullptr;
-    if (const auto divisor = over == nullptr ? std::nullopt : number(over->inputs[1], over->inputs[0])) {
+    if (const auto divisor =
+            over == nullptr ? std::nullopt : number(over->inputs[1], over->inputs[0])) {
       product.constant /= *divisor;
       collect_factors(over->inputs[0], product, depth + 1);
     } else if (times != nullptr) {
@@ -124,7 +137,8 @@ class FormulaFinder {
   }
 
   // The function that `factor` * x * `gate` is of x.
-  [[nodiscard]] std::optional<Function> gated_function(ValueId x, ValueId gate, double factor) const {
+  [[nodiscard]] std::optional<Function> gated_function(ValueId x, ValueId gate,
+                                                       double factor) const {
     ValueId core = gate;
     for (int depth = 0; depth < max_depth && binary(core) != nullptr; ++depth) {
       const std::vector<ValueId>& operands = binary(core)->inputs;
@@ -139,9 +153,11 @@ class FormulaFinder {
       return Function::hard_swish;
     }
     if (!is_cubic(expand(gate, core), {0.5, 0.5}, factor)) return std::nullopt;
-    if (op.function == Function::erf && is_cubic(inner, {0, 1 / std::numbers::sqrt2})) return Function::gelu;
+    if (op.function == Function::erf && is_cubic(inner, {0, 1 / std::numbers::sqrt2}))
+      return Function::gelu;
     const double slope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-    if (op.function == Function::tanh && is_cubic(inner, {0, slope, 0, 0.044715 * slope})) return Function::gelu_tanh;
+    if (op.function == Function::tanh && is_cubic(inner, {0, slope, 0, 0.044715 * slope}))
+      return Function::gelu_tanh;
     return std::nullopt;
   }
 
@@ -165,8 +181,10 @@ class FormulaFinder {
     if (node == nullptr || !graph_.is_constant(node->input(1))) return no_value;
     const ops::Reduce& op = *node->op.as<ops::Reduce>();
     const std::vector<std::int64_t> axes = graph_.operand(node->inputs[1]).integers();
-    const auto last = static_cast<std::int64_t>(shapes_[node->inputs[0]].value_or(Shape{}).rank()) - 1;
-    const bool fits = op.function == ops::Reduce::Function::mean && op.keep_axes && axes.size() == 1 && (axes[0] == -1 || axes[0] == last);
+    const auto last =
+        static_cast<std::int64_t>(shapes_[node->inputs[0]].value_or(Shape{}).rank()) - 1;
+    const bool fits = op.function == ops::Reduce::Function::mean && op.keep_axes &&
+                      axes.size() == 1 && (axes[0] == -1 || axes[0] == last);
     return fits ? node->inputs[0] : no_value;
   }
 
@@ -176,11 +194,14 @@ class FormulaFinder {
     const Node* centred = binary(node.inputs[0], Arithmetic::sub);
     const Node* root = unary(node.inputs[1], Function::sqrt);
     const Node* sum = root == nullptr ? nullptr : binary(root->inputs[0], Arithmetic::add);
-    if (centred == nullptr || sum == nullptr || averaged(centred->inputs[1]) != centred->inputs[0]) return false;
+    if (centred == nullptr || sum == nullptr || averaged(centred->inputs[1]) != centred->inputs[0])
+      return false;
     const std::size_t side = graph_.is_constant(sum->inputs[0]) ? 1 : 0;
     const ValueId squares = averaged(sum->inputs[side]);
     const double epsilon = number(sum->inputs[1 - side], sum->inputs[side]).value_or(-1);
-    if (squares == no_value || !(epsilon >= 0) || !is_cubic(expand(squares, node.inputs[0]), {0, 0, 1})) return false;
+    if (squares == no_value || !(epsilon >= 0) ||
+        !is_cubic(expand(squares, node.inputs[0]), {0, 0, 1}))
+      return false;
     node.op = ops::MomentNorm{.epsilon = static_cast<float>(epsilon)};
     node.inputs = {centred->inputs[0]};
     return true;
@@ -191,7 +212,9 @@ class FormulaFinder {
     const std::size_t side = graph_.is_constant(node.inputs[0]) ? 1 : 0;
     const Node* norm = made_by<ops::MomentNorm>(node.inputs[side]);
     const ValueId parameter = node.inputs[1 - side];
-    if (norm == nullptr || !uses_.sole_reader(node.inputs[side]) || !graph_.is_constant(parameter) || norm->input(2) != no_value) return;
+    if (norm == nullptr || !uses_.sole_reader(node.inputs[side]) ||
+        !graph_.is_constant(parameter) || norm->input(2) != no_value)
+      return;
     // It must not stretch the result, so the extent must be known.
     const Shape x = shapes_[norm->inputs[0]].value_or(Shape{});
     if (x.rank() == 0 || graph_.operand(parameter).shape != Shape{x.back()}) return;
@@ -213,6 +236,8 @@ class FormulaFinder {
 
 }  // namespace
 
-void recognize_formulas(Graph& graph, const Evaluation& /*evaluation*/) { FormulaFinder(graph).run(); }
+void recognize_formulas(Graph& graph, const Evaluation& /*evaluation*/) {
+  FormulaFinder(graph).run();
+}
 
 }  // namespace ranvier

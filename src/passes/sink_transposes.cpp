@@ -23,7 +23,8 @@ using AxisOrder = std::vector<std::int64_t>;
 
 AxisOrder inverse_order(const AxisOrder& order) {
   AxisOrder inverse(order.size());
-  for (std::int64_t axis = 0; const std::int64_t from : order) inverse[static_cast<std::size_t>(from)] = axis++;
+  for (std::int64_t axis = 0; const std::int64_t from : order)
+    inverse[static_cast<std::size_t>(from)] = axis++;
   return inverse;
 }
 
@@ -38,7 +39,8 @@ bool is_named(const Node& node, std::initializer_list<std::string_view> names) {
 }
 
 // Walks the nodes in order. One that reads a transposed image is made to read the image, and its
-// result is transposed instead. Most of those transposes then meet their inverse and lose their readers.
+// result is transposed instead. Most of those transposes then meet their inverse and lose their
+// readers.
 class TransposeSinker {
  public:
   explicit TransposeSinker(Graph& graph) : graph_(graph), shapes_(known_shapes(graph)) {}
@@ -62,22 +64,36 @@ class TransposeSinker {
     AxisOrder order;
   };
 
-  ValueId list(const AxisOrder& values) { return graph_.add_constant(values, {std::ssize(values)}); }
+  ValueId list(const AxisOrder& values) {
+    return graph_.add_constant(values, {std::ssize(values)});
+  }
 
-  [[nodiscard]] std::optional<Shape> known(ValueId id) const { return id < shapes_.size() ? shapes_[id] : std::nullopt; }
+  [[nodiscard]] std::optional<Shape> known(ValueId id) const {
+    return id < shapes_.size() ? shapes_[id] : std::nullopt;
+  }
 
   bool replace(const Node& node) {
-    const auto has_channel_scales = [&](ValueId id) { return id != no_value && graph_.type(id).is_per_channel(); };
-    if (std::ranges::any_of(node.inputs, has_channel_scales) || std::ranges::any_of(node.outputs, has_channel_scales)) return false;
+    const auto has_channel_scales = [&](ValueId id) {
+      return id != no_value && graph_.type(id).is_per_channel();
+    };
+    if (std::ranges::any_of(node.inputs, has_channel_scales) ||
+        std::ranges::any_of(node.outputs, has_channel_scales))
+      return false;
     if (node.op.as<ops::Transpose>() != nullptr) return compose(node);
-    const bool mixes = is_named(node, {"Unary", "Cast", "Convert", "Binary", "Compare", "Select", "Concat"});
-    const auto candidates = std::span(node.inputs).first(mixes ? node.inputs.size() : std::min<std::size_t>(node.inputs.size(), 1));
-    const auto found = std::ranges::find_if(candidates, [&](ValueId id) { return views_.contains(id); });
+    const bool mixes =
+        is_named(node, {"Unary", "Cast", "Convert", "Binary", "Compare", "Select", "Concat"});
+    const auto candidates =
+        std::span(node.inputs)
+            .first(mixes ? node.inputs.size() : std::min<std::size_t>(node.inputs.size(), 1));
+    const auto found =
+        std::ranges::find_if(candidates, [&](ValueId id) { return views_.contains(id); });
     if (found == candidates.end()) return false;
     const View view = views_[*found];
     if (node.op.name() == "ShapeOf") {
-      const ValueId extents = graph_.add_node(node.op, {view.source}, graph_.type(node.outputs[0]), node.label);
-      graph_.nodes.push_back({ops::Gather{}, {extents, list(view.order)}, node.outputs, node.label});
+      const ValueId extents =
+          graph_.add_node(node.op, {view.source}, graph_.type(node.outputs[0]), node.label);
+      graph_.nodes.push_back(
+          {ops::Gather{}, {extents, list(view.order)}, node.outputs, node.label});
       return true;
     }
     Node moved = node;
@@ -99,7 +115,8 @@ class TransposeSinker {
     Value value{.type = graph_.type(id)};
     if (const std::optional<Shape> shape = known(id); shape && shape->rank() == order.size()) {
       Shape& unordered = value.shape.emplace();
-      for (const std::int64_t axis : inverse_order(order)) unordered.push_back((*shape)[static_cast<std::size_t>(axis)]);
+      for (const std::int64_t axis : inverse_order(order))
+        unordered.push_back((*shape)[static_cast<std::size_t>(axis)]);
     }
     return graph_.add_value(std::move(value));
   }
@@ -115,15 +132,18 @@ class TransposeSinker {
 
   bool compose(const Node& node) {
     const ValueId x = node.inputs[0];
-    if (!graph_.is_constant(node.input(1)) || graph_.type(x) != graph_.type(node.outputs[0])) return false;
+    if (!graph_.is_constant(node.input(1)) || graph_.type(x) != graph_.type(node.outputs[0]))
+      return false;
     View view{x, graph_.operand(node.inputs[1]).integers()};
     AxisOrder axes(view.order.size());
     std::iota(axes.begin(), axes.end(), 0);
-    if (axes.size() > Shape::max_rank || !std::ranges::is_permutation(view.order, axes)) return false;
+    if (axes.size() > Shape::max_rank || !std::ranges::is_permutation(view.order, axes))
+      return false;
     if (views_.contains(x) && views_[x].order.size() == axes.size()) {
       for (std::int64_t& axis : view.order) axis = source_axis(views_[x].order, axis);
       view.source = views_[x].source;
-    } else if (!images_.contains(x) || !known(x) || known(x).value_or(Shape{}).rank() != axes.size()) {
+    } else if (!images_.contains(x) || !known(x) ||
+               known(x).value_or(Shape{}).rank() != axes.size()) {
       return false;
     }
     add_transpose(view, node.outputs[0], node.label);
@@ -133,15 +153,22 @@ class TransposeSinker {
   // Brings each input to the layout that `order` transposes from.
   bool adapt_mixer(Node& node, const AxisOrder& order) {
     const auto* concat = node.op.as<ops::Concat>();
-    const auto is_ready = [&](ValueId id) { return views_.contains(id) && views_[id].order == order; };
+    const auto is_ready = [&](ValueId id) {
+      return views_.contains(id) && views_[id].order == order;
+    };
     for (const ValueId id : node.inputs) {
       const std::optional<Shape> shape = known(id);
       if (is_ready(id)) continue;
-      if (!shape || shape->rank() > order.size() || (concat != nullptr && shape->rank() != order.size())) return false;
+      if (!shape || shape->rank() > order.size() ||
+          (concat != nullptr && shape->rank() != order.size()))
+        return false;
     }
     // A join of mostly other tensors would gain transposes.
-    if (concat != nullptr && 2 * std::ranges::count_if(node.inputs, is_ready) < std::ssize(node.inputs)) return false;
-    for (ValueId& id : node.inputs) id = is_ready(id) ? views_[id].source : in_source_layout(id, order, node.label);
+    if (concat != nullptr &&
+        2 * std::ranges::count_if(node.inputs, is_ready) < std::ssize(node.inputs))
+      return false;
+    for (ValueId& id : node.inputs)
+      id = is_ready(id) ? views_[id].source : in_source_layout(id, order, node.label);
     if (concat != nullptr) node.op = ops::Concat{source_axis(order, concat->axis)};
     return true;
   }
@@ -181,11 +208,13 @@ class TransposeSinker {
     if (node.op.name() == "Split") return move_listed_axes(node, 1, order);
     if (node.op.name() == "Pad") return move_pads(node, order);
     if (const auto* slice = node.op.as<ops::Slice>()) {
-      return (slice->shrink_mask | slice->ellipsis_mask | slice->new_axis_mask) == 0 && move_listed_axes(node, 4, order);
+      return (slice->shrink_mask | slice->ellipsis_mask | slice->new_axis_mask) == 0 &&
+             move_listed_axes(node, 4, order);
     }
     if (const auto* reduce = node.op.as<ops::Reduce>()) {
       if (!move_listed_axes(node, 1, order)) return false;
-      if (!reduce->keep_axes) order = without_axes(order, graph_.operand(node.inputs[1]).integers());
+      if (!reduce->keep_axes)
+        order = without_axes(order, graph_.operand(node.inputs[1]).integers());
       return true;
     }
     if (node.op.as<ops::MomentNorm>() != nullptr) return move_moments(node, order);
@@ -197,17 +226,20 @@ class TransposeSinker {
     std::erase_if(order, [&](std::int64_t axis) { return std::ranges::count(gone, axis) > 0; });
     AxisOrder renumbered;
     for (const std::int64_t axis : order) {
-      renumbered.push_back(std::ranges::count_if(order, [&](std::int64_t other) { return other < axis; }));
+      renumbered.push_back(
+          std::ranges::count_if(order, [&](std::int64_t other) { return other < axis; }));
     }
     return renumbered;
   }
 
   bool move_pads(Node& node, const AxisOrder& order) {
     const Shape shape{std::ssize(order), 2};
-    if (!graph_.is_constant(node.inputs[1]) || graph_.operand(node.inputs[1]).shape != shape) return false;
+    if (!graph_.is_constant(node.inputs[1]) || graph_.operand(node.inputs[1]).shape != shape)
+      return false;
     const AxisOrder pads = graph_.operand(node.inputs[1]).integers();
     AxisOrder moved;
-    for (const std::int64_t axis : inverse_order(order)) moved.insert(moved.end(), pads.begin() + 2 * axis, pads.begin() + 2 * axis + 2);
+    for (const std::int64_t axis : inverse_order(order))
+      moved.insert(moved.end(), pads.begin() + 2 * axis, pads.begin() + 2 * axis + 2);
     node.inputs[1] = graph_.add_constant(moved, shape);
     return true;
   }
@@ -220,7 +252,9 @@ class TransposeSinker {
     if (first < 0 || last < first || last >= rank) return false;
     const auto [low, high] = std::minmax_element(order.begin() + first, order.begin() + last + 1);
     const auto parameters = std::span(node.inputs).subspan(1);
-    const auto fits = [&](ValueId id) { return id == no_value || (known(id) && known(id).value_or(Shape{}).rank() <= order.size()); };
+    const auto fits = [&](ValueId id) {
+      return id == no_value || (known(id) && known(id).value_or(Shape{}).rank() <= order.size());
+    };
     if (*high - *low != last - first || !std::ranges::all_of(parameters, fits)) return false;
     for (ValueId& id : parameters) id = in_source_layout(id, order, node.label);
     node.op = ops::MomentNorm{*low, *high, norm.epsilon};
@@ -237,7 +271,9 @@ class TransposeSinker {
 }  // namespace
 
 void sink_transposes(Graph& graph, const Evaluation& /*evaluation*/) {
-  if (std::ranges::any_of(graph.nodes, [](const Node& node) { return node.op.name() == "Transpose"; })) TransposeSinker(graph).run();
+  if (std::ranges::any_of(graph.nodes,
+                          [](const Node& node) { return node.op.name() == "Transpose"; }))
+    TransposeSinker(graph).run();
 }
 
 }  // namespace ranvier

@@ -71,9 +71,10 @@ void GraphRunner::bind_inputs(std::span<const TensorView> inputs) {
 
 std::span<const TensorView> GraphRunner::run(std::span<const TensorView> inputs, Buffer& arena,
                                              const RunContext& context,
- std::span<const std::span<std::byte>> destinations) {
+                                             std::span<const std::span<std::byte>> destinations) {
   for (std::size_t index = 0; index < outputs_.size(); ++index) {
-    frame_.lend(edges_.outputs[index], destinations.empty() ? std::span<std::byte>() : destinations[index]);
+    frame_.lend(edges_.outputs[index],
+                destinations.empty() ? std::span<std::byte>() : destinations[index]);
   }
   bind_inputs(inputs);
   for (const auto& stage : stages_) stage->run(frame_, arena, context);

@@ -31,11 +31,11 @@ class GraphRunner {
   explicit GraphRunner(const CompiledGraph& graph);
 
   /// `inputs` have the graph's count and types. The outputs last until the next run, which may take
-  /// them as inputs. `destinations` may offer memory for each output, aligned for its type and apart
-  /// from every input and from each other; the result tells which offers were taken.
+  /// them as inputs. `destinations` may offer memory for each output, aligned for its type and
+  /// apart from every input and from each other; the result tells which offers were taken.
   std::span<const TensorView> run(std::span<const TensorView> inputs, Buffer& arena,
                                   const RunContext& context,
- std::span<const std::span<std::byte>> destinations = {});
+                                  std::span<const std::span<std::byte>> destinations = {});
 
   /// The graph's values, inputs and outputs.
   [[nodiscard]] const Graph& edges() const { return edges_; }

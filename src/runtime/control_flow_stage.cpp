@@ -115,7 +115,8 @@ class IfRunner final : public NodeRunner {
 class TensorStack {
  public:
   explicit TensorStack(const Value& item) : type_(item.type.dtype) {
-    for (const std::int64_t extent : item.shape.value_or(Shape{})) declared_.push_back(std::max<std::int64_t>(extent, 0));
+    for (const std::int64_t extent : item.shape.value_or(Shape{}))
+      declared_.push_back(std::max<std::int64_t>(extent, 0));
   }
 
   void clear() {
@@ -126,7 +127,8 @@ class TensorStack {
 
   void push(const TensorView& item) {
     if (count_++ == 0) item_ = item.shape;
-    require(item.shape == item_, "a stacked output changes its shape from {} to {}", item_, item.shape);
+    require(item.shape == item_, "a stacked output changes its shape from {} to {}", item_,
+            item.shape);
     bytes_.insert(bytes_.end(), item.bytes().begin(), item.bytes().end());
   }
 
@@ -150,7 +152,8 @@ class WhileRunner final : public NodeRunner {
   struct Compiled {
     Compiled(const Site& site, const Op& op)
         : condition(site.compile(*op.condition)), body(site.compile(*op.body)) {
-      for (const ValueId id : std::span(op.body->outputs).last(op.stacked)) stacks.emplace_back(op.body->values[id]);
+      for (const ValueId id : std::span(op.body->outputs).last(op.stacked))
+        stacks.emplace_back(op.body->values[id]);
     }
     CompiledGraph condition;
     CompiledGraph body;
@@ -158,7 +161,10 @@ class WhileRunner final : public NodeRunner {
   };
 
   WhileRunner(const Site& site, const Compiled& compiled)
-      : NodeRunner(site), condition_(compiled.condition), body_(compiled.body), stacks_(compiled.stacks) {}
+      : NodeRunner(site),
+        condition_(compiled.condition),
+        body_(compiled.body),
+        stacks_(compiled.stacks) {}
 
  private:
   Views call(std::span<TensorView> values, Buffer& arena, const RunContext& context) override {
@@ -172,10 +178,12 @@ class WhileRunner final : public NodeRunner {
       const Views next = run_subgraph(body_, values, arena, context);
       const std::size_t carried = next.size() - stacks_.size();
       std::ranges::copy(next.first(carried), values.begin());
-      for (std::size_t index = 0; index < stacks_.size(); ++index) stacks_[index].push(next[carried + index]);
+      for (std::size_t index = 0; index < stacks_.size(); ++index)
+        stacks_[index].push(next[carried + index]);
     }
     limits.deadline = outer_deadline;
-    results_.assign(values.begin(), values.begin() + std::ssize(site().outputs) - std::ssize(stacks_));
+    results_.assign(values.begin(),
+                    values.begin() + std::ssize(site().outputs) - std::ssize(stacks_));
     for (const TensorStack& stack : stacks_) results_.push_back(stack.view());
     return results_;
   }
@@ -250,7 +258,8 @@ class DeferredRunner final : public NodeRunner {
 std::unique_ptr<Stage> make_control_flow_stage(const Node& node,
                                                std::span<const Backend* const> backends,
                                                const CompileOptions& options) {
-  const Site site{node.label, node.inputs, node.outputs, {backends.begin(), backends.end()}, options};
+  const Site site{
+      node.label, node.inputs, node.outputs, {backends.begin(), backends.end()}, options};
   return with_context(node.label, [&]() -> std::unique_ptr<Stage> {
     if (const auto* op = node.op.as<ops::If>()) {
       return std::make_unique<NodeStage<IfRunner>>(site, *op);

@@ -68,7 +68,8 @@ TEST_P(QuantizedZoo, MeetsItsPassRulesInExactMode) { expect_passes_everywhere(tr
 std::vector<std::string> quantized_models() {
   std::vector<std::string> names = zoo_models();
   std::erase_if(names, [](const std::string& name) {
-    return !(name.ends_with("int8") || name.ends_with("int16x8") || name.ends_with("_dynamic_range") || name == "lyra_decoder");
+    return !(name.ends_with("int8") || name.ends_with("int16x8") ||
+             name.ends_with("_dynamic_range") || name == "lyra_decoder");
   });
   return names;
 }

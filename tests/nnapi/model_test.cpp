@@ -139,7 +139,8 @@ TEST(Model, AddOperandChecksQuantisation) {
 }
 
 TEST(Model, ValuesMustFitTheirOperands) {
-  const Model model = model_with({floats({2}, temporary), floats({0}, temporary), model_operand(0)});
+  const Model model =
+      model_with({floats({2}, temporary), floats({0}, temporary), model_operand(0)});
   const Floats values(4);
   const Memory memory = MemoryFile(bytes_of(values)).memory();
   for (const std::int32_t index : {-1, 3}) {

@@ -67,10 +67,12 @@ TEST(Requantize, ExactModeRoundsUpwardsAndThenAwayFromZero) {
     const std::int64_t bound = random.pick<std::int64_t>({40, 100'000, Limits::max()});
     const auto value = static_cast<std::int32_t>(random.between(-bound, bound));
     const FixedPointMultiplier multiplier{
-        static_cast<std::int32_t>(random.one_in(2) ? 1 << 30 : random.between(1 << 30, Limits::max())),
+        static_cast<std::int32_t>(random.one_in(2) ? 1 << 30
+                                                   : random.between(1 << 30, Limits::max())),
         static_cast<std::int32_t>(random.between(random.pick({-3, -31}), 0))};
     const long double product = static_cast<long double>(value) * multiplier.mantissa / 0x1p31L;
-    const long double expected = std::round(std::ldexp(std::floor(product + 0.5L), multiplier.exponent));
+    const long double expected =
+        std::round(std::ldexp(std::floor(product + 0.5L), multiplier.exponent));
     ASSERT_EQ(multiply_exact(value, multiplier), expected)
         << value << " * " << multiplier.mantissa << " >> " << -multiplier.exponent;
   }

@@ -175,8 +175,10 @@ TEST(Rewrites, AnOutputInsideAPatternKeepsItsValue) {
 }
 
 struct Transposes : testing::Test {
-  ValueId transposed(ValueId id, const std::vector<std::int32_t>& order, const TensorType& type = q8) {
-    return test.node(ops::Transpose{}, {id, test.constant(Tensor::of({std::ssize(order)}, order))}, type);
+  ValueId transposed(ValueId id, const std::vector<std::int32_t>& order,
+                     const TensorType& type = q8) {
+    return test.node(ops::Transpose{}, {id, test.constant(Tensor::of({std::ssize(order)}, order))},
+                     type);
   }
   ValueId negated(ValueId id) { return test.node(Unary{Unary::Function::neg}, {id}, q8); }
 

@@ -169,7 +169,8 @@ TEST(CgroupQuota, IsTheTightestOnTheWayToTheRoot) {
 class Environment : public testing::Test {
  protected:
   void SetUp() override {
-    for (const char* name : {"RANVIER_BACKEND", "RANVIER_THREADS", "RANVIER_EXACT", "RANVIER_ISA"}) {
+    for (const char* name :
+         {"RANVIER_BACKEND", "RANVIER_THREADS", "RANVIER_EXACT", "RANVIER_ISA"}) {
       saved_.emplace_back(name, environment_variable(name).value_or(""));
       unsetenv(name);
     }

@@ -121,7 +121,8 @@ TEST(Partitioner, CutsWhereAShapeDependsOnData) {
   TestGraph test;
   const ValueId x = test.input(Tensor::of<float>({1}, {0}));
   const ValueId count = test.node(ops::Cast{}, {x}, i32);
-  const ValueId filled = test.node(ops::Fill{}, {count, test.constant(Tensor::of<float>({}, {7}))}, {});
+  const ValueId filled =
+      test.node(ops::Fill{}, {count, test.constant(Tensor::of<float>({}, {7}))}, {});
   test.output(test.node(negate, {filled}, {}));
   EXPECT_THAT(cuts(test.graph, {&reference_backend()}), ElementsAre(Pair(0, 1), Pair(1, 3)));
   for (const Options& options : every_backend()) {
@@ -138,7 +139,8 @@ TEST(PlanCache, KeepsOnlyTheMostRecentlyUsedPlans) {
   Runner run(single_node(negate, {Tensor::of<float>({1}, {1})}, {}).graph, {&backend});
   const auto plans_for = [&](std::size_t size) {
     const std::size_t before = backend.plans;
-    EXPECT_EQ(run(Tensor::of({static_cast<std::int64_t>(size)}, Floats(size, 1))), Floats(size, -1));
+    EXPECT_EQ(run(Tensor::of({static_cast<std::int64_t>(size)}, Floats(size, 1))),
+              Floats(size, -1));
     return backend.plans - before;
   };
   for (std::size_t size = 1; size <= plans_kept; ++size) EXPECT_EQ(plans_for(size), 1);
@@ -194,7 +196,8 @@ TEST(Session, AnOutputMayBeAnInputAConstantOrARepeat) {
 }
 
 TEST(Session, RefusesWrongInputsAndCarriesOn) {
-  TestGraph test = single_node(ops::Gather{}, {Tensor::of<float>({2}, {5, 6}), Tensor::of<std::int32_t>({1}, {1})}, {}, 2);
+  TestGraph test = single_node(
+      ops::Gather{}, {Tensor::of<float>({2}, {5, 6}), Tensor::of<std::int32_t>({1}, {1})}, {}, 2);
   test.graph.values[0].shape = Shape{Shape::dynamic};
   const TensorView x = test.inputs[0].view();
   const TensorView index = test.inputs[1].view();
@@ -223,7 +226,8 @@ TEST(Session, RefusesWrongInputsAndCarriesOn) {
 
 TEST(Session, LeavesTheCallersFloatingPointModeAloneAndIgnoresIt) {
   const TestGraph test = single_node(
-      ops::Binary{}, {Tensor::of<float>({2}, {1, 3e38F}), Tensor::of<float>({2}, {0x1p-30F, 3e38F})}, {}, 2);
+      ops::Binary{},
+      {Tensor::of<float>({2}, {1, 3e38F}), Tensor::of<float>({2}, {0x1p-30F, 3e38F})}, {}, 2);
   for (const Options& options : every_backend()) {
     std::fenv_t before;
     std::fegetenv(&before);
@@ -243,8 +247,9 @@ TEST(Session, LeavesTheCallersFloatingPointModeAloneAndIgnoresIt) {
 
 TEST(Session, ManyShareAProgramAndThePool) {
   Random random(1);
-  const TestGraph test = single_node(
-      ops::Conv{{{{}, {}}}}, {random.tensor({}, {1, 40, 40, 16}), random.tensor({}, {32, 3, 3, 16})}, {});
+  const TestGraph test =
+      single_node(ops::Conv{{{{}, {}}}},
+                  {random.tensor({}, {1, 40, 40, 16}), random.tensor({}, {32, 3, 3, 16})}, {});
   const Floats expected = test.run({.threads = 1})[0].values<float>();
   const Program program(test.model(), {.threads = 3});
   std::array<std::jthread, 4> callers;

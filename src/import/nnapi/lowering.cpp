@@ -120,7 +120,8 @@ ops::Window Lowering::window(std::size_t first, bool explicit_padding) {
     height.pad_after = integer(first++);
   } else {
     const std::int32_t scheme = integer(first++);
-    require(scheme == 1 || scheme == 2, "the padding must be 1 (SAME) or 2 (VALID), got {}", scheme);
+    require(scheme == 1 || scheme == 2, "the padding must be 1 (SAME) or 2 (VALID), got {}",
+            scheme);
     if (scheme == 1) padding = ops::Padding::same_upper;
   }
   width.stride = integer(first);
@@ -175,7 +176,8 @@ void Lowering::set_output(std::size_t index, ValueId value) {
 void Lowering::emit(Operator op, std::vector<ValueId> inputs) {
   std::vector<TensorType> results;
   results.reserve(output_count());
-  for (std::size_t index = 0; index < output_count(); ++index) results.push_back(output_type(index));
+  for (std::size_t index = 0; index < output_count(); ++index)
+    results.push_back(output_type(index));
   outputs_ = add_many(std::move(op), std::move(inputs), results);
 }
 

@@ -49,14 +49,16 @@ class LateLowering {
   std::vector<TensorType> output_types;
 
  private:
-  [[nodiscard]] Graph attempt(std::span<const TensorView> views, const std::vector<std::size_t>& fixed) const {
+  [[nodiscard]] Graph attempt(std::span<const TensorView> views,
+                              const std::vector<std::size_t>& fixed) const {
     GraphBuilder builder(model_);
     std::vector<ValueId> inputs(node_.inputs.size(), no_value);
     for (std::size_t index = 0; index < views.size(); ++index) {
       const TensorView& view = views[index];
       ValueId id = builder.add_input(view.type, view.shape);
       if (is_constant_[index] || std::ranges::count(fixed, index) > 0) {
-        id = builder.graph.add_constant({view.type}, view.shape, share_copy(view.data, view.bytes().size()));
+        id = builder.graph.add_constant({view.type}, view.shape,
+                                        share_copy(view.data, view.bytes().size()));
       }
       inputs[places_[index]] = id;
     }
@@ -67,7 +69,8 @@ class LateLowering {
       if (!op.wants_output(index)) continue;
       const ValueId id = op.outputs()[index];
       if (id == no_value) fail(ErrorKind::unsupported, "output {} is not supported", index);
-      expect_same_type(format_text("output {}", index), builder.graph.type(id), output_types[outputs.size()]);
+      expect_same_type(format_text("output {}", index), builder.graph.type(id),
+                       output_types[outputs.size()]);
       outputs.push_back(id);
     }
     Graph graph = builder.finish(outputs);
@@ -86,13 +89,15 @@ class LateLowering {
 }  // namespace
 
 std::vector<ValueId> defer_node(Lowering& op, const OperatorRow& row, const NodeProto& node) {
-  if (std::ranges::any_of(node.attributes, [](const Attribute& held) { return held.graph != nullptr; })) {
+  if (std::ranges::any_of(node.attributes,
+                          [](const Attribute& held) { return held.graph != nullptr; })) {
     fail(ErrorKind::unsupported, "the ranks of its tensors must be known when the model is loaded");
   }
   const LateLowering late(op, row, node);
   std::vector<ValueId> present = op.inputs();
   std::erase(present, no_value);
-  const std::vector<ValueId> results = op.add_many(ops::Deferred{{}, late}, present, late.output_types);
+  const std::vector<ValueId> results =
+      op.add_many(ops::Deferred{{}, late}, present, late.output_types);
   std::vector<ValueId> outputs(op.output_count(), no_value);
   auto next = results.begin();
   for (std::size_t index = 0; index < outputs.size(); ++index) {

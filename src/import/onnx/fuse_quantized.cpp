@@ -25,7 +25,8 @@ namespace {
 bool only_selects(const Node& node) {
   if (const auto* pool = node.op.as<ops::Pool>()) return pool->function == ops::Pool::Function::max;
   if (const auto* resample = node.op.as<ops::Resample>()) {
-    return resample->interpolation == ops::Interpolation::nearest && resample->mapping != ops::Resample::Mapping::crop;
+    return resample->interpolation == ops::Interpolation::nearest &&
+           resample->mapping != ops::Resample::Mapping::crop;
   }
   const std::string_view name = node.op.name();
   return name == "Transpose" || name == "Reshape" || name == "Squeeze" || name == "ExpandDims" ||
@@ -48,7 +49,8 @@ class QuantizedFusion {
       for (ValueId& id : node.inputs) {
         if (aliases_.contains(id)) id = aliases_[id];
       }
-      if (node.outputs.size() != 1 || node.inputs.empty() || !replace(node)) graph_.nodes.push_back(std::move(node));
+      if (node.outputs.size() != 1 || node.inputs.empty() || !replace(node))
+        graph_.nodes.push_back(std::move(node));
     }
   }
 
@@ -73,17 +75,23 @@ class QuantizedFusion {
   bool replace(const Node& node) {
     if (node.op.as<ops::Convert>() != nullptr) return look_through(node, dequantized_);
     if (node.op.as<ops::Cast>() != nullptr) {
-      return graph_.type(node.inputs[0]).dtype == graph_.type(node.outputs[0]).dtype && look_through(node, unlabelled_);
+      return graph_.type(node.inputs[0]).dtype == graph_.type(node.outputs[0]).dtype &&
+             look_through(node, unlabelled_);
     }
-    if (only_selects(node)) return select_stored(node, dequantized_) || select_stored(node, unlabelled_);
+    if (only_selects(node))
+      return select_stored(node, dequantized_) || select_stored(node, unlabelled_);
     if (const auto* matmul = node.op.as<ops::MatMul>()) return fuse_weighted(node, matmul);
-    if (node.op.as<ops::Conv>() != nullptr || node.op.as<ops::TransposedConv>() != nullptr) return fuse_weighted(node, nullptr);
-    if (const auto* reduce = node.op.as<ops::Reduce>()) return reduce->function == ops::Reduce::Function::mean && fuse_simple(node, 1);
+    if (node.op.as<ops::Conv>() != nullptr || node.op.as<ops::TransposedConv>() != nullptr)
+      return fuse_weighted(node, nullptr);
+    if (const auto* reduce = node.op.as<ops::Reduce>())
+      return reduce->function == ops::Reduce::Function::mean && fuse_simple(node, 1);
     if (const auto* binary = node.op.as<ops::Binary>()) {
       using enum ops::Binary::Function;
-      return (binary->function == add || binary->function == sub || binary->function == mul) && fuse_simple(node, 2);
+      return (binary->function == add || binary->function == sub || binary->function == mul) &&
+             fuse_simple(node, 2);
     }
-    return (node.op.as<ops::Unary>() != nullptr || node.op.as<ops::Concat>() != nullptr) && fuse_simple(node, node.inputs.size());
+    return (node.op.as<ops::Unary>() != nullptr || node.op.as<ops::Concat>() != nullptr) &&
+           fuse_simple(node, node.inputs.size());
   }
 
   // Notes a step away from a quantised value, and drops a step back to it.
@@ -97,7 +105,8 @@ class QuantizedFusion {
   }
 
   // False if the operator refuses those types.
-  bool add_integer_form(const Node& node, std::vector<ValueId> inputs, const TensorType& type, Links& links) {
+  bool add_integer_form(const Node& node, std::vector<ValueId> inputs, const TensorType& type,
+                        Links& links) {
     const ValueId result = graph_.add_value({.type = type});
     Node integer{node.op, std::move(inputs), {result}, node.label};
     try {
@@ -108,7 +117,8 @@ class QuantizedFusion {
     }
     graph_.values[result].shape = graph_.values[node.outputs[0]].shape;
     graph_.nodes.push_back(std::move(integer));
-    const Operator back = &links == &dequantized_ ? Operator(ops::Convert{}) : Operator(ops::Cast{});
+    const Operator back =
+        &links == &dequantized_ ? Operator(ops::Convert{}) : Operator(ops::Cast{});
     graph_.nodes.push_back({back, {result}, node.outputs, node.label});
     links[node.outputs[0]] = result;
     return true;
@@ -122,7 +132,8 @@ class QuantizedFusion {
     if (type.is_per_channel()) {
       if (node.op.name() != "Transpose" || !graph_.is_constant(node.input(1))) return false;
       const std::vector<std::int64_t> order = graph_.operand(node.inputs[1]).integers();
-      const auto place = std::ranges::find(order, static_cast<std::int64_t>(type.quantization.axis));
+      const auto place =
+          std::ranges::find(order, static_cast<std::int64_t>(type.quantization.axis));
       if (place == order.end()) return false;
       type.quantization.axis = static_cast<std::size_t>(place - order.begin());
     }
@@ -133,7 +144,8 @@ class QuantizedFusion {
   [[nodiscard]] bool take_sources(std::vector<ValueId>& inputs, std::size_t count) const {
     for (ValueId& id : std::span(inputs).first(count)) {
       const auto source = dequantized_.find(id);
-      if (source == dequantized_.end() || size_of(graph_.type(source->second).dtype) != 1) return false;
+      if (source == dequantized_.end() || size_of(graph_.type(source->second).dtype) != 1)
+        return false;
       id = source->second;
     }
     return true;
@@ -142,7 +154,9 @@ class QuantizedFusion {
   bool fuse_simple(const Node& node, std::size_t count) {
     std::vector<ValueId> inputs = node.inputs;
     return targets_.contains(node.outputs[0]) && take_sources(inputs, count) &&
-           std::ranges::none_of(inputs, [&](ValueId id) { return id != no_value && graph_.type(id).is_per_channel(); }) &&
+           std::ranges::none_of(
+               inputs,
+               [&](ValueId id) { return id != no_value && graph_.type(id).is_per_channel(); }) &&
            add_integer_form(node, inputs, targets_[node.outputs[0]], dequantized_);
   }
 
@@ -155,17 +169,20 @@ class QuantizedFusion {
     if (weights.is_per_channel()) {
       const std::optional<Shape> shape = graph_.values[inputs[1]].shape;
       if (!shape) return false;
-      const std::size_t output_axis = matmul == nullptr ? 0 : shape->rank() - (matmul->transpose_b ? 2 : 1);
+      const std::size_t output_axis =
+          matmul == nullptr ? 0 : shape->rank() - (matmul->transpose_b ? 2 : 1);
       if (weights.quantization.axis != output_axis) return false;
     }
     TensorType sums{DataType::int32};
-    for (const float scale : weights.quantization.scales) sums.quantization.scales.push_back(scale * graph_.type(inputs[0]).scale());
+    for (const float scale : weights.quantization.scales)
+      sums.quantization.scales.push_back(scale * graph_.type(inputs[0]).scale());
     sums.quantization.zero_points.resize(sums.quantization.scales.size());
     if (node.input(2) != no_value) {
       inputs[2] = integer_bias(node.inputs[2], sums);
       if (inputs[2] == no_value) return false;
     }
-    if (targets_.contains(y) && add_integer_form(node, inputs, targets_[y], dequantized_)) return true;
+    if (targets_.contains(y) && add_integer_form(node, inputs, targets_[y], dequantized_))
+      return true;
     // The result is wanted in float, which the sums themselves give.
     if (sums.is_per_channel()) {
       const std::optional<Shape> shape = graph_.values[y].shape;
@@ -179,12 +196,16 @@ class QuantizedFusion {
   ValueId integer_bias(ValueId bias, const TensorType& sums) {
     const ValueId stored = dequantized_.contains(bias) ? dequantized_[bias] : bias;
     const TensorType type = graph_.type(stored);
-    const auto channels = std::max(std::ssize(sums.quantization.scales), std::ssize(type.quantization.scales));
-    const auto has_channels = [&](const TensorType& of) { return !of.is_per_channel() || std::ssize(of.quantization.scales) == channels; };
+    const auto channels =
+        std::max(std::ssize(sums.quantization.scales), std::ssize(type.quantization.scales));
+    const auto has_channels = [&](const TensorType& of) {
+      return !of.is_per_channel() || std::ssize(of.quantization.scales) == channels;
+    };
     if (!has_channels(type) || !has_channels(sums)) return no_value;
     bool is_ready = type.dtype == DataType::int32;
     for (std::int64_t channel = 0; channel < channels; ++channel) {
-      is_ready = is_ready && type.zero_point(channel) == 0 && std::abs(type.scale(channel) / sums.scale(channel) - 1) < 1e-6F;
+      is_ready = is_ready && type.zero_point(channel) == 0 &&
+                 std::abs(type.scale(channel) / sums.scale(channel) - 1) < 1e-6F;
     }
     if (is_ready) return stored;
     if (!graph_.is_constant(stored)) return no_value;
@@ -199,7 +220,8 @@ class QuantizedFusion {
     std::vector<std::int32_t> integers;
     for (const double value : values) {
       const std::int64_t channel = std::ssize(integers);
-      const double steps = std::nearbyint((value - type.zero_point(channel)) * type.scale(channel) / sums.scale(channel));
+      const double steps = std::nearbyint((value - type.zero_point(channel)) * type.scale(channel) /
+                                          sums.scale(channel));
       if (!(std::abs(steps) < 0x1p30)) return no_value;
       integers.push_back(static_cast<std::int32_t>(steps));
     }

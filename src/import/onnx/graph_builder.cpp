@@ -26,7 +26,8 @@ constexpr std::int64_t oldest_opset = 7;
 NodeProto with_references_resolved(NodeProto node, const NodeProto* call) {
   for (Attribute& attribute : std::exchange(node.attributes, {})) {
     const Attribute* source = &attribute;
-    if (!attribute.reference.empty()) source = call == nullptr ? nullptr : call->find(attribute.reference);
+    if (!attribute.reference.empty())
+      source = call == nullptr ? nullptr : call->find(attribute.reference);
     if (source != nullptr) node.attributes.emplace_back(*source).name = attribute.name;
   }
   return node;
@@ -38,10 +39,12 @@ void evaluate_now(Graph& graph, const Node& node) {
   std::vector<Result> results;
   for (const ValueId id : node.outputs) {
     const Shape shape = graph.values[id].shape.value_or(Shape{});
-    results.push_back({&graph.type(id), shape, buffers.emplace_back(byte_size(graph.type(id).dtype, shape)).data()});
+    results.push_back({&graph.type(id), shape,
+                       buffers.emplace_back(byte_size(graph.type(id).dtype, shape)).data()});
   }
   std::vector<Operand> inputs = graph.operands(node);
-  if (node.op.reads_shapes_only()) inputs[0].shape = graph.values[node.inputs[0]].shape.value_or(Shape{});
+  if (node.op.reads_shapes_only())
+    inputs[0].shape = graph.values[node.inputs[0]].shape.value_or(Shape{});
   node.op.evaluate(inputs, results, {});
   for (std::size_t index = 0; index < buffers.size(); ++index) {
     graph.values[node.outputs[index]].data = share(std::move(buffers[index]));
@@ -64,30 +67,37 @@ std::int64_t GraphBuilder::opset(std::string_view domain) const {
   return 1;
 }
 
-std::vector<ValueId> GraphBuilder::add_graph(const GraphProto& body, std::span<const ValueId> arguments) {
-  return add_scope({.outer = scope_, .opsets = scope_->opsets, .call = scope_->call}, body, arguments);
+std::vector<ValueId> GraphBuilder::add_graph(const GraphProto& body,
+                                             std::span<const ValueId> arguments) {
+  return add_scope({.outer = scope_, .opsets = scope_->opsets, .call = scope_->call}, body,
+                   arguments);
 }
 
 std::vector<ValueId> GraphBuilder::add_scope(Scope scope, const GraphProto& body,
                                              std::span<const ValueId> arguments) {
   scope.builder = this;
   scope.depth = scope_->depth + 1;
-  require(scope.depth <= max_nesting, "graphs and calls of functions are nested more than {} deep", max_nesting);
-  require(arguments.size() <= body.inputs.size(), "the graph takes {} inputs, got {}", body.inputs.size(), arguments.size());
+  require(scope.depth <= max_nesting, "graphs and calls of functions are nested more than {} deep",
+          max_nesting);
+  require(arguments.size() <= body.inputs.size(), "the graph takes {} inputs, got {}",
+          body.inputs.size(), arguments.size());
   const auto restore = [this](const Scope* outer) { scope_ = outer; };
-  const std::unique_ptr<const Scope, decltype(restore)> leave(std::exchange(scope_, &scope), restore);
+  const std::unique_ptr<const Scope, decltype(restore)> leave(std::exchange(scope_, &scope),
+                                                              restore);
 
   for (std::size_t index = 0; index < arguments.size(); ++index) {
     scope.values[body.inputs[index].name] = arguments[index];
   }
   for (const TensorProto& tensor : body.initializers) {
     const std::string label = format_text("initializer '{}'", printable_name(tensor.value.name));
-    scope.values[tensor.value.name] = with_context(label, [&] { return widened(add_tensor(tensor), label); });
+    scope.values[tensor.value.name] =
+        with_context(label, [&] { return widened(add_tensor(tensor), label); });
   }
   for (std::size_t index = 0; index < body.nodes.size(); ++index) {
     const NodeProto& node = body.nodes[index];
-    const std::string label = node.name.empty() ? format_text("node {} ({})", index, node.type)
-                                                : format_text("node '{}' ({})", node.name, node.type);
+    const std::string label = node.name.empty()
+                                  ? format_text("node {} ({})", index, node.type)
+                                  : format_text("node '{}' ({})", node.name, node.type);
     with_context(label, [&] {
       const std::vector<ValueId> results = lower_node(node, label);
       for (std::size_t output = 0; output < node.outputs.size(); ++output) {
@@ -96,7 +106,8 @@ std::vector<ValueId> GraphBuilder::add_scope(Scope scope, const GraphProto& body
         if (output >= results.size() || results[output] == no_value) {
           fail(ErrorKind::unsupported, "output {} is not supported", output);
         }
-        require(scope.values.emplace(name, results[output]).second, "'{}' is written more than once", printable_name(name));
+        require(scope.values.emplace(name, results[output]).second,
+                "'{}' is written more than once", printable_name(name));
         std::string& known_as = graph.values[results[output]].name;
         if (known_as.empty()) known_as = printable_name(name);
       }
@@ -149,7 +160,8 @@ std::vector<ValueId> GraphBuilder::close(std::span<GraphBuilder* const> subgraph
 }
 
 std::vector<ValueId> GraphBuilder::lower_node(const NodeProto& stored, const std::string& label) {
-  if (budget_.nodes-- == 0) fail(ErrorKind::limit, "the model unfolds to over {} nodes", Budget{}.nodes);
+  if (budget_.nodes-- == 0)
+    fail(ErrorKind::limit, "the model unfolds to over {} nodes", Budget{}.nodes);
   const NodeProto node = with_references_resolved(stored, scope_->call);
   std::vector<ValueId> inputs;
   inputs.reserve(node.inputs.size());
@@ -159,11 +171,13 @@ std::vector<ValueId> GraphBuilder::lower_node(const NodeProto& stored, const std
   }
   // Not has had one version only, so a model of it alone may name the first opset.
   if (node.domain.empty() && opset("") < oldest_opset && node.type != "Not") {
-    fail(ErrorKind::unsupported, "opset {} is too old: convert the model to {} or later with onnx.version_converter",
+    fail(ErrorKind::unsupported,
+         "opset {} is too old: convert the model to {} or later with onnx.version_converter",
          opset(""), oldest_opset);
   }
   const bool takes_4bit = node.type.ends_with("DequantizeLinear") || node.type == "Cast";
-  if (!takes_4bit && std::ranges::any_of(inputs, [&](ValueId id) { return narrow_.contains(id); })) {
+  if (!takes_4bit &&
+      std::ranges::any_of(inputs, [&](ValueId id) { return narrow_.contains(id); })) {
     fail(ErrorKind::unsupported, "4-bit tensors are only supported in DequantizeLinear and Cast");
   }
   const OperatorRow* row = find_operator(node.type);
@@ -180,7 +194,8 @@ std::vector<ValueId> GraphBuilder::call_function(const FunctionProto& function, 
 }
 
 std::vector<ValueId> GraphBuilder::lower_by_row(const OperatorRow& row, const NodeProto& node,
-                                                const std::vector<ValueId>& inputs, const std::string& label) {
+                                                const std::vector<ValueId>& inputs,
+                                                const std::string& label) {
   Lowering lowering(*this, node, inputs, label);
   try {
     row.lower(lowering);
@@ -209,7 +224,8 @@ ValueId GraphBuilder::widened(ValueId id, const std::string& label) {
 }
 
 std::vector<ValueId> GraphBuilder::add_node(Operator op, std::vector<ValueId> inputs,
-                                            const std::vector<TensorType>& results, const std::string& label) {
+                                            const std::vector<TensorType>& results,
+                                            const std::string& label) {
   Node node{std::move(op), std::move(inputs), {}, label};
   for (const TensorType& type : results) {
     check_quantization(type);
@@ -238,15 +254,17 @@ bool GraphBuilder::fold(const Node& node) {
   Node evaluated = node;
   const ValueId first = node.input(0);
   const ValueId result = node.outputs.front();
-  const bool picks_extents = known_extents_.contains(first) &&
-                             (node.op.as<ops::Gather>() != nullptr || node.op.as<ops::Slice>() != nullptr);
+  const bool picks_extents =
+      known_extents_.contains(first) &&
+      (node.op.as<ops::Gather>() != nullptr || node.op.as<ops::Slice>() != nullptr);
   if (picks_extents) evaluated.inputs[0] = known_extents_[first];
   if (node.op.reads_shapes_only()) {
     const std::optional<Shape> shape = graph.values[first].shape;
     if (!shape) return false;
     if (!shape->is_static() && node.op.as<ops::RankOf>() == nullptr) {
       if (node.op.as<ops::ShapeOf>() != nullptr && graph.type(result).dtype == DataType::int64) {
-        known_extents_[result] = graph.add_constant(Integers(shape->begin(), shape->end()), {static_cast<std::int64_t>(shape->rank())});
+        known_extents_[result] = graph.add_constant(Integers(shape->begin(), shape->end()),
+                                                    {static_cast<std::int64_t>(shape->rank())});
       }
       return false;
     }

@@ -24,7 +24,8 @@ std::vector<OperatorCount> count_operators(const ModelProto& model) {
     pending.pop_back();
     for (const NodeProto& node : graph.nodes) {
       const auto function = model.functions.find(node.type);
-      if (counts[node.type]++ == 0 && function != model.functions.end()) pending.push_back(&function->second.body);
+      if (counts[node.type]++ == 0 && function != model.functions.end())
+        pending.push_back(&function->second.body);
       for (const Attribute& attribute : node.attributes) {
         if (attribute.graph) pending.push_back(attribute.graph.get());
       }
@@ -37,7 +38,8 @@ std::vector<OperatorCount> count_operators(const ModelProto& model) {
 }
 
 DataType edge_type(const ValueInfo& info) {
-  if (!info.is_tensor) fail(ErrorKind::unsupported, "sequences, maps, optionals and sparse tensors are not supported");
+  if (!info.is_tensor)
+    fail(ErrorKind::unsupported, "sequences, maps, optionals and sparse tensors are not supported");
   return element_type(info.type_code);
 }
 
@@ -50,20 +52,23 @@ std::vector<ValueInfo> fed_inputs(const GraphProto& graph) {
   return inputs;
 }
 
-ValueId in_declared_type(GraphBuilder& builder, ValueId id, const ValueInfo& info, const std::string& label) {
+ValueId in_declared_type(GraphBuilder& builder, ValueId id, const ValueInfo& info,
+                         const std::string& label) {
   if (info.is_tensor && info.type_code == 0) return id;
   const DataType declared = edge_type(info);
   const DataType computed = builder.graph.type(id).dtype;
   if (declared == DataType::float16 && computed == DataType::float32) {
     return builder.add_node(ops::Convert{}, {id}, {{declared}}, label).front();
   }
-  require(declared == computed, "it is declared as {}, but the nodes make it {}", declared, computed);
+  require(declared == computed, "it is declared as {}, but the nodes make it {}", declared,
+          computed);
   return id;
 }
 
 TensorInfo describe_edge(const Value& value, const ValueInfo& info) {
   const bool is_exact = value.shape && value.shape->is_static();
-  return describe_tensor({.name = printable_name(info.name), .type = value.type,
+  return describe_tensor({.name = printable_name(info.name),
+                          .type = value.type,
                           .shape = is_exact || !info.shape ? value.shape : info.shape});
 }
 
@@ -81,7 +86,8 @@ Model::Contents import_model(const FileBytes& bytes, const std::filesystem::path
   model.summary.operators = count_operators(file);
   std::vector<std::string> unknown;
   for (const OperatorCount& op : model.summary.operators) {
-    if (find_operator(op.name) == nullptr && !file.functions.contains(op.name)) unknown.push_back(op.name);
+    if (find_operator(op.name) == nullptr && !file.functions.contains(op.name))
+      unknown.push_back(op.name);
   }
   if (!unknown.empty()) {
     fail(ErrorKind::unsupported, "the model needs {} that Ranvier lacks: {}",
@@ -94,7 +100,8 @@ Model::Contents import_model(const FileBytes& bytes, const std::filesystem::path
   std::vector<ValueId> arguments;
   for (const ValueInfo& info : file.graph.inputs) {
     const std::string label = format_text("input '{}'", printable_name(info.name));
-    const ValueId id = builder.add_input(with_context(label, [&] { return edge_type(info); }), info.shape);
+    const ValueId id =
+        builder.add_input(with_context(label, [&] { return edge_type(info); }), info.shape);
     builder.graph.values[id].name = printable_name(info.name);
     model.inputs.push_back(describe_edge(builder.graph.values[id], info));
     arguments.push_back(builder.widened(id, label));
@@ -104,7 +111,8 @@ Model::Contents import_model(const FileBytes& bytes, const std::filesystem::path
   for (std::size_t index = 0; index < outputs.size(); ++index) {
     const ValueInfo& info = file.graph.outputs[index];
     const std::string label = format_text("output '{}'", printable_name(info.name));
-    outputs[index] = with_context(label, [&] { return in_declared_type(builder, outputs[index], info, label); });
+    outputs[index] =
+        with_context(label, [&] { return in_declared_type(builder, outputs[index], info, label); });
     model.outputs.push_back(describe_edge(builder.graph.values[outputs[index]], info));
   }
   model.graph = builder.finish(outputs);

@@ -36,14 +36,19 @@ Integers rotated_axes(std::size_t axes, std::size_t second) {
   require(axes >= 2, "the input must have a batch and a channel axis, but has {} axes", axes);
   Integers permutation(axes);
   std::iota(permutation.begin(), permutation.end(), 0);
-  std::rotate(permutation.begin() + 1, permutation.begin() + static_cast<std::ptrdiff_t>(second), permutation.end());
+  std::rotate(permutation.begin() + 1, permutation.begin() + static_cast<std::ptrdiff_t>(second),
+              permutation.end());
   return permutation;
 }
 
 }  // namespace
 
-Lowering::Lowering(GraphBuilder& builder, const NodeProto& node, std::vector<ValueId> inputs, std::string label)
-    : builder_(builder), node_(node), inputs_(std::move(inputs)), outputs_(node.outputs.size(), no_value),
+Lowering::Lowering(GraphBuilder& builder, const NodeProto& node, std::vector<ValueId> inputs,
+                   std::string label)
+    : builder_(builder),
+      node_(node),
+      inputs_(std::move(inputs)),
+      outputs_(node.outputs.size(), no_value),
       label_(std::move(label)) {}
 
 const Graph& Lowering::graph() const { return builder_.graph; }
@@ -57,12 +62,14 @@ const Attribute& Lowering::attribute(std::string_view name) const {
 }
 
 std::int64_t Lowering::integer(std::string_view name, std::optional<std::int64_t> fallback) const {
-  const Attribute* found = find_of_kind(node_, name, Attribute::Kind::integer, "an integer", fallback.has_value());
+  const Attribute* found =
+      find_of_kind(node_, name, Attribute::Kind::integer, "an integer", fallback.has_value());
   return found == nullptr ? fallback.value_or(0) : found->integers.front();
 }
 
 float Lowering::real(std::string_view name, std::optional<float> fallback) const {
-  const Attribute* found = find_of_kind(node_, name, Attribute::Kind::real, "a float", fallback.has_value());
+  const Attribute* found =
+      find_of_kind(node_, name, Attribute::Kind::real, "a float", fallback.has_value());
   return found == nullptr ? fallback.value_or(0) : found->reals.front();
 }
 
@@ -72,7 +79,8 @@ std::string Lowering::text(std::string_view name, std::string_view fallback) con
 }
 
 Integers Lowering::integers(std::string_view name) const {
-  const Attribute* found = find_of_kind(node_, name, Attribute::Kind::integers, "a list of integers");
+  const Attribute* found =
+      find_of_kind(node_, name, Attribute::Kind::integers, "a list of integers");
   return found == nullptr ? Integers{} : found->integers;
 }
 
@@ -138,7 +146,9 @@ DataType Lowering::declared_output_type(std::size_t index) const {
   return output_types_[std::min(index, output_types_.size() - 1)];
 }
 
-ValueId Lowering::constant(const Integers& values) { return constant(values, {std::ssize(values)}); }
+ValueId Lowering::constant(const Integers& values) {
+  return constant(values, {std::ssize(values)});
+}
 
 ValueId Lowering::constant(TensorType type, const Shape& shape, SharedBytes data) {
   return builder_.graph.add_constant(std::move(type), shape, std::move(data));
@@ -164,7 +174,8 @@ ValueId Lowering::add(Operator op, std::vector<ValueId> operands, TensorType res
   return add_many(std::move(op), std::move(operands), {std::move(result)}).front();
 }
 
-std::vector<ValueId> Lowering::add_many(Operator op, std::vector<ValueId> operands, const std::vector<TensorType>& results) {
+std::vector<ValueId> Lowering::add_many(Operator op, std::vector<ValueId> operands,
+                                        const std::vector<TensorType>& results) {
   return builder_.add_node(std::move(op), std::move(operands), results, label_);
 }
 
@@ -192,9 +203,13 @@ ValueId Lowering::squeeze(ValueId x, const Integers& axes) {
   return axes.empty() ? x : add(ops::Squeeze{}, {x, constant(axes)});
 }
 
-ValueId Lowering::to_channels_last(ValueId x, std::size_t axes) { return transpose(x, rotated_axes(axes, 2)); }
+ValueId Lowering::to_channels_last(ValueId x, std::size_t axes) {
+  return transpose(x, rotated_axes(axes, 2));
+}
 
-ValueId Lowering::to_channels_first(ValueId x, std::size_t axes) { return transpose(x, rotated_axes(axes, axes - 1)); }
+ValueId Lowering::to_channels_first(ValueId x, std::size_t axes) {
+  return transpose(x, rotated_axes(axes, axes - 1));
+}
 
 bool Lowering::wants_output(std::size_t index) const {
   return index < node_.outputs.size() && !node_.outputs[index].empty();

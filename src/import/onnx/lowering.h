@@ -59,7 +59,9 @@ class Lowering {
   ValueId tensor(std::string_view name);
 
   [[nodiscard]] const std::vector<ValueId>& inputs() const { return inputs_; }
-  [[nodiscard]] bool has_input(std::size_t index) const { return optional_input(index) != no_value; }
+  [[nodiscard]] bool has_input(std::size_t index) const {
+    return optional_input(index) != no_value;
+  }
   /// Throws if the input is left out.
   [[nodiscard]] ValueId input(std::size_t index) const;
   /// `no_value` if the input is left out.

@@ -73,8 +73,10 @@ void parse_opset(std::string_view message, Opsets& opsets) {
   std::string domain;
   std::int64_t version = 0;
   Field::for_each(message, [&](Field& field) {
-    if (field.number() == 1) domain = domain_name(field.bytes());
-    else if (field.number() == 2) version = field.integer();
+    if (field.number() == 1)
+      domain = domain_name(field.bytes());
+    else if (field.number() == 2)
+      version = field.integer();
   });
   opsets[domain] = std::max(opsets[domain], version);
 }
@@ -99,8 +101,10 @@ void parse_type(std::string_view message, ValueInfo& info) {
     constexpr std::uint32_t denotation = 6;
     if (kind.number() == tensor) {
       Field::for_each(kind.bytes(), [&](Field& field) {
-        if (field.number() == 1) info.type_code = field.integer();
-        else if (field.number() == 2) info.shape = parse_shape(field.bytes());
+        if (field.number() == 1)
+          info.type_code = field.integer();
+        else if (field.number() == 2)
+          info.shape = parse_shape(field.bytes());
       });
     } else if (kind.number() != denotation) {
       info.is_tensor = false;
@@ -121,9 +125,14 @@ class ModelParser {
           model.graph = graph(field.bytes(), 0);
           has_graph = true;
           break;
-        case 8: parse_opset(field.bytes(), model.opsets); break;
-        case 25: function(field.bytes(), model); break;
-        default: break;
+        case 8:
+          parse_opset(field.bytes(), model.opsets);
+          break;
+        case 25:
+          function(field.bytes(), model);
+          break;
+        default:
+          break;
       }
     });
     require(has_graph, "this protocol buffer holds no graph: it is truncated, or no ONNX model");
@@ -145,8 +154,10 @@ class ModelParser {
     count_part();
     ValueInfo info;
     Field::for_each(message, [&](Field& field) {
-      if (field.number() == 1) info.name = field.text();
-      else if (field.number() == 2) parse_type(field.bytes(), info);
+      if (field.number() == 1)
+        info.name = field.text();
+      else if (field.number() == 2)
+        parse_type(field.bytes(), info);
     });
     return info;
   }
@@ -157,12 +168,23 @@ class ModelParser {
     Field::for_each(message, [&](Field& field) {
       count_part();
       switch (field.number()) {
-        case 1: graph.nodes.push_back(node(field.bytes(), depth)); break;
-        case 5: graph.initializers.push_back(tensors_.read(field.bytes())); break;
-        case 11: graph.inputs.push_back(value_info(field.bytes())); break;
-        case 12: graph.outputs.push_back(value_info(field.bytes())); break;
-        case 15: graph.initializers.push_back(tensors_.read_sparse(field.bytes())); break;
-        default: break;
+        case 1:
+          graph.nodes.push_back(node(field.bytes(), depth));
+          break;
+        case 5:
+          graph.initializers.push_back(tensors_.read(field.bytes()));
+          break;
+        case 11:
+          graph.inputs.push_back(value_info(field.bytes()));
+          break;
+        case 12:
+          graph.outputs.push_back(value_info(field.bytes()));
+          break;
+        case 15:
+          graph.initializers.push_back(tensors_.read_sparse(field.bytes()));
+          break;
+        default:
+          break;
       }
     });
     sort_nodes(graph.nodes);
@@ -176,14 +198,29 @@ class ModelParser {
     std::string_view overload;
     Field::for_each(message, [&](Field& field) {
       switch (field.number()) {
-        case 1: node.inputs.push_back(name(field)); break;
-        case 2: node.outputs.push_back(name(field)); break;
-        case 3: node.name = printable_name(field.bytes()); break;
-        case 4: type = field.bytes(); break;
-        case 5: node.attributes.push_back(attribute(field.bytes(), depth)); break;
-        case 7: node.domain = domain_name(field.bytes()); break;
-        case 8: overload = field.bytes(); break;
-        default: break;
+        case 1:
+          node.inputs.push_back(name(field));
+          break;
+        case 2:
+          node.outputs.push_back(name(field));
+          break;
+        case 3:
+          node.name = printable_name(field.bytes());
+          break;
+        case 4:
+          type = field.bytes();
+          break;
+        case 5:
+          node.attributes.push_back(attribute(field.bytes(), depth));
+          break;
+        case 7:
+          node.domain = domain_name(field.bytes());
+          break;
+        case 8:
+          overload = field.bytes();
+          break;
+        default:
+          break;
       }
     });
     node.type = qualified_name(node.domain, type, overload);
@@ -196,28 +233,46 @@ class ModelParser {
     Attribute parsed;
     const auto keep = [&](TensorProto stored) {
       Value& value = stored.value;
-      if (value.shape) value.data = share_copy(value.data.get(), byte_size(value.type.dtype, *value.shape));
+      if (value.shape)
+        value.data = share_copy(value.data.get(), byte_size(value.type.dtype, *value.shape));
       parsed.tensor = std::make_shared<const TensorProto>(std::move(stored));
     };
     Field::for_each(message, [&](Field& field) {
       switch (field.number()) {
-        case 1: parsed.name = field.text(); break;
+        case 1:
+          parsed.name = field.text();
+          break;
         case 2:
-        case 7: field.append_to(parsed.reals); break;
+        case 7:
+          field.append_to(parsed.reals);
+          break;
         case 3:
-        case 8: field.append_to(parsed.integers); break;
+        case 8:
+          field.append_to(parsed.integers);
+          break;
         case 4:
-        case 9: parsed.texts.push_back(printable_name(name(field))); break;
-        case 5: keep(tensors_.read(field.bytes())); break;
-        case 6: parsed.graph = std::make_shared<const GraphProto>(this->graph(field.bytes(), depth + 1)); break;
+        case 9:
+          parsed.texts.push_back(printable_name(name(field)));
+          break;
+        case 5:
+          keep(tensors_.read(field.bytes()));
+          break;
+        case 6:
+          parsed.graph = std::make_shared<const GraphProto>(this->graph(field.bytes(), depth + 1));
+          break;
         case 20: {
           const std::int64_t code = field.integer();
           parsed.kind = code >= 0 && code <= 8 ? static_cast<Attribute::Kind>(code) : other;
           break;
         }
-        case 21: parsed.reference = field.text(); break;
-        case 22: keep(tensors_.read_sparse(field.bytes())); break;
-        default: break;
+        case 21:
+          parsed.reference = field.text();
+          break;
+        case 22:
+          keep(tensors_.read_sparse(field.bytes()));
+          break;
+        default:
+          break;
       }
     });
     // A writer may leave out a value that is zero.
@@ -235,15 +290,32 @@ class ModelParser {
     Field::for_each(message, [&](Field& field) {
       count_part();
       switch (field.number()) {
-        case 1: type = field.bytes(); break;
-        case 4: function.body.inputs.emplace_back().name = field.text(); break;
-        case 5: function.body.outputs.emplace_back().name = field.text(); break;
-        case 7: function.body.nodes.push_back(node(field.bytes(), 0)); break;
-        case 9: parse_opset(field.bytes(), function.opsets); break;
-        case 10: domain = domain_name(field.bytes()); break;
-        case 11: function.defaults.push_back(attribute(field.bytes(), 0)); break;
-        case 13: overload = field.bytes(); break;
-        default: break;
+        case 1:
+          type = field.bytes();
+          break;
+        case 4:
+          function.body.inputs.emplace_back().name = field.text();
+          break;
+        case 5:
+          function.body.outputs.emplace_back().name = field.text();
+          break;
+        case 7:
+          function.body.nodes.push_back(node(field.bytes(), 0));
+          break;
+        case 9:
+          parse_opset(field.bytes(), function.opsets);
+          break;
+        case 10:
+          domain = domain_name(field.bytes());
+          break;
+        case 11:
+          function.defaults.push_back(attribute(field.bytes(), 0));
+          break;
+        case 13:
+          overload = field.bytes();
+          break;
+        default:
+          break;
       }
     });
     sort_nodes(function.body.nodes);
@@ -263,7 +335,8 @@ const Attribute* NodeProto::find(std::string_view attribute) const {
 
 ModelProto parse_model(const FileBytes& file, const std::filesystem::path& path) {
   try {
-    return ModelParser(file, path).model({reinterpret_cast<const char*>(file.data.get()), file.size});
+    return ModelParser(file, path)
+        .model({reinterpret_cast<const char*>(file.data.get()), file.size});
   } catch (const protozero::end_of_buffer_exception&) {
     fail(ErrorKind::bad_model, "the file is truncated or damaged: a field runs past its end");
   } catch (const protozero::exception& error) {

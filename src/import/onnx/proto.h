@@ -28,7 +28,17 @@ struct GraphProto;
 
 struct Attribute {
   /// AttributeProto.AttributeType.
-  enum class Kind : std::uint8_t { other, real, integer, text, tensor, graph, reals, integers, texts };
+  enum class Kind : std::uint8_t {
+    other,
+    real,
+    integer,
+    text,
+    tensor,
+    graph,
+    reals,
+    integers,
+    texts
+  };
 
   std::string name;
   Kind kind = Kind::other;

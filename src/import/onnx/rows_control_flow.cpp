@@ -36,7 +36,8 @@ const GraphProto& subgraph_of(const Lowering& op, std::string_view name) {
 }
 
 void set_outputs(Lowering& op, const ValueList& values) {
-  require(op.output_count() <= values.size(), "it has {} outputs, but its graph gives {}", op.output_count(), values.size());
+  require(op.output_count() <= values.size(), "it has {} outputs, but its graph gives {}",
+          op.output_count(), values.size());
   for (std::size_t index = 0; index < values.size(); ++index) op.set_output(index, values[index]);
 }
 
@@ -59,7 +60,8 @@ void lower_if(Lowering& op) {
   const std::vector<TensorType> types = types_of(yes.graph, yes_outputs);
   ValueList inputs = GraphBuilder::close(std::array{&yes, &no});
   inputs.insert(inputs.begin(), condition);
-  const ops::If branches{{}, std::make_shared<const Graph>(yes.finish(yes_outputs)),
+  const ops::If branches{{},
+                         std::make_shared<const Graph>(yes.finish(yes_outputs)),
                          std::make_shared<const Graph>(no.finish(no_outputs))};
   set_outputs(op, op.add_many(branches, inputs, types));
 }
@@ -71,9 +73,9 @@ std::optional<Shape> with_any_extents(std::optional<Shape> shape) {
 
 // What all the loops come to.
 struct CountedLoop {
-  ValueId trips;      // An int64 scalar.
-  ValueId goes_on;    // A boolean scalar.
-  ValueList carried;  // Their first values.
+  ValueId trips;                             // An int64 scalar.
+  ValueId goes_on;                           // A boolean scalar.
+  ValueList carried;                         // Their first values.
   std::vector<std::optional<Shape>> shapes;  // What holds for those in every pass.
 
   // Takes the count of passes, `goes_on` and the carried values. Gives the next `goes_on`, the next
@@ -88,25 +90,33 @@ struct CountedLoop {
     for (GraphBuilder* builder : {&body, &test}) {
       builder->add_input(DataType::int64, Shape{});
       builder->add_input(DataType::boolean, Shape{});
-      for (std::size_t index = 0; index < carried.size(); ++index) builder->add_input(op.dtype(carried[index]), shapes[index]);
+      for (std::size_t index = 0; index < carried.size(); ++index)
+        builder->add_input(op.dtype(carried[index]), shapes[index]);
     }
     Lowering in_test(test, no_node, test.graph.inputs, op.label());
-    const ValueId has_trips = in_test.add(ops::Compare{ops::Compare::Function::less}, {in_test.input(0), test.capture(trips)}, {DataType::boolean});
-    const ValueId verdict = in_test.add(ops::Binary{ops::Binary::Function::logical_and}, {has_trips, in_test.input(1)});
+    const ValueId has_trips =
+        in_test.add(ops::Compare{ops::Compare::Function::less},
+                    {in_test.input(0), test.capture(trips)}, {DataType::boolean});
+    const ValueId verdict =
+        in_test.add(ops::Binary{ops::Binary::Function::logical_and}, {has_trips, in_test.input(1)});
 
     Lowering in_body(body, no_node, body.graph.inputs, op.label());
     ValueList next = add_body(in_body, in_body.inputs());
-    require(next.size() > carried.size(), "the body has too few outputs for {} carried values", carried.size());
+    require(next.size() > carried.size(), "the body has too few outputs for {} carried values",
+            carried.size());
     next[0] = in_body.reshape(next[0], {});
-    next.insert(next.begin(), in_body.add(ops::Binary{}, {in_body.input(0), in_body.scalar(1, DataType::int64)}));
+    next.insert(next.begin(),
+                in_body.add(ops::Binary{}, {in_body.input(0), in_body.scalar(1, DataType::int64)}));
     const std::vector<TensorType> types = types_of(body.graph, next);
 
     ValueList inputs{op.scalar(0, DataType::int64), goes_on};
     inputs.insert(inputs.end(), carried.begin(), carried.end());
     const std::size_t stacked = next.size() - inputs.size();
     std::ranges::copy(GraphBuilder::close(std::array{&body, &test}), std::back_inserter(inputs));
-    const ops::While loop{{}, std::make_shared<const Graph>(test.finish({&verdict, 1})),
-                          std::make_shared<const Graph>(body.finish(next)), stacked};
+    const ops::While loop{{},
+                          std::make_shared<const Graph>(test.finish({&verdict, 1})),
+                          std::make_shared<const Graph>(body.finish(next)),
+                          stacked};
     const ValueList results = op.add_many(loop, inputs, types);
     return {results.begin() + 2, results.end()};
   }
@@ -118,15 +128,19 @@ void lower_loop(Lowering& op) {
           "the body must have {} inputs, got {}", op.inputs().size(), body.inputs.size());
   const ValueId endless = op.constant(Integers{std::numeric_limits<std::int64_t>::max()}, {});
   CountedLoop loop{op.has_input(0) ? op.reshape(op.input(0), {}) : endless,
-                   op.has_input(1) ? op.reshape(op.input(1), {}) : op.scalar(1, DataType::boolean), {}, {}};
+                   op.has_input(1) ? op.reshape(op.input(1), {}) : op.scalar(1, DataType::boolean),
+                   {},
+                   {}};
   for (std::size_t index = 2; index < op.inputs().size(); ++index) {
     loop.carried.push_back(op.input(index));
     const std::optional<Shape> first = with_any_extents(op.known_shape(op.input(index)));
-    loop.shapes.push_back(first == with_any_extents(body.inputs[index].shape) ? first : std::nullopt);
+    loop.shapes.push_back(first == with_any_extents(body.inputs[index].shape) ? first
+                                                                              : std::nullopt);
   }
   set_outputs(op, loop.add_to(op, [&](Lowering& inner, ValueList arguments) {
     for (std::size_t index = 0; index < 2; ++index) {
-      if (body.inputs[index].shape == Shape{1}) arguments[index] = inner.unsqueeze(arguments[index], {0});
+      if (body.inputs[index].shape == Shape{1})
+        arguments[index] = inner.unsqueeze(arguments[index], {0});
     }
     ValueList next = inner.builder().add_graph(body, arguments);
     if (!op.has_input(1) && !next.empty()) next[0] = inner.scalar(1, DataType::boolean);
@@ -146,26 +160,32 @@ ValueId pick_along(Lowering& op, ValueId x, ValueId index, std::int64_t axis) {
 }
 
 ValueId extent_value(Lowering& op, ValueId x, std::int64_t axis) {
-  return pick_along(op, op.add(ops::ShapeOf{}, {x}, {DataType::int64}), op.constant(Integers{axis}, {}), 0);
+  return pick_along(op, op.add(ops::ShapeOf{}, {x}, {DataType::int64}),
+                    op.constant(Integers{axis}, {}), 0);
 }
 
 // `op` has the attributes, and `at` adds the nodes. `inputs` are the states, then what is scanned.
 ValueList add_scan(const Lowering& op, Lowering& at, const ValueList& inputs) {
   const std::int64_t scanned = op.integer("num_scan_inputs");
-  require(scanned >= 1 && scanned <= std::ssize(inputs), "num_scan_inputs must be 1 to {}, got {}", inputs.size(), scanned);
+  require(scanned >= 1 && scanned <= std::ssize(inputs), "num_scan_inputs must be 1 to {}, got {}",
+          inputs.size(), scanned);
   const std::size_t states = inputs.size() - static_cast<std::size_t>(scanned);
   CountedLoop loop{extent_value(at, inputs[states], entry_of(op, "scan_input_axes", 0)),
-                   at.scalar(1, DataType::boolean), {inputs.begin(), inputs.end() - scanned}, {}};
+                   at.scalar(1, DataType::boolean),
+                   {inputs.begin(), inputs.end() - scanned},
+                   {}};
   for (const ValueId state : loop.carried) loop.shapes.push_back(at.known_shape(state));
   ValueList results = loop.add_to(at, [&](Lowering& inner, const ValueList& given) {
     ValueList arguments(given.begin() + 2, given.end());
     for (std::size_t index = 0; states + index < inputs.size(); ++index) {
       ValueId step = given[0];
       if (entry_of(op, op.opset() < 9 ? "directions" : "scan_input_directions", index) != 0) {
-        step = inner.add(ops::Binary{ops::Binary::Function::sub}, {inner.scalar(-1, DataType::int64), step});
+        step = inner.add(ops::Binary{ops::Binary::Function::sub},
+                         {inner.scalar(-1, DataType::int64), step});
       }
       const ValueId sequence = inner.builder().capture(inputs[states + index]);
-      arguments.push_back(pick_along(inner, sequence, step, entry_of(op, "scan_input_axes", index)));
+      arguments.push_back(
+          pick_along(inner, sequence, step, entry_of(op, "scan_input_axes", index)));
     }
     ValueList next = inner.builder().add_graph(subgraph_of(op, "body"), arguments);
     next.insert(next.begin(), given[1]);
@@ -173,11 +193,14 @@ ValueList add_scan(const Lowering& op, Lowering& at, const ValueList& inputs) {
   });
   for (std::size_t index = 0; states + index < results.size(); ++index) {
     ValueId& stack = results[states + index];
-    if (entry_of(op, "scan_output_directions", index) != 0) stack = at.add(ops::Reverse{}, {stack, at.constant(Integers{0})});
+    if (entry_of(op, "scan_output_directions", index) != 0)
+      stack = at.add(ops::Reverse{}, {stack, at.constant(Integers{0})});
     if (const std::int64_t axis = entry_of(op, "scan_output_axes", index); axis != 0) {
       Integers order(at.rank(stack));
       std::iota(order.begin(), order.end(), 0);
-      std::rotate(order.begin(), order.begin() + 1, order.begin() + 1 + static_cast<std::ptrdiff_t>(resolve_axis(axis, order.size())));
+      std::rotate(
+          order.begin(), order.begin() + 1,
+          order.begin() + 1 + static_cast<std::ptrdiff_t>(resolve_axis(axis, order.size())));
       stack = at.transpose(stack, order);
     }
   }
@@ -186,14 +209,17 @@ ValueList add_scan(const Lowering& op, Lowering& at, const ValueList& inputs) {
 
 void lower_scan(Lowering& op) {
   ValueList inputs;
-  for (std::size_t index = op.opset() < 9 ? 1 : 0; index < op.inputs().size(); ++index) inputs.push_back(op.input(index));
+  for (std::size_t index = op.opset() < 9 ? 1 : 0; index < op.inputs().size(); ++index)
+    inputs.push_back(op.input(index));
   if (op.opset() >= 9) return set_outputs(op, add_scan(op, op, inputs));
   // In opset 8 everything has a batch axis in front.
   if (op.has_input(0)) fail(ErrorKind::unsupported, "sequence_lens is not supported");
-  const CountedLoop batch{extent_value(op, op.input(1), 0), op.scalar(1, DataType::boolean), {}, {}};
+  const CountedLoop batch{
+      extent_value(op, op.input(1), 0), op.scalar(1, DataType::boolean), {}, {}};
   set_outputs(op, batch.add_to(op, [&](Lowering& inner, const ValueList& given) {
     ValueList item;
-    for (const ValueId id : inputs) item.push_back(pick_along(inner, inner.builder().capture(id), given[0], 0));
+    for (const ValueId id : inputs)
+      item.push_back(pick_along(inner, inner.builder().capture(id), given[0], 0));
     ValueList next = add_scan(op, inner, item);
     next.insert(next.begin(), given[1]);
     return next;

@@ -20,10 +20,12 @@
 namespace ranvier::onnx {
 namespace {
 
-Integers per_axis(const Lowering& op, std::string_view name, std::size_t count, std::int64_t fallback) {
+Integers per_axis(const Lowering& op, std::string_view name, std::size_t count,
+                  std::int64_t fallback) {
   Integers values = op.integers(name);
   if (values.empty()) values.assign(count, fallback);
-  require(values.size() == count, "attribute '{}' must have {} entries, got {}", name, count, values.size());
+  require(values.size() == count, "attribute '{}' must have {} entries, got {}", name, count,
+          values.size());
   return values;
 }
 
@@ -61,12 +63,14 @@ void lower_conv_transpose(Lowering& op) {
   const ValueId x = op.input(0);
   const ValueId filter = op.input(1);
   const std::size_t axes = filter_spatial_rank(op, filter);
-  require(op.rank(filter) == axes + 2, "the filter must have {} axes, got {}", axes + 2, op.rank(filter));
+  require(op.rank(filter) == axes + 2, "the filter must have {} axes, got {}", axes + 2,
+          op.rank(filter));
   ops::TransposedConv conv{read_window(op, axes)};
   conv.groups = op.integer("group", 1);
   const Integers extra = per_axis(op, "output_padding", axes, 0);
   const Integers wanted = op.integers("output_shape");
-  require(wanted.empty() || wanted.size() >= axes, "output_shape must have {} entries, got {}", axes, wanted.size());
+  require(wanted.empty() || wanted.size() >= axes, "output_shape must have {} entries, got {}",
+          axes, wanted.size());
   const ops::Padding padding = std::exchange(conv.window.padding, ops::Padding::given);
   for (std::size_t index = 0; index < axes; ++index) {
     ops::WindowAxis& axis = conv.window.axes[index];
@@ -74,17 +78,21 @@ void lower_conv_transpose(Lowering& op) {
     if (wanted.empty() && padding == ops::Padding::given) continue;
     // What is cut from the full result to leave input * stride, or the extent that is wanted.
     const auto place = static_cast<std::int64_t>(index) + 2;
-    std::int64_t cut = checked_add(window_span(axis, op.extent(filter, place)) - axis.stride, extra[index]);
+    std::int64_t cut =
+        checked_add(window_span(axis, op.extent(filter, place)) - axis.stride, extra[index]);
     if (!wanted.empty()) {
       const std::int64_t extent = wanted[wanted.size() - axes + index];
       require(extent >= 0, "output_shape holds {}", extent);
       cut = checked_add(cut, checked_multiply(op.extent(x, place), axis.stride) - extent);
     }
-    if (cut < 0) conv.output_padding[index] = checked_add(extra[index], checked_multiply(std::exchange(cut, 0), -1));
+    if (cut < 0)
+      conv.output_padding[index] =
+          checked_add(extra[index], checked_multiply(std::exchange(cut, 0), -1));
     axis.pad_before = padding == ops::Padding::same_upper ? cut / 2 : cut - cut / 2;
     axis.pad_after = cut - axis.pad_before;
   }
-  const ValueId y = op.add(conv, {op.to_channels_last(x, axes + 2), transposed_conv_filter(op, filter, axes), op.optional_input(2)});
+  const ValueId y = op.add(conv, {op.to_channels_last(x, axes + 2),
+                                  transposed_conv_filter(op, filter, axes), op.optional_input(2)});
   op.set_output(op.to_channels_first(y, axes + 2));
 }
 
@@ -122,25 +130,31 @@ ValueId max_pool_indices(Lowering& op, const ops::Pool& pool) {
       const ops::SlidingAxis& axis = axes[index];
       const ops::CoveredInputs covered = ops::covered_inputs(axis, window % axis.output);
       // A tap in the padding repeats the last real one.
-      at[index] = covered.first + std::min(tap % axis.taps, std::max<std::int64_t>(covered.count - 1, 0)) * axis.dilation;
+      at[index] =
+          covered.first +
+          std::min(tap % axis.taps, std::max<std::int64_t>(covered.count - 1, 0)) * axis.dilation;
       window /= axis.output;
       tap /= axis.taps;
     }
     cells.push_back((at[0] * axes[1].input + at[1]) * axes[2].input + at[2]);
-    reported.push_back(is_column_major ? (at[2] * axes[1].input + at[1]) * axes[0].input + at[0] : cells.back());
+    reported.push_back(is_column_major ? (at[2] * axes[1].input + at[1]) * axes[0].input + at[0]
+                                       : cells.back());
   }
   const auto multiples = [&](const Shape& shape, std::int64_t step) {
     Integers values;
     for (std::int64_t index = 0; index < shape.elements(); ++index) values.push_back(index * step);
     return op.constant(values, shape);
   };
-  const ValueId gathered = op.add(ops::Gather{.axis = 1}, {op.reshape(op.input(0), {planes, -1}), op.constant(cells, {windows, taps})});
+  const ValueId gathered = op.add(ops::Gather{.axis = 1}, {op.reshape(op.input(0), {planes, -1}),
+                                                           op.constant(cells, {windows, taps})});
   const ValueId best = op.add(ops::ArgReduce{}, {gathered, op.constant({2})}, {DataType::int64});
   const ValueId entries = op.add(ops::Binary{}, {best, multiples({windows}, taps)});
   const ValueId within_plane = op.add(ops::Gather{}, {op.constant(reported), entries});
-  const ValueId indices = op.add(ops::Binary{}, {within_plane, multiples({planes, 1}, x.elements(2, x.rank()))});
+  const ValueId indices =
+      op.add(ops::Binary{}, {within_plane, multiples({planes, 1}, x.elements(2, x.rank()))});
   Integers extents{x[0], x[1]};
-  for (const ops::SlidingAxis& axis : std::span(axes).last(pool.taps.size())) extents.push_back(axis.output);
+  for (const ops::SlidingAxis& axis : std::span(axes).last(pool.taps.size()))
+    extents.push_back(axis.output);
   return op.reshape(indices, extents);
 }
 
@@ -148,7 +162,8 @@ template <ops::Pool::Function function>
 void lower_pool(Lowering& op) {
   op.declare_output_types({op.dtype(op.input(0)), DataType::int64});
   const std::size_t rank = op.integers("kernel_shape").size() + 2;
-  op.set_output(op.to_channels_first(add_pool(op, function, op.to_channels_last(op.input(0), rank)), rank));
+  op.set_output(
+      op.to_channels_first(add_pool(op, function, op.to_channels_last(op.input(0), rank)), rank));
   if (function == ops::Pool::Function::max && op.wants_output(1)) {
     op.set_output(1, max_pool_indices(op, read_pool(op, function)));
   }
@@ -169,7 +184,8 @@ void lower_lp_pool(Lowering& op) {
   const std::size_t rank = pool.taps.size() + 2;
   emit_p_norm(op, [&](ValueId x) {
     const ValueId mean = op.to_channels_first(op.add(pool, {op.to_channels_last(x, rank)}), rank);
-    return op.add(ops::Binary{ops::Binary::Function::mul}, {mean, op.scalar(static_cast<double>(Shape(pool.taps).elements()))});
+    return op.add(ops::Binary{ops::Binary::Function::mul},
+                  {mean, op.scalar(static_cast<double>(Shape(pool.taps).elements()))});
   });
 }
 
@@ -187,7 +203,8 @@ void lower_global_lp_pool(Lowering& op) {
 }
 
 void lower_batch_normalization(Lowering& op) {
-  if (op.flag("training_mode") || op.wants_output(1)) fail(ErrorKind::unsupported, "training is not supported");
+  if (op.flag("training_mode") || op.wants_output(1))
+    fail(ErrorKind::unsupported, "training is not supported");
   op.emit(ops::BatchNorm{1, op.real("epsilon", 1e-5F)}, op.inputs());
 }
 
@@ -206,7 +223,8 @@ Integers spatial_axes(std::size_t rank) {
 
 ops::Window read_window(const Lowering& op, std::size_t axes) {
   if (axes < 1 || axes > ops::Window::max_axes) {
-    fail(ErrorKind::unsupported, "a window must have 1 to {} axes, got {}", ops::Window::max_axes, axes);
+    fail(ErrorKind::unsupported, "a window must have 1 to {} axes, got {}", ops::Window::max_axes,
+         axes);
   }
   const std::string mode = op.text("auto_pad", "NOTSET");
   ops::Window window;
@@ -220,7 +238,8 @@ ops::Window read_window(const Lowering& op, std::size_t axes) {
   }
   const Integers strides = per_axis(op, "strides", axes, 1);
   const Integers dilations = per_axis(op, "dilations", axes, 1);
-  const Integers pads = mode == "NOTSET" || mode.empty() ? per_axis(op, "pads", 2 * axes, 0) : Integers(2 * axes);
+  const Integers pads =
+      mode == "NOTSET" || mode.empty() ? per_axis(op, "pads", 2 * axes, 0) : Integers(2 * axes);
   for (std::size_t axis = 0; axis < axes; ++axis) {
     window.axes.push_back({strides[axis], dilations[axis], pads[axis], pads[axes + axis]});
   }
@@ -232,12 +251,14 @@ ValueId add_conv(Lowering& op, ValueId x, ValueId filter, ValueId bias) {
   const std::size_t rank = filter_spatial_rank(op, filter) + 2;
   const ops::Conv conv{.window = read_window(op, rank - 2), .groups = op.integer("group", 1)};
   require(conv.groups >= 1, "group must be positive, got {}", conv.groups);
-  return op.to_channels_first(op.add(conv, {op.to_channels_last(x, rank), op.to_channels_last(filter, rank), bias}), rank);
+  return op.to_channels_first(
+      op.add(conv, {op.to_channels_last(x, rank), op.to_channels_last(filter, rank), bias}), rank);
 }
 
 ValueId add_pool(Lowering& op, ops::Pool::Function function, ValueId x) {
   ops::Pool pool = read_pool(op, function);
-  if (function != ops::Pool::Function::average || !op.flag("count_include_pad")) return op.add(pool, {x});
+  if (function != ops::Pool::Function::average || !op.flag("count_include_pad"))
+    return op.add(pool, {x});
   pool.counts_padding = !op.flag("ceil_mode") || pool.window.padding != ops::Padding::given;
   if (pool.counts_padding) return op.add(pool, {x});
   // The declared padding counts, but not the overhang beyond it. So the first is made real.
@@ -256,15 +277,19 @@ ValueId add_pool(Lowering& op, ops::Pool::Function function, ValueId x) {
 ValueId add_gemm(Lowering& op, ValueId a, ValueId b, ValueId c) {
   for (const ValueId matrix : {a, b}) {
     const Shape shape = op.known_shape(matrix).value_or(Shape{1, 1});
-    require(shape.rank() == 2 || (matrix != b && op.opset() >= 29), "the inputs must be matrices, got {}", shape);
+    require(shape.rank() == 2 || (matrix != b && op.opset() >= 29),
+            "the inputs must be matrices, got {}", shape);
   }
-  const ops::MatMul product{.transpose_a = op.flag("transA") && (op.opset() < 29 || op.rank(a) > 1), .transpose_b = op.flag("transB")};
+  const ops::MatMul product{.transpose_a = op.flag("transA") && (op.opset() < 29 || op.rank(a) > 1),
+                            .transpose_b = op.flag("transB")};
   const float alpha = op.real("alpha", 1.0F);
   const float beta = op.real("beta", 1.0F);
   if (c == no_value || beta == 0) return scaled_by(op, op.add(product, {a, b}), alpha);
   c = scaled_by(op, c, beta);
-  const std::int64_t columns = op.known_shape(b).value_or(Shape{-1, -1})[product.transpose_b ? 0 : 1];
-  const bool is_bias = columns > 0 && (op.known_shape(c) == Shape{columns} || op.known_shape(c) == Shape{1, columns});
+  const std::int64_t columns =
+      op.known_shape(b).value_or(Shape{-1, -1})[product.transpose_b ? 0 : 1];
+  const bool is_bias = columns > 0 && (op.known_shape(c) == Shape{columns} ||
+                                       op.known_shape(c) == Shape{1, columns});
   if (alpha == 1.0F && is_bias && is_floating(op.dtype(a))) return op.add(product, {a, b, c});
   return op.add(ops::Binary{}, {scaled_by(op, op.add(product, {a, b}), alpha), c});
 }
@@ -285,14 +310,23 @@ std::span<const OperatorRow> layer_rows() {
   static constexpr auto rows = std::to_array<OperatorRow>({
       {"AveragePool", lower_pool<ops::Pool::Function::average>},
       {"BatchNormalization", lower_batch_normalization},
-      {"Conv", [](Lowering& op) { op.set_output(add_conv(op, op.input(0), op.input(1), op.optional_input(2))); }},
+      {"Conv",
+       [](Lowering& op) {
+         op.set_output(add_conv(op, op.input(0), op.input(1), op.optional_input(2)));
+       }},
       {"ConvTranspose", lower_conv_transpose},
-      {"Gemm", [](Lowering& op) { op.set_output(add_gemm(op, op.input(0), op.input(1), op.optional_input(2))); }},
+      {"Gemm",
+       [](Lowering& op) {
+         op.set_output(add_gemm(op, op.input(0), op.input(1), op.optional_input(2)));
+       }},
       {"GlobalAveragePool", lower_global_pool<ops::Reduce::Function::mean>},
       {"GlobalLpPool", lower_global_lp_pool},
       {"GlobalMaxPool", lower_global_pool<ops::Reduce::Function::max>},
       {"LpPool", lower_lp_pool},
-      {"MatMul", [](Lowering& op) { op.set_output(add_matmul(op, op.input(0), op.input(1), {op.dtype(op.input(0))})); }},
+      {"MatMul",
+       [](Lowering& op) {
+         op.set_output(add_matmul(op, op.input(0), op.input(1), {op.dtype(op.input(0))}));
+       }},
       {"MaxPool", lower_pool<ops::Pool::Function::max>},
   });
   return rows;

@@ -28,7 +28,9 @@ namespace {
 
 using Arithmetic = ops::Binary::Function;
 
-ValueId arithmetic(Lowering& op, Arithmetic function, ValueId a, ValueId b) { return op.add(ops::Binary{function}, {a, b}); }
+ValueId arithmetic(Lowering& op, Arithmetic function, ValueId a, ValueId b) {
+  return op.add(ops::Binary{function}, {a, b});
+}
 
 bool is_single(const Lowering& op, ValueId id) {
   const std::optional<Shape> shape = op.known_shape(id);
@@ -36,16 +38,20 @@ bool is_single(const Lowering& op, ValueId id) {
 }
 
 // The type that constant inputs give to `x`: a scale at `at`, and a zero point after it.
-TensorType read_scaled_type(const Lowering& op, ValueId x, DataType dtype, std::size_t at, std::int64_t axis) {
+TensorType read_scaled_type(const Lowering& op, ValueId x, DataType dtype, std::size_t at,
+                            std::int64_t axis) {
   TensorType type{dtype};
   static_cast<void>(op.input(at));
-  for (const double scale : op.constant_reals(at)) type.quantization.scales.push_back(static_cast<float>(scale));
-  for (const std::int64_t zero : op.constant_integers(at + 1)) type.quantization.zero_points.push_back(wrap_to_int32(zero));
+  for (const double scale : op.constant_reals(at))
+    type.quantization.scales.push_back(static_cast<float>(scale));
+  for (const std::int64_t zero : op.constant_integers(at + 1))
+    type.quantization.zero_points.push_back(wrap_to_int32(zero));
   auto& [scales, zeros, channel_axis] = type.quantization;
   require(!scales.empty(), "input {} holds no scale", at);
   if (zeros.size() <= 1) zeros.resize(scales.size(), zeros.empty() ? 0 : zeros[0]);
   if (scales.size() == 1) scales.resize(zeros.size(), scales[0]);
-  if (scales.size() > 1) channel_axis = axis >= 0 ? static_cast<std::size_t>(axis) : resolve_axis(axis, op.rank(x));
+  if (scales.size() > 1)
+    channel_axis = axis >= 0 ? static_cast<std::size_t>(axis) : resolve_axis(axis, op.rank(x));
   return type;
 }
 
@@ -66,7 +72,8 @@ DataType declare_like_zero_point(Lowering& op, std::size_t at, std::size_t like 
   return dtype;
 }
 
-void emit_quantized(Lowering& op, ValueId real, DataType dtype, std::size_t scale_at, std::int64_t axis = 0) {
+void emit_quantized(Lowering& op, ValueId real, DataType dtype, std::size_t scale_at,
+                    std::int64_t axis = 0) {
   op.emit(ops::Convert{}, {real}, read_scaled_type(op, real, dtype, scale_at, axis));
 }
 
@@ -74,7 +81,8 @@ void emit_quantized(Lowering& op, ValueId real, DataType dtype, std::size_t scal
 bool has_typed_scales(const Lowering& op) {
   if (op.integer("block_size", 0) != 0 || !op.is_constant(op.input(1))) return false;
   if (op.has_input(2) && !op.is_constant(op.input(2))) return false;
-  return std::ranges::all_of(op.constant_reals(1), [](double scale) { return std::isnormal(scale) && scale > 0; });
+  return std::ranges::all_of(op.constant_reals(1),
+                             [](double scale) { return std::isnormal(scale) && scale > 0; });
 }
 
 // Otherwise: that input in float32, and in a shape that broadcasts to input 0.
@@ -97,7 +105,9 @@ ValueId spread_parameter(Lowering& op, std::size_t at) {
   return op.add(ops::Gather{axis}, {values, op.constant(blocks)});
 }
 
-ValueId round_to_even(Lowering& op, ValueId x) { return op.add(ops::Unary{ops::Unary::Function::round}, {x}); }
+ValueId round_to_even(Lowering& op, ValueId x) {
+  return op.add(ops::Unary{ops::Unary::Function::round}, {x});
+}
 
 ValueId quantize_by_values(Lowering& op, ValueId x, ValueId scale, ValueId zero, DataType dtype) {
   const ValueId steps = round_to_even(op, arithmetic(op, Arithmetic::div, x, scale));
@@ -106,18 +116,21 @@ ValueId quantize_by_values(Lowering& op, ValueId x, ValueId scale, ValueId zero,
 
 void lower_quantize_linear(Lowering& op) {
   const std::int64_t asked = op.integer("output_dtype", 0);
-  const DataType dtype = op.has_input(2) ? op.dtype(op.input(2)) : element_type(asked == 0 ? 2 : asked);
+  const DataType dtype =
+      op.has_input(2) ? op.dtype(op.input(2)) : element_type(asked == 0 ? 2 : asked);
   require(!is_floating(dtype), "the output must be of an integer type, got {}", dtype);
   op.declare_output_types({dtype});
   const ValueId x = op.cast(op.input(0), DataType::float32);
-  if (has_typed_scales(op) && size_of(dtype) <= 2) return emit_quantized(op, x, dtype, 1, op.integer("axis", 1));
+  if (has_typed_scales(op) && size_of(dtype) <= 2)
+    return emit_quantized(op, x, dtype, 1, op.integer("axis", 1));
   op.set_output(quantize_by_values(op, x, spread_parameter(op, 1), spread_parameter(op, 2), dtype));
 }
 
 void lower_dequantize_linear(Lowering& op) {
   op.declare_output_types({DataType::float32});
   if (has_typed_scales(op)) return op.set_output(real_input(op, 0, op.integer("axis", 1)));
-  const ValueId steps = arithmetic(op, Arithmetic::sub, op.cast(op.input(0), DataType::float32), spread_parameter(op, 2));
+  const ValueId steps = arithmetic(op, Arithmetic::sub, op.cast(op.input(0), DataType::float32),
+                                   spread_parameter(op, 2));
   op.set_output(arithmetic(op, Arithmetic::mul, steps, spread_parameter(op, 1)));
 }
 
@@ -136,9 +149,15 @@ DynamicallyQuantized quantize_dynamically(Lowering& op, ValueId x) {
   const ValueId range = arithmetic(op, Arithmetic::sub, high, low);
   // A tensor of zeros gets a scale of 1, as in ONNX Runtime.
   const ValueId is_flat = op.add(ops::Compare{}, {range, op.scalar(0)}, {DataType::boolean});
-  const ValueId scale = op.add(ops::Select{}, {is_flat, op.scalar(1), arithmetic(op, Arithmetic::div, range, op.scalar(255))}, {DataType::float32});
-  const ValueId zero = round_to_even(op, arithmetic(op, Arithmetic::div, op.add(ops::Unary{ops::Unary::Function::neg}, {low}), scale));
-  return {quantize_by_values(op, x, scale, zero, DataType::uint8), scale, op.cast(zero, DataType::uint8)};
+  const ValueId scale =
+      op.add(ops::Select{},
+             {is_flat, op.scalar(1), arithmetic(op, Arithmetic::div, range, op.scalar(255))},
+             {DataType::float32});
+  const ValueId zero = round_to_even(
+      op,
+      arithmetic(op, Arithmetic::div, op.add(ops::Unary{ops::Unary::Function::neg}, {low}), scale));
+  return {quantize_by_values(op, x, scale, zero, DataType::uint8), scale,
+          op.cast(zero, DataType::uint8)};
 }
 
 void lower_dynamic_quantize_linear(Lowering& op) {
@@ -176,7 +195,8 @@ struct InputZero {
   }
 
   ValueId corrected(Lowering& op, ValueId sums, ValueId weight_sums) const {
-    return arithmetic(op, Arithmetic::sub, sums, arithmetic(op, Arithmetic::mul, weight_sums, late));
+    return arithmetic(op, Arithmetic::sub, sums,
+                      arithmetic(op, Arithmetic::mul, weight_sums, late));
   }
 
   ValueId typed;
@@ -186,7 +206,8 @@ struct InputZero {
 // The int32 sums of `weights` less their zero points over `axes`, which stay with an extent of 1.
 ValueId sum_weights(Lowering& op, ValueId weights, ValueId zeros, const Integers& axes) {
   ValueId wide = op.cast(weights, DataType::int32);
-  if (zeros != no_value) wide = arithmetic(op, Arithmetic::sub, wide, op.cast(zeros, DataType::int32));
+  if (zeros != no_value)
+    wide = arithmetic(op, Arithmetic::sub, wide, op.cast(zeros, DataType::int32));
   return op.add(ops::Reduce{ops::Reduce::Function::sum, true}, {wide, op.constant(axes)});
 }
 
@@ -200,7 +221,8 @@ ValueId sum_constant_columns(Lowering& op, ValueId typed) {
       for (std::int32_t& sum : sums) sum = wrap_to_int32(std::int64_t{sum} + *weight++);
     }
   });
-  for (std::int64_t column = 0; std::int32_t& sum : sums) sum = wrap_to_int32(sum - b.shape[0] * b.type->zero_point(column++));
+  for (std::int64_t column = 0; std::int32_t& sum : sums)
+    sum = wrap_to_int32(sum - b.shape[0] * b.type->zero_point(column++));
   return op.constant(sums, {b.shape[1]});
 }
 
@@ -214,12 +236,14 @@ ValueId integer_product(Lowering& op, ValueId a, ValueId a_zero, std::size_t b_z
     input.late = op.unsqueeze(input.late, {1});  // One for each row.
   }
   const bool is_late = b_zero != no_value && (!op.is_constant(b_zero) || op.rank(b_zero) > 1);
-  const ValueId typed = is_late ? op.cast(b, TensorType::quantized(op.dtype(b), 1, 0)) : with_zero_points(op, b, b_zero_at, -1);
+  const ValueId typed = is_late ? op.cast(b, TensorType::quantized(op.dtype(b), 1, 0))
+                                : with_zero_points(op, b, b_zero_at, -1);
   ValueId sums = add_matmul(op, input.typed, typed, int32);
   const bool is_vector = op.rank(b) == 1;
   if (is_late) {
     const ValueId row_sums = sum_weights(op, a, input.late == no_value ? a_zero : no_value, {-1});
-    const ValueId excess = arithmetic(op, Arithmetic::mul, row_sums, op.cast(b_zero, DataType::int32));
+    const ValueId excess =
+        arithmetic(op, Arithmetic::mul, row_sums, op.cast(b_zero, DataType::int32));
     sums = arithmetic(op, Arithmetic::sub, sums, is_vector ? op.squeeze(excess, {-1}) : excess);
   }
   if (input.late == no_value) return sums;
@@ -237,18 +261,21 @@ void lower_matmul_integer(Lowering& op) {
 }
 
 void emit_real_product(Lowering& op, ValueId sums, ValueId a_scale, ValueId b_scale, ValueId bias) {
-  const ValueId y = arithmetic(op, Arithmetic::mul, op.cast(sums, DataType::float32), arithmetic(op, Arithmetic::mul, a_scale, b_scale));
+  const ValueId y = arithmetic(op, Arithmetic::mul, op.cast(sums, DataType::float32),
+                               arithmetic(op, Arithmetic::mul, a_scale, b_scale));
   op.set_output(bias == no_value ? y : arithmetic(op, Arithmetic::add, y, bias));
 }
 
 void lower_matmul_integer_to_float(Lowering& op) {
   op.declare_output_types({DataType::float32});
-  emit_real_product(op, integer_product(op, op.input(0), op.optional_input(4), 5), op.input(2), op.input(3), op.optional_input(6));
+  emit_real_product(op, integer_product(op, op.input(0), op.optional_input(4), 5), op.input(2),
+                    op.input(3), op.optional_input(6));
 }
 
 void lower_dynamic_quantize_matmul(Lowering& op) {
   const DynamicallyQuantized a = quantize_dynamically(op, op.input(0));
-  emit_real_product(op, integer_product(op, a.stored, a.zero, 3), a.scale, op.input(2), op.optional_input(4));
+  emit_real_product(op, integer_product(op, a.stored, a.zero, 3), a.scale, op.input(2),
+                    op.optional_input(4));
 }
 
 // Makes the window's padding part of the channels-last `x`, and fills it with `zero`.
@@ -263,17 +290,20 @@ ValueId pad_with_zero_point(Lowering& op, ops::Window& window, ValueId x, ValueI
     window.padding = ops::Padding::given;
   }
   Integers pads{0, 0};
-  for (ops::WindowAxis& axis : window.axes) pads.insert(pads.end(), {std::exchange(axis.pad_before, 0), std::exchange(axis.pad_after, 0)});
+  for (ops::WindowAxis& axis : window.axes)
+    pads.insert(pads.end(), {std::exchange(axis.pad_before, 0), std::exchange(axis.pad_after, 0)});
   pads.insert(pads.end(), {0, 0});
   if (std::ranges::max(pads) == 0) return x;
-  return op.add(ops::Pad{}, {x, op.constant(pads, {std::ssize(pads) / 2, 2}), op.reshape(zero, {})});
+  return op.add(ops::Pad{},
+                {x, op.constant(pads, {std::ssize(pads) / 2, 2}), op.reshape(zero, {})});
 }
 
 void lower_conv_integer(Lowering& op) {
   op.declare_output_types({DataType::int32});
   const ValueId filter = op.input(1);
   const std::size_t rank = op.rank(filter);
-  ops::Conv conv{.window = read_window(op, std::max<std::size_t>(rank, 2) - 2), .groups = op.integer("group", 1)};
+  ops::Conv conv{.window = read_window(op, std::max<std::size_t>(rank, 2) - 2),
+                 .groups = op.integer("group", 1)};
   const ValueId zero = op.optional_input(2);
   ValueId x = op.to_channels_last(op.input(0), rank);
   if (zero != no_value && !op.is_constant(zero)) x = pad_with_zero_point(op, conv.window, x, zero);
@@ -283,13 +313,15 @@ void lower_conv_integer(Lowering& op) {
   ValueId sums = op.add(conv, {input.typed, typed}, {DataType::int32});
   if (input.late != no_value) {
     const ValueId zeros = op.has_input(3) ? op.reshape(op.input(3), {-1, 1}) : no_value;
-    sums = input.corrected(op, sums, op.reshape(sum_weights(op, op.reshape(filter, {0, -1}), zeros, {1}), {-1}));
+    sums = input.corrected(
+        op, sums, op.reshape(sum_weights(op, op.reshape(filter, {0, -1}), zeros, {1}), {-1}));
   }
   op.set_output(op.to_channels_first(sums, rank));
 }
 
 // An int32 bias, whose scale is the product of those at `x_at` and `weights_at`.
-ValueId real_bias(Lowering& op, std::size_t at, std::size_t x_at, std::size_t weights_at, float factor = 1) {
+ValueId real_bias(Lowering& op, std::size_t at, std::size_t x_at, std::size_t weights_at,
+                  float factor = 1) {
   if (!op.has_input(at)) return no_value;
   const ValueId bias = op.input(at);
   const float x_scale = read_scaled_type(op, bias, DataType::int32, x_at, 0).scale();
@@ -310,21 +342,24 @@ void lower_qlinear_conv(Lowering& op) {
 
 void lower_qlinear_matmul(Lowering& op) {
   const DataType dtype = declare_like_zero_point(op, 7);
-  emit_quantized(op, add_matmul(op, real_input(op, 0, -2), real_input(op, 3, -1), {}), dtype, 6, -2);
+  emit_quantized(op, add_matmul(op, real_input(op, 0, -2), real_input(op, 3, -1), {}), dtype, 6,
+                 -2);
 }
 
 void lower_qgemm(Lowering& op) {
   const DataType dtype = declare_like_zero_point(op, 8);
   if (!op.has_input(7)) op.declare_output_types({DataType::float32});
   const ValueId b = real_input(op, 3, op.flag("transB") ? 0 : 1);
-  const ValueId y = add_gemm(op, real_input(op, 0), b, real_bias(op, 6, 1, 4, op.real("alpha", 1.0F)));
+  const ValueId y =
+      add_gemm(op, real_input(op, 0), b, real_bias(op, 6, 1, 4, op.real("alpha", 1.0F)));
   if (!op.has_input(7)) return op.set_output(y);
   emit_quantized(op, y, dtype, 7);
 }
 
 template <Arithmetic function>
 void lower_qlinear_binary(Lowering& op) {
-  emit_quantized(op, arithmetic(op, function, real_input(op, 0), real_input(op, 3)), op.dtype(op.input(0)), 6);
+  emit_quantized(op, arithmetic(op, function, real_input(op, 0), real_input(op, 3)),
+                 op.dtype(op.input(0)), 6);
 }
 
 // For the operators with inputs x, its scale and zero point, and those of the output.
@@ -333,7 +368,9 @@ void lower_qlinear(Lowering& op) {
   emit_quantized(op, add_real(op, real_input(op, 0)), op.dtype(op.input(0)), 3);
 }
 
-ValueId real_sigmoid(Lowering& op, ValueId x) { return op.add(ops::Unary{ops::Unary::Function::logistic}, {x}); }
+ValueId real_sigmoid(Lowering& op, ValueId x) {
+  return op.add(ops::Unary{ops::Unary::Function::logistic}, {x});
+}
 
 ValueId real_leaky_relu(Lowering& op, ValueId x) {
   return op.add(ops::Unary{ops::Unary::Function::leaky_relu, op.real("alpha", 0.01F)}, {x});
@@ -342,7 +379,8 @@ ValueId real_leaky_relu(Lowering& op, ValueId x) {
 ValueId real_average_pool(Lowering& op, ValueId x) {
   const std::size_t rank = op.integers("kernel_shape").size() + 2;
   if (op.flag("channels_last")) return add_pool(op, ops::Pool::Function::average, x);
-  return op.to_channels_first(add_pool(op, ops::Pool::Function::average, op.to_channels_last(x, rank)), rank);
+  return op.to_channels_first(
+      add_pool(op, ops::Pool::Function::average, op.to_channels_last(x, rank)), rank);
 }
 
 ValueId real_global_average_pool(Lowering& op, ValueId x) {
@@ -353,7 +391,8 @@ ValueId real_global_average_pool(Lowering& op, ValueId x) {
 
 ValueId real_reduce_mean(Lowering& op, ValueId x) {
   const Integers axes = op.integers("axes");
-  return op.add(ops::Reduce{ops::Reduce::Function::mean, op.flag("keepdims", true)}, {x, axes.empty() ? no_value : op.constant(axes)});
+  return op.add(ops::Reduce{ops::Reduce::Function::mean, op.flag("keepdims", true)},
+                {x, axes.empty() ? no_value : op.constant(axes)});
 }
 
 ValueId real_softmax(Lowering& op, ValueId x) {
@@ -361,7 +400,8 @@ ValueId real_softmax(Lowering& op, ValueId x) {
   if (op.integer("opset") >= 13 || axis == -1) return op.add(ops::Softmax{axis}, {x});
   Integers merged(resolve_axis(axis, op.rank(x)));
   merged.push_back(-1);
-  return op.add(ops::Reshape{}, {op.add(ops::Softmax{}, {op.reshape(x, merged)}), op.add(ops::ShapeOf{}, {x}, {DataType::int64})});
+  return op.add(ops::Reshape{}, {op.add(ops::Softmax{}, {op.reshape(x, merged)}),
+                                 op.add(ops::ShapeOf{}, {x}, {DataType::int64})});
 }
 
 void lower_qlinear_concat(Lowering& op) {
@@ -373,7 +413,8 @@ void lower_qlinear_concat(Lowering& op) {
 
 void lower_qlinear_where(Lowering& op) {
   const DataType dtype = declare_like_zero_point(op, 8, 1);
-  emit_quantized(op, op.add(ops::Select{}, {op.input(0), real_input(op, 1), real_input(op, 4)}, {}), dtype, 7);
+  emit_quantized(op, op.add(ops::Select{}, {op.input(0), real_input(op, 1), real_input(op, 4)}, {}),
+                 dtype, 7);
 }
 
 }  // namespace

@@ -121,15 +121,29 @@ TensorProto TensorReader::read(std::string_view message) {
   TensorProto tensor;
   Field::for_each(message, [&](Field& field) {
     switch (field.number()) {
-      case 1: field.append_to(extents); break;
-      case 2: stored.type_code = field.integer(); break;
-      case 4: field.append_to(stored.floats); break;
+      case 1:
+        field.append_to(extents);
+        break;
+      case 2:
+        stored.type_code = field.integer();
+        break;
+      case 4:
+        field.append_to(stored.floats);
+        break;
       case 5:
       case 7:
-      case 11: field.append_to(stored.integers); break;
-      case 8: tensor.value.name = field.text(); break;
-      case 9: stored.raw = field.bytes(); break;
-      case 10: field.append_to(stored.doubles); break;
+      case 11:
+        field.append_to(stored.integers);
+        break;
+      case 8:
+        tensor.value.name = field.text();
+        break;
+      case 9:
+        stored.raw = field.bytes();
+        break;
+      case 10:
+        field.append_to(stored.doubles);
+        break;
       case 13: {
         std::array<std::string, 2> entry;
         Field::for_each(field.bytes(), [&](Field& part) {
@@ -138,8 +152,11 @@ TensorProto TensorReader::read(std::string_view message) {
         stored.external[entry[0]] = entry[1];
         break;
       }
-      case 14: stored.is_external = field.integer() == 1; break;
-      default: break;
+      case 14:
+        stored.is_external = field.integer() == 1;
+        break;
+      default:
+        break;
     }
   });
   tensor.type_code = stored.type_code;
@@ -210,8 +227,9 @@ const FileBytes& TensorReader::external_file(const std::string& location) {
   try {
     const fs::path folder = fs::canonical(fs::absolute(path_).parent_path());
     target = fs::canonical(folder / relative);
-    require(lies_within(target, folder) || target.parent_path() == fs::canonical(path_).parent_path(),
-            "{} is a link that leads out of the model's folder", place);
+    require(
+        lies_within(target, folder) || target.parent_path() == fs::canonical(path_).parent_path(),
+        "{} is a link that leads out of the model's folder", place);
     require(fs::is_regular_file(target), "{} is not a regular file", place);
   } catch (const fs::filesystem_error& error) {
     fail(ErrorKind::io, "{}, which belongs beside the model: {}", place, error.code().message());
@@ -229,9 +247,12 @@ TensorProto TensorReader::read_sparse(std::string_view message) {
   Value indices;
   Integers extents;
   Field::for_each(message, [&](Field& field) {
-    if (field.number() == 1) tensor = read(field.bytes());
-    else if (field.number() == 2) indices = read(field.bytes()).value;
-    else if (field.number() == 3) field.append_to(extents);
+    if (field.number() == 1)
+      tensor = read(field.bytes());
+    else if (field.number() == 2)
+      indices = read(field.bytes()).value;
+    else if (field.number() == 3)
+      field.append_to(extents);
   });
   Value& value = tensor.value;
   if (!value.is_constant) return tensor;
@@ -240,7 +261,8 @@ TensorProto TensorReader::read_sparse(std::string_view message) {
   const bool is_linear = indices.shape == Shape{count};
   require(indices.type.dtype == DataType::int64 &&
               (is_linear || indices.shape == Shape{count, std::ssize(extents)}),
-          "sparse tensor '{}' must have an int64 index for each element", printable_name(value.name));
+          "sparse tensor '{}' must have an int64 index for each element",
+          printable_name(value.name));
   if (is_linear) extents = {shape.elements()};
   const std::size_t size = size_of(value.type.dtype);
   charge(byte_size(value.type.dtype, shape));
@@ -254,7 +276,8 @@ TensorProto TensorReader::read_sparse(std::string_view message) {
               printable_name(value.name), shape);
       at = at * extent + *index++;
     }
-    copy_bytes(dense.data() + static_cast<std::size_t>(at) * size, value.data.get() + element * size, size);
+    copy_bytes(dense.data() + static_cast<std::size_t>(at) * size,
+               value.data.get() + element * size, size);
   }
   value.shape = shape;
   value.data = share(std::move(dense));

@@ -34,8 +34,9 @@ void FlatBuffer::charge(std::size_t bytes) const {
 }
 
 void FlatBuffer::fail_at(const std::uint8_t* place, const char* what) const {
-  fail(ErrorKind::bad_model, "the file is truncated or damaged: {} at byte {} does not fit its {} bytes",
-       what, place - start_, size_);
+  fail(ErrorKind::bad_model,
+       "the file is truncated or damaged: {} at byte {} does not fit its {} bytes", what,
+       place - start_, size_);
 }
 
 const std::uint8_t* FlatBuffer::follow(const std::uint8_t* offset) const {

@@ -11,9 +11,9 @@ namespace {
 
 std::string name_of(const FlatTable& operator_code) {
   // Old files have only the one-byte field; new ones put 127 there when the code does not fit it.
-  const std::int32_t code =
-      std::max<std::int32_t>(operator_code.scalar<std::int8_t>(operator_code_field::small_builtin_code),
-                             operator_code.integer(operator_code_field::builtin_code));
+  const std::int32_t code = std::max<std::int32_t>(
+      operator_code.scalar<std::int8_t>(operator_code_field::small_builtin_code),
+      operator_code.integer(operator_code_field::builtin_code));
   if (code == custom_operator_code) {
     return "CUSTOM:" + operator_code.text(operator_code_field::custom_code);
   }

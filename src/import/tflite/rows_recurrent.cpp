@@ -149,7 +149,8 @@ void lower_bidirectional_rnn(Lowering& op) {
     const std::size_t first = reverse ? 5 : 1;
     std::vector<ValueId> operands = parameters(op, first, 4);
     operands.insert(operands.begin(), op.input(0));
-    emit_layer(op, ops::Rnn{{op.options().flag(time_major), reverse}, cell_function(op, activation)},
+    emit_layer(op,
+               ops::Rnn{{op.options().flag(time_major), reverse}, cell_function(op, activation)},
                std::move(operands), y, {first + 3});
   });
 }

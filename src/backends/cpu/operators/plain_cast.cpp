@@ -24,7 +24,8 @@ class PlainCastOperator final : public CpuOperator {
   void plan(PlanBuilder& builder) const override {
     const Slot x = builder.read(inputs[0]);
     const Slot y = builder.write(outputs[0]);
-    add_split_step(builder, "cast_generic", builder.shape(outputs[0]).elements(), 0.5, buffer_alignment,
+    add_split_step(builder, "cast_generic", builder.shape(outputs[0]).elements(), 0.5,
+                   buffer_alignment,
                    [x, y](const StepContext& context, std::size_t first, std::size_t count) {
                      convert_all(context.at<From>(x) + first, context.at<To>(y) + first, count);
                    });
@@ -46,9 +47,12 @@ class PlainCastOperator final : public CpuOperator {
 /// Null for any other pair of types.
 std::unique_ptr<CpuOperator> lower_plain_cast(const Node& node, DataType from, DataType to) {
   using enum DataType;
-  if (from == boolean && to == float32) return std::make_unique<PlainCastOperator<std::uint8_t, float, mask_to_float>>(node);
-  if (from == int32 && to == float32) return std::make_unique<PlainCastOperator<std::int32_t, float, sum_to_float>>(node);
-  if (from == float32 && to == uint8) return std::make_unique<PlainCastOperator<float, std::uint8_t, float_to_byte>>(node);
+  if (from == boolean && to == float32)
+    return std::make_unique<PlainCastOperator<std::uint8_t, float, mask_to_float>>(node);
+  if (from == int32 && to == float32)
+    return std::make_unique<PlainCastOperator<std::int32_t, float, sum_to_float>>(node);
+  if (from == float32 && to == uint8)
+    return std::make_unique<PlainCastOperator<float, std::uint8_t, float_to_byte>>(node);
   return nullptr;
 }
 

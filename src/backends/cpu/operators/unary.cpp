@@ -129,8 +129,7 @@ Lowered lower_cast(const Node& node, Lowering& lowering) {
   // Casting a byte to float is dequantising it with a scale of 1.
   const bool is_byte = from == DataType::int8 || from == DataType::uint8;
   return lower_conversion(node, lowering,
-                          is_byte ? TensorType::quantized(from, 1, 0) : TensorType{from},
-                          {to});
+                          is_byte ? TensorType::quantized(from, 1, 0) : TensorType{from}, {to});
 }
 
 }  // namespace ranvier::cpu
