@@ -12,11 +12,20 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from bench.workload import Array
 
 MAX_RANK = 8
+CACHE_LINE = 64
 
 
 def _raise_if(message: bytes | None) -> None:
     if message is not None:
         raise RuntimeError(message.decode())
+
+
+def _aligned_copy(array: Array) -> Array:
+    """On a cache line, as the tensors are that LiteRT copies its inputs to."""
+    room = np.empty(array.nbytes + CACHE_LINE, np.uint8)
+    copy = room[-room.ctypes.data % CACHE_LINE :][: array.nbytes].view(array.dtype)
+    copy[:] = array.ravel()
+    return copy.reshape(array.shape)
 
 
 def hide_avx512(library: Path) -> None:
@@ -46,7 +55,7 @@ class Ranvier:
         cap = isa.encode() if isa else None
         size = c_size_t(len(model))
         _raise_if(shim.bench_open(model, size, threads, cap, c_bool(exact), byref(engine)))
-        self._inputs = [np.array(array, order="C") for array in inputs]
+        self._inputs = [_aligned_copy(array) for array in inputs]
         for array in self._inputs:
             data, extents = c_void_p(array.ctypes.data), (c_int64 * array.ndim)(*array.shape)
             _raise_if(shim.bench_add_input(engine, data, extents, c_size_t(array.ndim)))

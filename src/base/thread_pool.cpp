@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <csignal>
 #include <span>
 
@@ -128,13 +129,24 @@ class alignas(buffer_alignment) Worker {
     return started;
   }
 
+  // Waking a core can take as long as a small model's whole run, and runs often come in bursts. So
+  // it sleeps only after a moment, which costs a program that runs now and then next to nothing.
+  void rest() {
+    const auto until = std::chrono::steady_clock::now() + std::chrono::microseconds(100);
+    for (Backoff backoff; state_.load(std::memory_order_relaxed) == State::asleep; backoff.wait()) {
+      if (std::chrono::steady_clock::now() >= until) {
+        syscall(SYS_futex, &state_, FUTEX_WAIT_PRIVATE, State::asleep, nullptr, nullptr, 0);
+      }
+    }
+  }
+
   [[noreturn]] void serve() {
     pthread_setname_np(pthread_self(), "ranvier");
     const FloatModeScope float_mode(FloatModeScope::Denormals::flush);
     for (Backoff backoff;;) {
       State state = state_.load(std::memory_order_relaxed);
       if (state == State::asleep) {
-        syscall(SYS_futex, &state_, FUTEX_WAIT_PRIVATE, State::asleep, nullptr, nullptr, 0);
+        rest();
         backoff = {};
       } else if (state == State::offered &&
                  state_.compare_exchange_strong(state, State::working, std::memory_order_acquire)) {

@@ -19,8 +19,8 @@ class Worker;
 /// The threads of one run: the caller, and workers borrowed from the process's one pool.
 ///
 /// Workers are started when first needed, and again in the child of a `fork`. They spin only while
-/// a team holds them, and sleep otherwise. Teams that run at the same time share the pool, so a
-/// team may get fewer workers than its size allows.
+/// a team holds them and for 0.1 ms after, and sleep otherwise. Teams that run at the same time
+/// share the pool, so a team may get fewer workers than its size allows.
 class Team {
  public:
   explicit Team(int size) : size_(size) {}

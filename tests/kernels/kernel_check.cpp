@@ -21,7 +21,7 @@ class GuardedMemory {
  public:
   GuardedMemory(std::size_t bytes, bool guard_the_end) {
     const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-    const std::size_t usable = round_up(bytes, page);
+    const std::size_t usable = round_up(std::max<std::size_t>(bytes, 1), page);
     mapped_bytes_ = usable + 2 * page;
     mapping_ = mmap(nullptr, mapped_bytes_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     std::byte* start = static_cast<std::byte*>(mapping_) + page;

@@ -182,6 +182,17 @@ TEST(RecurrentKernels, ThinProducts) {
       });
 }
 
+// Deep enough for the kernel to read the weights as several streams, with some rows left over.
+TEST(RecurrentKernels, ThinProductsOfDeepMatrices) {
+  const KernelCheck check{.cases = 4, .tolerance = {5e-5, 5e-5}};
+  check_against_reference("f32_thin", {}, check, [](Random& random) {
+    const LstmCase layer({{1, random.between(768, 800)}, 1, 20}, random);
+    TestGraph test = layer_graph(layer.float_op(), layer.float_parts(), std::vector<TensorType>(3));
+    test.graph.values[test.graph.inputs[0]].shape = test.inputs[0].shape;
+    return test;
+  });
+}
+
 // The partial sums of 16-bit dot products are at their limit here.
 TEST(RecurrentKernels, ThinProductsOfExtremeBytes) {
   constexpr std::int64_t width = 1027;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "backends/cpu/cpu_operator.h"
 #include "base/arithmetic.h"
@@ -34,52 +35,52 @@ const GemmKernel* next_tile(std::span<const GemmKernel* const> tiles, std::size_
   return narrowest;
 }
 
-// Each of these packs one segment of one column, into lanes that are `row_bytes` apart.
+// The sum of `count` stored weights, each read as int8 after `flip`.
+std::int64_t sum_weights(const std::uint8_t* from, std::int64_t count, std::int64_t step,
+                         std::uint8_t flip) {
+  // With a fixed count the compiler uses vectors.
+  constexpr std::int64_t run = 16;
+  const std::uint8_t to_unsigned = flip ^ 0x80;
+  std::int64_t sum = -128 * count;
+  std::int64_t k = 0;
+  for (; step == 1 && k + run <= count; k += run) {
+    std::uint16_t part = 0;
+    for (std::int64_t at = 0; at < run; ++at)
+      part += static_cast<std::uint8_t>(from[k + at] ^ to_unsigned);
+    sum += part;
+  }
+  for (; k < count; ++k) sum += from[k * step] ^ to_unsigned;
+  return sum;
+}
 
-void pack_floats(const float* from, std::int64_t step, std::int64_t depth, std::byte* lane,
-                 std::size_t row_bytes) {
-  for (std::int64_t k = 0; k < depth; ++k, lane += row_bytes) {
-    std::memcpy(lane, from + k * step, lane_bytes);
+// Packs part of one column into lanes that are `row_bytes` apart. `Packed` is int8, or int16 with
+// `zero` taken off.
+template <class Packed>
+void pack_bytes(const std::uint8_t* from, std::int64_t count, std::int64_t step, std::uint8_t flip,
+                std::int32_t zero, std::byte* lane, std::size_t row_bytes) {
+  constexpr std::int64_t group = lane_bytes / sizeof(Packed);
+  for (std::int64_t k = 0; k < count; k += group, lane += row_bytes) {
+    Packed parts[group] = {};
+    for (std::int64_t part = 0; part < group && k + part < count; ++part) {
+      const auto weight = static_cast<std::int8_t>(from[(k + part) * step] ^ flip);
+      parts[part] = static_cast<Packed>(group == 4 ? weight : weight - zero);
+    }
+    std::memcpy(lane, parts, lane_bytes);
   }
 }
 
-// Returns the sum of the weights as int8. `Packed` is int8, or int16 with `zero` taken off.
-template <class Packed>
-std::int64_t pack_bytes(const std::uint8_t* from, std::int64_t step, std::int64_t depth,
-                        std::uint8_t flip, std::int32_t zero, std::byte* lane,
-                        std::size_t row_bytes) {
-  constexpr std::int64_t group = lane_bytes / sizeof(Packed);
-  std::int64_t sum = 0;
-  std::int64_t k = 0;
-  if constexpr (group == 4) {
-    // Nearly all of a model's bytes come this way: a lane at a time, summed as unsigned pairs.
-    const std::uint32_t flips = flip * 0x01010101U;
-    for (; step == 1 && k + group <= depth; k += group, lane += row_bytes) {
-      std::uint32_t word = 0;
-      std::memcpy(&word, from + k, sizeof word);
-      word ^= flips;
-      std::memcpy(lane, &word, sizeof word);
-      word ^= 0x80808080U;
-      const std::uint32_t pairs = (word & 0x00FF00FFU) + ((word >> 8) & 0x00FF00FFU);
-      sum += std::int64_t{(pairs * 0x00010001U) >> 16} - group * 128;
-    }
+void flip_weight_signs(std::byte* rows, std::size_t bytes) {
+  constexpr std::size_t run = 16;  // Every row is a multiple of it.
+  for (; bytes != 0; bytes -= run, rows += run) {
+    for (std::size_t at = 0; at < run; ++at) rows[at] ^= std::byte{0x80};
   }
-  for (; k < depth; k += group, lane += row_bytes) {
-    for (std::int64_t part = 0; part < std::min(group, depth - k); ++part) {
-      const auto weight = static_cast<std::int8_t>(from[(k + part) * step] ^ flip);
-      const auto packed = static_cast<Packed>(group == 4 ? weight : weight - zero);
-      std::memcpy(lane + static_cast<std::size_t>(part) * sizeof packed, &packed, sizeof packed);
-      sum += weight;
-    }
-  }
-  return sum;
 }
 
 }  // namespace
 
 Gemm::Gemm(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
            const WeightLayout& layout, const GemmKernel* only_tile)
-    : arithmetic_(arithmetic), layout_(layout) {
+    : arithmetic_(arithmetic), layout_(layout), copier_(&kernels.best<CopyKernel>()) {
   // One sum of each row corrects a zero point only if all columns have the same.
   const std::vector<const GemmKernel*> tiles =
       only_tile != nullptr ? std::vector{only_tile}
@@ -113,34 +114,75 @@ double Gemm::cycles_per_row() const {
 
 void Gemm::pack(const void* weights, const void* bias, std::int64_t first_column,
                 std::byte* packed) const {
-  const auto pack_integers =
-      kernel().group == 4 ? pack_bytes<std::int8_t> : pack_bytes<std::int16_t>;
   for (const Panel& panel : panels_) {
     const std::size_t row_bytes = panel.kernel->columns * lane_bytes;
-    const std::size_t segment_bytes =
-        divide_up(static_cast<std::size_t>(layout_.depth), panel.kernel->group) * row_bytes;
-    std::memset(packed + panel.offset, 0, panel_bytes(*panel.kernel));
+    const std::int64_t first = first_column + panel.first_column;
+    std::byte* const header = packed + panel.offset;
+    std::byte* const rows = header + header_rows(kernel().group) * row_bytes;
+    const bool is_full = panel.columns == panel.kernel->columns;
+    std::memset(header, 0,
+                is_full ? static_cast<std::size_t>(rows - header) : panel_bytes(*panel.kernel));
+    const std::int64_t copied = copy_lanes(panel, weights, first, rows);
     for (std::size_t index = 0; index < panel.columns; ++index) {
-      const std::int64_t column =
-          first_column + panel.first_column + static_cast<std::int64_t>(index);
-      std::byte* const header = packed + panel.offset + index * lane_bytes;
-      std::byte* lane = header + header_rows(panel.kernel->group) * row_bytes;
-      std::int64_t sum = 0;
-      for (std::int64_t segment = 0; segment < layout_.segments; ++segment, lane += segment_bytes) {
-        const std::int64_t at = column * layout_.column_step + segment * layout_.segment_step;
-        if (arithmetic_.is_float()) {
-          pack_floats(static_cast<const float*>(weights) + at, layout_.depth_step, layout_.depth,
-                      lane, row_bytes);
-        } else {
-          const std::int32_t zero = arithmetic_.weight_zero(column);
-          sum += pack_integers(static_cast<const std::uint8_t*>(weights) + at, layout_.depth_step,
-                               layout_.depth, arithmetic_.weight_flip(), zero, lane, row_bytes) -
-                 zero * layout_.depth;
-        }
-      }
-      arithmetic_.write_header(header, row_bytes, column, bias, sum);
+      const std::int64_t column = first + static_cast<std::int64_t>(index);
+      const std::size_t lane = index * lane_bytes;
+      const std::int64_t sum = arithmetic_.is_float()
+                                   ? 0
+                                   : finish_column(weights, column, copied, rows + lane, row_bytes);
+      arithmetic_.write_header(header + lane, row_bytes, column, bias, sum);
     }
   }
+}
+
+// Where a lane's weights are neighbours in the tensor, packing is a transpose of 4-byte units,
+// which has a kernel. Returns how many weights of each segment that covers.
+std::int64_t Gemm::copy_lanes(const Panel& panel, const void* weights, std::int64_t first_column,
+                              std::byte* rows) const {
+  const auto group = static_cast<std::ptrdiff_t>(kernel().group);
+  const std::ptrdiff_t lanes = layout_.depth / group;
+  if (group == 2 || (group == 4 && layout_.depth_step != 1) || lanes == 0) return 0;
+  constexpr auto unit = static_cast<std::ptrdiff_t>(lane_bytes);
+  const std::ptrdiff_t size = unit / group;
+  const std::ptrdiff_t row_bytes = static_cast<std::ptrdiff_t>(panel.kernel->columns) * unit;
+  CopyBlock block{
+      {layout_.segments, layout_.segment_step * size, divide_up(layout_.depth, group) * row_bytes},
+      {lanes, layout_.depth_step * unit, row_bytes},
+      {static_cast<std::ptrdiff_t>(panel.columns), layout_.column_step * size, unit},
+      unit};
+  if (block.columns.from == unit) block.unit *= std::exchange(block.columns.count, 1);
+  copier_->copy(block,
+                static_cast<const std::byte*>(weights) + first_column * layout_.column_step * size,
+                rows);
+  for (std::int64_t segment = 0; arithmetic_.weight_flip() != 0 && segment < layout_.segments;
+       ++segment) {
+    flip_weight_signs(rows + segment * block.planes.to,
+                      static_cast<std::size_t>(lanes * row_bytes));
+  }
+  return lanes * group;
+}
+
+// Packs what `copy_lanes` left of an integer column. Returns the sum of all of its weights, less
+// their zero point.
+std::int64_t Gemm::finish_column(const void* weights, std::int64_t column, std::int64_t copied,
+                                 std::byte* lane, std::size_t row_bytes) const {
+  const std::size_t group = kernel().group;
+  const auto pack_rest = group == 4 ? pack_bytes<std::int8_t> : pack_bytes<std::int16_t>;
+  const std::uint8_t flip = arithmetic_.weight_flip();
+  const std::int32_t zero = arithmetic_.weight_zero(column);
+  const std::size_t segment_bytes =
+      divide_up(static_cast<std::size_t>(layout_.depth), group) * row_bytes;
+  lane += static_cast<std::size_t>(copied) / lane_bytes * row_bytes;
+  std::int64_t sum = 0;
+  for (std::int64_t segment = 0; segment < layout_.segments; ++segment) {
+    const auto* from = static_cast<const std::uint8_t*>(weights) + column * layout_.column_step +
+                       segment * layout_.segment_step;
+    if (copied < layout_.depth) {
+      pack_rest(from + copied, layout_.depth - copied, layout_.depth_step, flip, zero,
+                lane + static_cast<std::size_t>(segment) * segment_bytes, row_bytes);
+    }
+    sum += sum_weights(from, layout_.depth, layout_.depth_step, flip) - zero * layout_.depth;
+  }
+  return sum;
 }
 
 bool Gemm::reads_in_place(std::uint8_t sign_flip) const {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/cpu/kernel_catalog.h"
+#include "backends/cpu/kernels/copy.h"
 #include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/sum_arithmetic.h"
 
@@ -89,9 +90,14 @@ class Gemm {
  private:
   [[nodiscard]] const GemmKernel& kernel() const { return *panels_.front().kernel; }
   [[nodiscard]] std::size_t panel_bytes(const GemmKernel& panel_kernel) const;
+  std::int64_t copy_lanes(const Panel& panel, const void* weights, std::int64_t first_column,
+                          std::byte* rows) const;
+  std::int64_t finish_column(const void* weights, std::int64_t column, std::int64_t copied,
+                             std::byte* lane, std::size_t row_bytes) const;
 
   SumArithmetic arithmetic_;
   WeightLayout layout_;
+  const CopyKernel* copier_;
   std::vector<Panel> panels_;
   std::size_t packed_bytes_ = 0;
   std::int32_t row_sum_factor_ = 0;

@@ -7,6 +7,9 @@
 namespace ranvier::cpu::RANVIER_SET {
 namespace {
 
+// Whether part of a vector is as quick to store as all of it.
+constexpr bool has_masks = vector_bytes == 64;
+
 class FloatOutput {
  public:
   using Sum = F32;
@@ -18,14 +21,14 @@ class FloatOutput {
   template <std::size_t rows, std::size_t vectors>
   RANVIER_INLINE void finish(const F32 (&sums)[rows][vectors], std::size_t live,
                              GemmPanel& panel) const {
-    if (panel.columns != vectors * lanes) [[unlikely]] {
+    if (!has_masks && panel.columns != vectors * lanes) [[unlikely]] {
       F32 spilled[rows][vectors];
       spill(sums, spilled);
       finish_narrow(&spilled[0][0], live, vectors, GemmPanel(panel), min_, max_);
     } else if (panel.addends == nullptr) {
-      finish_full<false>(sums, live, panel);
+      finish_in_registers<false>(sums, live, panel);
     } else {
-      finish_full<true>(sums, live, panel);
+      finish_in_registers<true>(sums, live, panel);
     }
     const std::ptrdiff_t done = static_cast<std::ptrdiff_t>(live) * panel.y_step;
     panel.y += done;
@@ -34,8 +37,8 @@ class FloatOutput {
 
  private:
   template <bool adds, std::size_t rows, std::size_t vectors>
-  RANVIER_INLINE void finish_full(const F32 (&sums)[rows][vectors], std::size_t live,
-                                  const GemmPanel& panel) const {
+  RANVIER_INLINE void finish_in_registers(const F32 (&sums)[rows][vectors], std::size_t live,
+                                          const GemmPanel& panel) const {
     const F32 low = splat<F32>(min_);
     const F32 high = splat<F32>(max_);
     std::ptrdiff_t at = 0;
@@ -45,8 +48,10 @@ class FloatOutput {
       RANVIER_UNROLL
       for (std::size_t v = 0; v < vectors; ++v) {
         F32 value = sums[row][v];
-        if constexpr (adds) value += load<F32>(panel.addends + at + v * vector_bytes);
-        store(panel.y + at + v * vector_bytes, clamp(value, low, high));
+        const std::size_t count =
+            has_masks ? std::clamp(panel.columns, v * lanes, (v + 1) * lanes) - v * lanes : lanes;
+        if constexpr (adds) value += load_first<F32>(panel.addends + at + v * vector_bytes, count);
+        store_first(panel.y + at + v * vector_bytes, clamp(value, low, high), count);
       }
     }
   }

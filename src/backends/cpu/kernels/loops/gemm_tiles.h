@@ -92,7 +92,16 @@ class PanelProduct {
       }
     }
     multiply(a, sums);
-    output_.finish(sums, live, panel_);
+    if constexpr (vector_registers == 16 && Output::group != 1 && rows * vectors > 8) {
+      // The loop needs every register. If the epilogue's needs are weighed with its own, g++ keeps
+      // some sums in memory throughout, at half the speed.
+      Sum spilled[rows][vectors];
+      spill(sums, spilled);
+      asm("" : "+m"(spilled));
+      output_.finish(spilled, live, panel_);
+    } else {
+      output_.finish(sums, live, panel_);
+    }
   }
 
  private:

@@ -114,33 +114,27 @@ class IntegerOutput {
   Epilogue epilogue_;
 };
 
-RANVIER_INLINE void prepare_vector(U8 bytes, std::size_t count, std::byte* to) {
-  if constexpr (dot_group == 4) {
-    store_bytes(to, bytes, count);
-  } else {
-    using Wide [[gnu::vector_size(2 * vector_bytes)]] = std::uint16_t;
-    const Wide wide = __builtin_convertvector(bytes, Wide);
-    const auto* halves = reinterpret_cast<const std::byte*>(&wide);
-    store_bytes(to, load<U8>(halves), std::min(2 * count, vector_bytes));
-    if (2 * count > vector_bytes) {
-      store_bytes(to + vector_bytes, load<U8>(halves + vector_bytes), 2 * count - vector_bytes);
-    }
-  }
+using GemmOperand = std::conditional_t<dot_group == 4, std::uint8_t, std::uint16_t>;
+
+// With a fixed count, the compiler makes a few vector instructions of it.
+RANVIER_INLINE void convert_operands(const std::uint8_t* __restrict from, std::size_t count,
+                                     std::uint8_t sign_flip, GemmOperand* __restrict to) {
+  for (std::size_t at = 0; at < count; ++at)
+    to[at] = static_cast<std::uint8_t>(from[at] ^ sign_flip);
 }
 
 void prepare(const std::uint8_t* from, std::size_t count, std::uint8_t sign_flip, std::byte* to) {
-  constexpr std::size_t operand_bytes = lane_bytes / dot_group;
-  const U8 flip = splat<U8>(sign_flip);
+  auto* const operands = reinterpret_cast<GemmOperand*>(to);
   if (count < vector_bytes) {
-    prepare_vector(load_bytes(from, count) ^ flip, count, to);
+    convert_operands(from, count, sign_flip, operands);
     return;
   }
   // The last vector overlaps the one before it.
   const std::size_t last = count - vector_bytes;
   for (std::size_t at = 0; at < last; at += vector_bytes) {
-    prepare_vector(load<U8>(from + at) ^ flip, vector_bytes, to + at * operand_bytes);
+    convert_operands(from + at, vector_bytes, sign_flip, operands + at);
   }
-  prepare_vector(load<U8>(from + last) ^ flip, vector_bytes, to + last * operand_bytes);
+  convert_operands(from + last, vector_bytes, sign_flip, operands + last);
 }
 
 template <class Sum>

@@ -25,13 +25,23 @@ RANVIER_INLINE void prefetch_weights(const std::byte* weights) {
 
 RANVIER_INLINE void add_products(const std::byte* a, std::size_t depth, const std::byte* weights,
                                  ThinSums<F32>& sums) {
-  for (std::size_t at = 0; at < depth; ++at, weights += thin_row_bytes) {
-    prefetch_weights(weights);
+  const auto add_row = [&](std::size_t at) {
     const F32 operand = splat<F32>(load<float>(a + at * lane_bytes));
     RANVIER_UNROLL
     for (std::size_t v = 0; v < thin_vectors; ++v) {
-      sums[v] = multiply_add(operand, load<F32>(weights + v * vector_bytes), sums[v]);
+      const F32 row = load<F32>(weights + at * thin_row_bytes + v * vector_bytes);
+      sums[v] = multiply_add(operand, row, sums[v]);
     }
+  };
+  // A deep matrix is likely to come from memory, which serves several streams faster than one.
+  constexpr std::size_t streams = 8;
+  const std::size_t stream_rows = depth >= 768 ? depth / streams : 0;
+  for (std::size_t at = 0; at < stream_rows; ++at) {
+    for (std::size_t stream = 0; stream < streams; ++stream) add_row(stream * stream_rows + at);
+  }
+  for (std::size_t at = streams * stream_rows; at < depth; ++at) {
+    prefetch_weights(weights + at * thin_row_bytes);
+    add_row(at);
   }
 }
 
