@@ -36,7 +36,7 @@ void answer_cpuid(int signal, siginfo_t* info, void* context) {
   if (leaf == 7 && subleaf == 0) {
     ebx &= ~(bit_AVX512F | bit_AVX512DQ | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL);
     ecx &= ~(bit_AVX512VBMI | bit_AVX512VBMI2 | bit_AVX512VNNI | bit_GFNI);
-    edx &= ~(bit_AMX_TILE | bit_AMX_INT8);
+    edx &= ~(3U << 24);  // AMX's tiles and int8, which compilers name differently.
   } else if (leaf == 7 && subleaf == 1) {
     eax &= ~(bit_AVXVNNI | bit_AVX512BF16);
   }

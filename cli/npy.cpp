@@ -151,7 +151,7 @@ std::string_view take(std::string_view& file, std::size_t count) {
 }
 
 // Column-major elements into row-major ones.
-void reorder(const char* source, Array& array) {
+void reorder(std::string_view source, Array& array) {
   const std::size_t size = size_of(array.type);
   for (std::size_t index = 0; index < array.bytes.size() / size; ++index) {
     std::size_t rest = index;
@@ -161,7 +161,7 @@ void reorder(const char* source, Array& array) {
       position = position * extent + rest % extent;
       rest /= extent;
     }
-    std::memcpy(&array.bytes[index * size], source + position * size, size);
+    std::memcpy(&array.bytes[index * size], &source[position * size], size);
   }
 }
 
@@ -185,7 +185,7 @@ Array parse_npy(std::string_view file) {
   }
   Array array(header.type, header.shape);
   if (header.fortran_order) {
-    reorder(file.data(), array);
+    reorder(file, array);
   } else {
     std::ranges::copy(std::as_bytes(std::span(file)), array.bytes.begin());
   }

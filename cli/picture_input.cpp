@@ -59,7 +59,8 @@ std::vector<Taps> resize_taps(std::size_t from, std::size_t to) {
     const double centre = (static_cast<double>(index) + 0.5) * step;
     Taps& taps = all[index];
     taps.first = static_cast<std::size_t>(std::max(centre - radius + 0.5, 0.0));
-    const std::size_t end = std::min(static_cast<std::size_t>(centre + radius + 0.5), from);
+    const std::size_t end =
+        std::min(static_cast<std::size_t>(std::floor(centre + radius + 0.5)), from);
     float total = 0;
     for (std::size_t source = taps.first; source < end; ++source) {
       const double distance = std::abs(static_cast<double>(source) + 0.5 - centre);

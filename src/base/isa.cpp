@@ -45,7 +45,7 @@ IsaSet detect() {
                       __builtin_cpu_supports("avx512vl");
   IsaSet set;
   set[index_of(Isa::generic)] = true;
-  set[index_of(Isa::sse41)] = static_cast<bool>(__builtin_cpu_supports("sse4.1"));
+  set[index_of(Isa::sse41)] = (cpuid(1, 0).ecx & bit_SSE4_1) != 0;
   set[index_of(Isa::avx2)] = avx2;
   set[index_of(Isa::avxvnni)] = avx2 && (cpuid(7, 1).eax & bit_AVXVNNI) != 0;
   set[index_of(Isa::avx512)] = avx512;

@@ -75,7 +75,7 @@ void interpolate_pixel(const Resize& op, const Operand& input, const Result& out
     constexpr int shift = std::is_signed_v<T> ? 128 : 0;
     each_channel(op.sample(row, x[1], y[1]), op.sample(column, x[2], y[2]), float{shift},
                  [](const Corners<float>& at, float down, float right) {
-                   return static_cast<int>(blend(at, down, right) + 0.5F) - shift;
+                   return static_cast<int>(std::trunc(blend(at, down, right) + 0.5F)) - shift;
                  });
   }
 }

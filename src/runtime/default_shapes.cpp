@@ -17,6 +17,7 @@ std::optional<ResolvedShapes> resolve_default_shapes(const Model::Contents& mode
     return std::nullopt;
   }
   std::vector<Operand> inputs;
+  inputs.reserve(graph.inputs.size());
   for (std::size_t index = 0; index < model.inputs.size(); ++index) {
     inputs.push_back({&graph.type(graph.inputs[index]), model.inputs[index].default_shape});
   }

@@ -34,6 +34,7 @@ Support query_support(Graph graph, const std::optional<std::vector<Shape>>& inpu
   const ShapeFlow flow(graph);
   const auto compiled = backend.compile(graph, flow, options);
   std::vector<Operand> inputs;
+  inputs.reserve(graph.inputs.size());
   for (const ValueId id : graph.inputs) {
     inputs.push_back({&graph.type(id), (*input_shapes)[inputs.size()]});
   }

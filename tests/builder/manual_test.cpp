@@ -63,8 +63,11 @@ std::map<std::string, Home> find_homes() {
       std::ifstream header(entry.path());
       for (std::string line; std::getline(header, line);) {
         if (line.starts_with("struct ")) home.comment = comment;
-        comment =
-            line.starts_with("///") ? comment + line.substr(line == "///" ? 3 : 4) + '\n' : "";
+        if (line.starts_with("///")) {
+          comment += line.substr(line == "///" ? 3 : 4) + '\n';
+        } else {
+          comment.clear();
+        }
         if (line.starts_with("  static constexpr std::string_view name = \"")) {
           homes[line.substr(line.find('"') + 1, line.rfind('"') - line.find('"') - 1)] = home;
         }

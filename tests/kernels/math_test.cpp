@@ -196,6 +196,7 @@ class Broadcaster {
   std::vector<ValueId> operands(const std::vector<TensorType>& types) {
     const std::int64_t largest = random_.between(0, std::ssize(types) - 1);
     std::vector<ValueId> ids;
+    ids.reserve(types.size());
     for (const TensorType& type : types) {
       ids.push_back(operand(type, std::ssize(ids) == largest ? 8 : random_.pick({2, 2, 100})));
     }

@@ -29,7 +29,7 @@ struct SumCase {
     if (!is_float) {
       x = random.quantized_type(random.pick({DataType::int8, DataType::uint8}), 0.5F);
       weights = weight_type(random, zeros, random.one_in(2) ? channels : 1, channel_axis);
-      const auto depth = static_cast<float>(weight_shape.elements() / channels);
+      const auto depth = static_cast<float>(weight_shape.elements()) / static_cast<float>(channels);
       // A power of two makes ties, and a tiny scale makes factors above 1.
       const float spread = std::exp2(std::round(std::log2(std::sqrt(depth) * 32)));
       y = random.quantized_type(

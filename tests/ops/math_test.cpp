@@ -27,6 +27,7 @@ constexpr float float_nan = std::numeric_limits<float>::quiet_NaN();
 
 Tensor sawtooth(const Shape& shape) {
   std::vector<float> elements;
+  elements.reserve(static_cast<std::size_t>(shape.elements()));
   for (std::int64_t index = 0; index < shape.elements(); ++index) {
     elements.push_back(static_cast<float>(index * 7 % 11 - 5));
   }

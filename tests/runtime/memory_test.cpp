@@ -125,6 +125,7 @@ std::vector<bool> reuses_an_input(const TestGraph& test) {
   host::PlanBuilder builder(graph, operators, shapes, last_use, options, layout, steps);
   builder.build();
   std::vector<bool> reuses;
+  reuses.reserve(graph.nodes.size());
   for (const Node& node : graph.nodes) {
     reuses.push_back(std::ranges::any_of(node.inputs, [&](ValueId id) {
       return layout.share_memory(builder.read(id), builder.read(node.outputs[0]));

@@ -80,8 +80,8 @@ void deliver_outputs(Execution& execution, std::span<const TensorView> results) 
     const Binding<std::byte>& output = execution.outputs[index];
     const Shape& shape = results[index].shape;
     expect_shape(index, shape, output.shape);
-    if (output.storage && output.storage->purpose) {
-      expect_shape(index, shape, output.storage->purpose->operand.shape);
+    if (const Storage* storage = output.storage.get(); storage != nullptr && storage->purpose) {
+      expect_shape(index, shape, storage->purpose->operand.shape);
     }
     const Bytes bytes = results[index].bytes();
     const bool fits = output.bytes.empty() || bytes.size() <= output.bytes.size();
@@ -250,7 +250,7 @@ int ANeuralNetworksExecution_startComputeWithDependencies(
   const int result = answer(__func__, [&] {
     clear_result(event);
     expect_not_null(execution);
-    expect_buffer(dependencies, count);
+    expect_buffer(static_cast<const void*>(dependencies), count);
     for (const ANeuralNetworksEvent* dependency : std::span(dependencies, count)) {
       expect_not_null(dependency);
       fences.events.push_back(*dependency);

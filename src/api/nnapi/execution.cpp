@@ -54,8 +54,8 @@ class Binder {
   void to_memory(const ANeuralNetworksOperandType* type, const std::shared_ptr<Storage>& storage,
                  std::size_t offset, std::size_t length) {
     const std::optional<Shape> shape = refined_shape(type);
-    if (storage->purpose) {
-      const Purpose& purpose = *storage->purpose;
+    if (const std::optional<Purpose>& declared = storage->purpose) {
+      const Purpose& purpose = *declared;
       const Role role{execution_.compiled, side, static_cast<std::size_t>(index_)};
       require(std::ranges::find(purpose.roles, role) != purpose.roles.end(),
               "the memory's descriptor did not list this role");

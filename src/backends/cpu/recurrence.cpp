@@ -139,9 +139,8 @@ class Recurrence::Walk {
     }
     input_ = layer_->input_part.product.plan(builder, sequence_.rows(), sequence_.width);
     recurrent_ = layer_->recurrent_part.product.plan(builder, sequence_.batch, h.shape[1]);
-    if (layer_->projection_part) {
-      projection_ = layer_->projection_part->product.plan(builder, sequence_.batch,
-                                                          static_cast<std::int64_t>(stride));
+    if (const auto& part = layer_->projection_part) {
+      projection_ = part->product.plan(builder, sequence_.batch, static_cast<std::int64_t>(stride));
     }
     // A cell takes about a cycle for every two bytes of its sums.
     const double cycles = static_cast<double>(sequence_.batch) *
@@ -160,8 +159,9 @@ class Recurrence::Walk {
       multiply(context, layer_->recurrent_part, recurrent_, h_);
       if (turn == 0 && backward_) multiply(context, layer_->input_part, input_, x_);
       update_items(context, turn);
-      if (layer_->projection_part)
-        multiply(context, *layer_->projection_part, projection_, hidden_);
+      if (const auto& part = layer_->projection_part) {
+        multiply(context, *part, projection_, hidden_);
+      }
       store_results(context, turn);
     }
     store_cell(context);

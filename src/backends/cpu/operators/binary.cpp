@@ -9,6 +9,7 @@
 
 #include "backends/cpu/operators/broadcast_step.h"
 #include "backends/cpu/operators/byte_chain.h"
+#include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/operators/split_step.h"
 #include "base/format.h"
 #include "ops/compare.h"

@@ -3,13 +3,12 @@
 #include "ops/conv.h"
 
 #include "backends/cpu/line_chain.h"
+#include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/operators/weighted_operator.h"
 #include "backends/cpu/window_product.h"
 #include "ops/binary.h"
 
 namespace ranvier::cpu {
-
-Lowered lower_depthwise(const Node& node, Lowering& lowering);
 
 namespace {
 

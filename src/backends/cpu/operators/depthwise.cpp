@@ -6,6 +6,7 @@
 
 #include "backends/cpu/depthwise_filter.h"
 #include "backends/cpu/line_chain.h"
+#include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/operators/weighted_operator.h"
 #include "backends/cpu/work_split.h"
 

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "backends/cpu/lowering.h"
+#include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/work_split.h"
 
 namespace ranvier::cpu {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/cpu/lowering.h"
+#include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/strided_copy.h"
 #include "backends/cpu/work_split.h"
 

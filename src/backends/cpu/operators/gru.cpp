@@ -3,7 +3,7 @@
 
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/kernels/recurrent.h"
-#include "backends/cpu/lowering.h"
+#include "backends/cpu/operators/lowerings.h"
 #include "base/arithmetic.h"
 #include "ops/recurrence.h"
 

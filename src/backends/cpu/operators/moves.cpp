@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "backends/cpu/lowering.h"
+#include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/strided_copy.h"
 #include "backends/cpu/work_split.h"
 #include "ops/blocks.h"

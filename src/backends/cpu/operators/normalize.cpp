@@ -6,7 +6,7 @@
 #include <cmath>
 #include <optional>
 
-#include "backends/cpu/lowering.h"
+#include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/operators/split_step.h"
 #include "ops/normalization.h"
 

@@ -3,42 +3,9 @@
 #include <array>
 #include <string_view>
 
-#include "backends/cpu/lowering.h"
+#include "backends/cpu/operators/lowerings.h"
 
 namespace ranvier::cpu {
-
-// Each is defined in the file of its name, or of its family.
-Lowered lower_batch_norm(const Node& node, Lowering& lowering);
-Lowered lower_binary(const Node& node, Lowering& lowering);
-Lowered lower_cast(const Node& node, Lowering& lowering);
-Lowered lower_compare(const Node& node, Lowering& lowering);
-Lowered lower_convert(const Node& node, Lowering& lowering);
-Lowered lower_fourier(const Node& node, Lowering& lowering);
-Lowered lower_l2_norm(const Node& node, Lowering& lowering);
-Lowered lower_local_response_norm(const Node& node, Lowering& lowering);
-Lowered lower_moment_norm(const Node& node, Lowering& lowering);
-Lowered lower_pool(const Node& node, Lowering& lowering);
-Lowered lower_reduce(const Node& node, Lowering& lowering);
-Lowered lower_select(const Node& node, Lowering& lowering);
-Lowered lower_scatter_nd(const Node& node, Lowering& lowering);
-Lowered lower_softmax(const Node& node, Lowering& lowering);
-Lowered lower_unary(const Node& node, Lowering& lowering);
-Lowered lower_conv(const Node& node, Lowering& lowering);
-Lowered lower_matmul(const Node& node, Lowering& lowering);
-Lowered lower_gather(const Node& node, Lowering& lowering);
-Lowered lower_moves(const Node& node, Lowering& lowering);
-Lowered lower_recurrence(const Node& node, Lowering& lowering);
-Lowered lower_resample(const Node& node, Lowering& lowering);
-Lowered lower_resize(const Node& node, Lowering& lowering);
-Lowered lower_transposed_conv(const Node& node, Lowering& lowering);
-Lowered lower_view(const Node& node, Lowering& lowering);  // In moves.cpp.
-
-// In recurrent.cpp.
-Lowered lower_joined_lstm(const Node& node, Lowering& lowering);
-Lowered lower_lstm(const Node& node, Lowering& lowering);
-Lowered lower_quantized_lstm(const Node& node, Lowering& lowering);
-Lowered lower_rnn(const Node& node, Lowering& lowering);
-Lowered lower_svdf(const Node& node, Lowering& lowering);
 
 namespace {
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "backends/cpu/lowering.h"
+#include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/operators/split_step.h"
 
 namespace ranvier::cpu {
@@ -44,7 +44,6 @@ class PlainCastOperator final : public CpuOperator {
 
 }  // namespace
 
-/// Null for any other pair of types.
 std::unique_ptr<CpuOperator> lower_plain_cast(const Node& node, DataType from, DataType to) {
   using enum DataType;
   if (from == boolean && to == float32)

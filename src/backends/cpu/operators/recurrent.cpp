@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/recurrence.h"
 #include "base/arithmetic.h"
 #include "ops/rnn.h"

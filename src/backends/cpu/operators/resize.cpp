@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "backends/cpu/kernels/bilinear.h"
-#include "backends/cpu/lowering.h"
+#include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/strided_copy.h"
 #include "backends/cpu/work_split.h"
 #include "ops/resample.h"

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "backends/cpu/lowering.h"
+#include "backends/cpu/operators/lowerings.h"
 #include "ops/gather.h"
 
 namespace ranvier::cpu {

@@ -8,6 +8,7 @@
 #include <numeric>
 #include <utility>
 
+#include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/operators/weighted_operator.h"
 #include "backends/cpu/strided_copy.h"
 #include "backends/cpu/window_product.h"

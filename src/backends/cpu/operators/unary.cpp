@@ -3,13 +3,12 @@
 #include "backends/cpu/kernels/unary.h"
 
 #include "backends/cpu/operators/byte_chain.h"
+#include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/operators/split_step.h"
 #include "base/format.h"
 #include "ops/binary.h"
 
 namespace ranvier::cpu {
-
-std::unique_ptr<CpuOperator> lower_plain_cast(const Node& node, DataType from, DataType to);
 
 namespace {
 
