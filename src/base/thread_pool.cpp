@@ -196,7 +196,8 @@ void Team::share_out(std::int64_t count, Task task) {
   const auto helpers = std::span(workers_).first(
       static_cast<std::size_t>(std::min<std::int64_t>(borrowed_, count - 1)));
   ParallelJob job(count, static_cast<int>(helpers.size()) + 1, task);
-  for (int thread = 1; Worker * worker : helpers) worker->offer(job, thread++);
+  int thread = 0;
+  for (Worker* worker : helpers) worker->offer(job, ++thread);
   job.work(0);
   for (Worker* worker : helpers) worker->finish();
 }

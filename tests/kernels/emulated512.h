@@ -10,8 +10,11 @@ namespace ranvier::cpu::RANVIER_SET {
 inline constexpr Isa set_isa = Isa::generic;
 inline constexpr std::size_t vector_bytes = 64;
 inline constexpr std::size_t vector_registers = 32;
-inline constexpr std::size_t dot_group =
-    KernelSet::RANVIER_SET == KernelSet::emulated512vnni ? 4 : 2;
+#if defined(RANVIER_DOT_BYTES)
+inline constexpr std::size_t dot_group = 4;
+#else
+inline constexpr std::size_t dot_group = 2;
+#endif
 }  // namespace ranvier::cpu::RANVIER_SET
 
 #undef RANVIER_UNROLL

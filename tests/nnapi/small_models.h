@@ -24,7 +24,7 @@ inline Operand model_operand(std::uint32_t index) {
 }
 
 /// The sum of two inputs. The operands are a, b, the activation and the output.
-Subgraph sum_graph(const Dims& inputs, const Dims& output);
+Subgraph sum_graph(const Dims& inputs, const Dims& result);
 
 /// The main graph and then what it refers to: `while (x < limit) x += step`, for the inputs x,
 /// limit and step, of one float each.
@@ -42,7 +42,7 @@ class Compiled {
   [[nodiscard]] ANeuralNetworksCompilation* get() const { return compilation_; }
   [[nodiscard]] Execution execution() const;
   /// An execution with these buffers, which must outlive it, as its inputs and its one output.
-  [[nodiscard]] Execution bound(const std::vector<Floats>& inputs, Floats& output) const;
+  [[nodiscard]] Execution bound(const std::vector<Floats>& inputs, Floats& result) const;
 
  private:
   std::vector<Subgraph> graphs_;

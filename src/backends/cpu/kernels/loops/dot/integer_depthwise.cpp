@@ -83,7 +83,7 @@ constexpr auto kernels() {
   return table;
 }
 
-constexpr bool is_portable = KernelSet::RANVIER_SET == KernelSet::generic;
+constexpr bool is_portable = set_isa == Isa::generic && vector_bytes == 16;
 constexpr auto rows = kernels<is_portable ? 0 : dot_group / 2>();
 
 }  // namespace
