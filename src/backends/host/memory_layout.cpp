@@ -65,7 +65,8 @@ std::size_t MemoryLayout::finish() {
     }
   }
   const ArenaPlan arena = plan_arena(lifetimes, buffer_alignment);
-  for (std::size_t placed = 0; Entry & entry : entries_) {
+  std::size_t placed = 0;
+  for (Entry& entry : entries_) {
     if (entry.kind == Kind::temporary) entry.offset = arena.offsets[placed++];
   }
   // Each view takes the place of its parent, so that binding needs no walk.
