@@ -13,13 +13,13 @@ template <class Sum>
 using ThinSums = Sum[thin_vectors];
 
 // The hardware's own prefetching pauses at each page.
+template <std::size_t distance = 2048, int locality = 3>
 RANVIER_INLINE void prefetch_weights(const std::byte* weights) {
-  constexpr std::size_t distance = 2048;
   RANVIER_UNROLL
   for (std::size_t line = 0; line < thin_row_bytes; line += 64) {
     const std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(weights) + distance + line;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond the weights
-    __builtin_prefetch(reinterpret_cast<const void*>(ahead));
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, locality);
   }
 }
 
@@ -34,10 +34,14 @@ RANVIER_INLINE void add_products(const std::byte* a, std::size_t depth, const st
     }
   };
   // A deep matrix is likely to come from memory, which serves several streams faster than one.
-  constexpr std::size_t streams = 8;
+  // An odd number of them does not fall on the same sets of the caches.
+  constexpr std::size_t streams = 11;
   const std::size_t stream_rows = depth >= 768 ? depth / streams : 0;
   for (std::size_t at = 0; at < stream_rows; ++at) {
-    for (std::size_t stream = 0; stream < streams; ++stream) add_row(stream * stream_rows + at);
+    for (std::size_t row = at; row < streams * stream_rows; row += stream_rows) {
+      prefetch_weights<1024, 2>(weights + row * thin_row_bytes);
+      add_row(row);
+    }
   }
   for (std::size_t at = streams * stream_rows; at < depth; ++at) {
     prefetch_weights(weights + at * thin_row_bytes);
