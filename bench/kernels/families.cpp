@@ -15,6 +15,7 @@
 #include "backends/cpu/kernels/normalize.h"
 #include "backends/cpu/kernels/ranking.h"
 #include "backends/cpu/kernels/recurrent.h"
+#include "backends/cpu/kernels/sifted_gemm.h"
 #include "backends/cpu/kernels/thin_gemm.h"
 #include "backends/cpu/kernels/unary.h"
 #include "backends/cpu/kernels/winograd.h"
@@ -101,6 +102,15 @@ void add_products() {
     return product(float32, float32, std::max<std::size_t>(row.columns, 32));
   });
   add_family<IntegerGemmKernel>([](const auto& row) { return product(uint8, int8, row.columns); });
+  add_family<SiftedGemmKernel>([](const auto& row) {
+    // As in trained networks, about one lane in 60 is set aside.
+    TestGraph test = product(uint8, int8, 8 * row.columns);
+    for (std::size_t at = 0; std::byte & byte : test.inputs[0].bytes) {
+      byte =
+          ++at % 241 == 0 ? std::byte{0} : static_cast<std::byte>(96 + static_cast<int>(byte) / 4);
+    }
+    return test;
+  });
   add_family<FloatDepthwiseKernel>(
       [](const auto& row) { return depthwise(float32, float32, row); });
   add_family<IntegerDepthwiseKernel>([](const auto& row) {

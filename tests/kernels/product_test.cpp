@@ -7,8 +7,10 @@
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/kernels/depthwise.h"
 #include "backends/cpu/kernels/gemm.h"
+#include "backends/cpu/kernels/sifted_gemm.h"
 #include "backends/cpu/kernels/thin_gemm.h"
 #include "backends/cpu/kernels/winograd.h"
+#include "backends/cpu/sifted_product.h"
 #include "kernels/kernel_check.h"
 #include "ops/binary.h"
 #include "ops/conv.h"
@@ -280,6 +282,59 @@ TEST(Kernels, ThinLayersOfBytes) {
     pinned.pin(*row);
     check_against_reference(row->info.name(), pinned, {40}, make_case);
   }
+}
+
+// Brings all but one in `rarity` of the bytes so near the centre that no pair of them is set aside.
+void calm_down(Tensor& x, Random& random, int rarity) {
+  const int centre = cpu::sifting_centre(x.type) - (x.type.dtype == DataType::int8 ? 128 : 0);
+  for (std::byte& byte : x.bytes) {
+    if (!random.one_in(rarity)) byte = static_cast<std::byte>(centre + random.between(-63, 63));
+  }
+}
+
+// Plain noise has too much to set aside, so those cases take the way of int16.
+TEST(Kernels, SiftedProducts) {
+  check_every_row<cpu::SiftedGemmKernel>({150}, [](const cpu::GemmKernel& kernel, Random& random) {
+    for (;;) {
+      TestGraph test = product_case(kernel, random);
+      const Node& node = test.graph.nodes[0];
+      const Shape& filter = *test.graph.values[node.inputs[1]].shape;
+      // Only a single line of taps that follow each other is one segment.
+      if (const Conv* conv = node.op.as<Conv>()) {
+        const bool is_line = filter.rank() == 3 && conv->window.axes[0].dilation == 1 &&
+                             conv->groups == 1 && conv->layout != Conv::FilterLayout::outputs_last;
+        if (!is_line && filter.elements() != filter[0] * filter.back()) continue;
+      }
+      calm_down(test.inputs[0], random, random.pick({1, 12, 50, 1000}));
+      return test;
+    }
+  });
+}
+
+// Raw sums show an error of 1. Each row has one pair on the edge of what the largest weights allow.
+TEST(Kernels, SiftingSetsAsideEveryPairThatCouldSaturate) {
+  check_every_row<cpu::SiftedGemmKernel>({20}, [](const cpu::GemmKernel& /*row*/, Random& random) {
+    constexpr std::int64_t rows = 200;
+    constexpr std::int64_t depth = 90;
+    const auto zero = static_cast<std::int32_t>(random.between(0, 255));
+    Tensor x = random.tensor(TensorType::quantized(DataType::uint8, 1, zero), {rows, depth});
+    const std::int64_t centre = cpu::sifting_centre(x.type);
+    std::ranges::fill(x.bytes, static_cast<std::byte>(centre));
+    for (std::int64_t row = 0; row < rows; ++row) {
+      const std::int64_t sign = random.pick({-1, 1});
+      const std::int64_t sum = random.between(126, 130);
+      const std::int64_t first = random.pick({sum, sum / 2, random.between(-20, sum)});
+      auto at = static_cast<std::size_t>(row * depth + 2 * random.between(0, depth / 2 - 1));
+      for (const std::int64_t part : {first, sum - first}) {
+        x.bytes[at++] =
+            static_cast<std::byte>(std::clamp<std::int64_t>(centre + sign * part, 0, 255));
+      }
+    }
+    Tensor weights = random.tensor(TensorType::quantized(DataType::int8, 1, 0), {depth, 16});
+    for (std::byte& weight : weights.bytes)
+      weight = static_cast<std::byte>(random.pick({-128, 127, 127}));
+    return single_node(ops::MatMul{}, {x, weights}, {DataType::int32});
+  });
 }
 
 // Each channel adds 9 * 127 * 255 to a sum, so 115 stay below 2^25, and 920 below 2^28.

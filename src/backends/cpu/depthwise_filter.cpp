@@ -114,7 +114,7 @@ void DepthwiseFilter::pack_channel(const void* weights, const void* bias, std::i
       std::memcpy(lane, static_cast<const float*>(weights) + index_of(tap), lane_bytes);
       lane += step;
     }
-    arithmetic_.write_header(header, step, channel, bias, 0, kernel_->info);
+    arithmetic_.write_header(header, step, channel, bias, 0, 0);
     return;
   }
   // Locals, since a store of bytes could change any member.
@@ -154,7 +154,7 @@ void DepthwiseFilter::pack_channel(const void* weights, const void* bias, std::i
   }
   std::int64_t sum = 0;
   for (std::int64_t tap = 0; tap < filter_.tap_count; ++tap) sum += weight_at(tap);
-  arithmetic_.write_header(header, step, channel, bias, sum, kernel_->info);
+  arithmetic_.write_header(header, step, channel, bias, sum, dot_offset_of(kernel_->info.isa()));
 }
 
 }  // namespace ranvier::cpu

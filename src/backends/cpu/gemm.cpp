@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "backends/cpu/cpu_operator.h"
+#include "backends/cpu/kernels/sifted_gemm.h"
 #include "backends/cpu/kernels/thin_gemm.h"
+#include "backends/cpu/sifted_product.h"
 #include "base/arithmetic.h"
 
 namespace ranvier::cpu {
@@ -125,11 +127,15 @@ bool thin_tile_halves_weights(const KernelCatalog& kernels, const SumArithmetic&
 }
 
 Gemm::Gemm(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
-           const WeightLayout& layout, const GemmKernel* only_tile)
-    : arithmetic_(arithmetic), layout_(layout), copier_(&kernels.best<CopyKernel>()) {
+           const WeightLayout& layout, const GemmKernel* only_tile, bool has_scratch)
+    : arithmetic_(arithmetic),
+      layout_(layout),
+      copier_(&kernels.best<CopyKernel>()),
+      sifts_(has_scratch && only_tile == nullptr && suits_sifting(kernels, arithmetic, layout)) {
   // One sum of each row corrects a zero point only if all columns have the same.
   const std::vector<const GemmKernel*> tiles =
       only_tile != nullptr ? std::vector{only_tile}
+      : sifts_             ? best_tiles<SiftedGemmKernel>(kernels, true, layout.depth)
       : arithmetic.is_float()
           ? float_tiles(kernels, arithmetic.allows_bf16(), layout)
           : best_tiles<IntegerGemmKernel>(kernels, arithmetic.has_one_weight_zero(), layout.depth);
@@ -143,7 +149,7 @@ Gemm::Gemm(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
   packed_bytes_ = round_up(packed_bytes_, buffer_alignment);
   sums_in_blocks_ = kernel().group == 1 && only_tile == nullptr &&
                     std::cmp_greater(layout.segments * layout.depth, 2 * block_depth);
-  if (kernel().group == 4) row_sum_factor_ = -arithmetic.weight_zero(0);
+  if (kernel().group == 4 && !sifts_) row_sum_factor_ = -arithmetic.weight_zero(0);
 }
 
 std::size_t Gemm::panel_bytes(const GemmKernel& panel_kernel) const {
@@ -161,7 +167,8 @@ double Gemm::cycles_per_row() const {
 }
 
 bool Gemm::reads_in_place(std::uint8_t sign_flip) const {
-  return kernel().group == 1 || (kernel().group == 4 && sign_flip == 0 && layout_.depth % 4 == 0);
+  return kernel().group == 1 ||
+         (kernel().group == 4 && sign_flip == 0 && (sifts_ || layout_.depth % 4 == 0));
 }
 
 void Gemm::prepare(const std::byte* from, std::size_t count, std::uint8_t sign_flip,
@@ -182,6 +189,10 @@ void Gemm::pad(std::size_t count, std::byte* to) const {
   }
 }
 
+std::size_t Gemm::scratch_bytes(std::size_t rows) const {
+  return sifts_ ? sifting_scratch_bytes(*this, rows) : 0;
+}
+
 GemmRows Gemm::plain_rows(const std::byte* data, std::int64_t count,
                           std::ptrdiff_t row_step) const {
   static constexpr std::ptrdiff_t whole_row = 0;
@@ -194,6 +205,7 @@ GemmRows Gemm::plain_rows(const std::byte* data, std::int64_t count,
 
 void Gemm::multiply(const GemmRows& rows, const std::byte* packed,
                     std::span<const Panel> some_panels, const GemmOutput& output) const {
+  if (sifts_) return multiply_sifted(*this, rows, packed, some_panels, output);
   const std::size_t element_bytes = size_of(arithmetic_.y().dtype);
   const bool has_column_addends = arithmetic_.is_float() && output.addends != nullptr;
   for (const Panel& panel : some_panels) {

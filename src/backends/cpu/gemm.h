@@ -46,6 +46,7 @@ struct GemmOutput {
   /// Floats: null, or values laid out as `y`, and perhaps `y` itself, added before the bounds.
   /// Integers: what `sum_rows` gave if `needs_row_sums`, and otherwise null.
   const std::byte* addends = nullptr;
+  std::byte* scratch = nullptr;  ///< `Gemm::scratch_bytes`, aligned to `buffer_alignment`.
 };
 
 /// The product of any number of rows with one matrix of weights: the kernels for it, and the panels
@@ -53,8 +54,9 @@ struct GemmOutput {
 class Gemm {
  public:
   /// No extent of `layout` may be zero. `only_tile` takes the place of those of the catalog.
+  /// `has_scratch` allows the tiles that need some.
   Gemm(const KernelCatalog& kernels, const SumArithmetic& arithmetic, const WeightLayout& layout,
-       const GemmKernel* only_tile = nullptr);
+       const GemmKernel* only_tile = nullptr, bool has_scratch = false);
 
   [[nodiscard]] const SumArithmetic& arithmetic() const { return arithmetic_; }
   [[nodiscard]] const WeightLayout& layout() const { return layout_; }
@@ -86,6 +88,9 @@ class Gemm {
     kernel().sum_rows(rows, row_sum_factor_, sums);
   }
 
+  /// What `multiply` needs for up to that many rows.
+  [[nodiscard]] std::size_t scratch_bytes(std::size_t rows) const;
+
   struct Panel {
     const GemmKernel* kernel;
     std::int64_t first_column;
@@ -116,6 +121,7 @@ class Gemm {
   std::size_t packed_bytes_ = 0;
   std::int32_t row_sum_factor_ = 0;
   bool sums_in_blocks_ = false;
+  bool sifts_;
 };
 
 }  // namespace ranvier::cpu

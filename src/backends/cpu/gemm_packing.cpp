@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "backends/cpu/gemm.h"
+#include "backends/cpu/sifted_product.h"
 #include "base/arithmetic.h"
 
 namespace ranvier::cpu {
@@ -114,6 +115,8 @@ void widen_weights(std::byte* rows, std::size_t bytes, std::uint8_t flip,
 
 void Gemm::pack(const void* weights, const void* bias, std::int64_t first_column,
                 std::byte* packed) const {
+  const std::int32_t operand_offset =
+      sifts_ ? sifting_centre(arithmetic_.x()) : dot_offset_of(kernel().info.isa());
   for (const Panel& panel : panels_) {
     const std::size_t row_bytes = panel.kernel->row_bytes();
     const std::size_t span = panel.kernel->span;
@@ -136,7 +139,7 @@ void Gemm::pack(const void* weights, const void* bias, std::int64_t first_column
       const std::int64_t sum = arithmetic_.is_float()
                                    ? 0
                                    : finish_column(weights, column, copied, rows + lane, row_bytes);
-      arithmetic_.write_header(header + lane, row_bytes, column, bias, sum, panel.kernel->info);
+      arithmetic_.write_header(header + lane, row_bytes, column, bias, sum, operand_offset);
     }
     if (panel.kernel->arrange == nullptr) continue;
     const std::size_t count = divide_up(static_cast<std::size_t>(layout_.depth), kernel().group);

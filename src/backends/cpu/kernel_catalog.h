@@ -51,6 +51,11 @@ class KernelCatalog {
     return nullptr;
   }
 
+  template <class Row>
+  [[nodiscard]] bool is_pinned() const {
+    return pinned_->find<Row>() != nullptr;
+  }
+
   /// For a family with one row in each set.
   template <class Row>
   [[nodiscard]] const Row& best() const {

@@ -69,13 +69,13 @@ Epilogue SumArithmetic::epilogue(std::uint8_t output_flip) const {
 
 void SumArithmetic::write_header(std::byte* lane, std::size_t row_bytes, std::int64_t channel,
                                  const void* bias, std::int64_t weight_sum,
-                                 const KernelInfo& kernel) const {
+                                 std::int32_t operand_offset) const {
   if (is_float()) {
     write_lane(lane, bias == nullptr ? 0.0F : static_cast<const float*>(bias)[channel]);
     return;
   }
   const std::int64_t given = bias == nullptr ? 0 : static_cast<const std::int32_t*>(bias)[channel];
-  const std::int32_t zero = unsigned_zero_point(*x_) - dot_offset_of(kernel.isa());
+  const std::int32_t zero = unsigned_zero_point(*x_) - operand_offset;
   write_lane(lane, wrap_to_int32(given - zero * weight_sum));
   if (epilogue_.kind == Epilogue::Kind::sums) return;
   const Rescale rescale = ops::weighted_sum_rescale(*x_, *weights_, *y_, channel, layer_);

@@ -48,8 +48,9 @@ class SumArithmetic {
   /// Writes one channel's lane in each row of a header. `bias` is the whole tensor's data, or null.
   /// `weight_sum` is that of the channel's weights, less their zero point. With it the input's zero
   /// point is folded into the bias, so padding must hold that zero point, and not 0.
+  /// `operand_offset` is what the kernel takes off each unsigned operand.
   void write_header(std::byte* lane, std::size_t row_bytes, std::int64_t channel, const void* bias,
-                    std::int64_t weight_sum, const KernelInfo& kernel) const;
+                    std::int64_t weight_sum, std::int32_t operand_offset) const;
 
  private:
   const TensorType* x_;

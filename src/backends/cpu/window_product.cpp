@@ -89,11 +89,12 @@ void WindowProduct::lay_out_scratch() {
   if (!in_place_) {
     const std::int64_t lines = geometry_.height.span(bands_.longest());
     const auto bytes = static_cast<std::size_t>(lines * line_pixels_ * pixel_bytes_);
-    row_sums_at_ = round_up(bytes + lane_bytes, buffer_alignment);
+    gemm_scratch_at_ = round_up(bytes + lane_bytes, buffer_alignment);
   }
   const auto rows = static_cast<std::size_t>(bands_.longest() * geometry_.width.output);
   thread_bytes_ =
-      row_sums_at_ + (gemm_->needs_row_sums() ? round_up(rows * lane_bytes, buffer_alignment) : 0);
+      gemm_scratch_at_ + (gemm_->needs_row_sums() ? round_up(rows * lane_bytes, buffer_alignment)
+                                                  : gemm_->scratch_bytes(rows));
 }
 
 WindowProduct::Memory WindowProduct::advanced(Memory memory, std::int64_t output_lines) const {
@@ -192,11 +193,12 @@ void WindowProduct::run_piece(const Memory& memory, const Piece& piece) const {
     const std::int64_t count = std::min(piece.end_panel, (group + 1) * group_panels) - panel;
     const std::ptrdiff_t y_at = group * group_bytes;
     rows.data = group == 0 ? band_data : band_data + group * (pixel_bytes_ / groups);
-    GemmOutput output{memory.y + y_at, group_bytes * groups, epilogue_};
+    GemmOutput output{memory.y + y_at, group_bytes * groups, epilogue_, nullptr,
+                      scratch + gemm_scratch_at_};
     if (memory.residual != nullptr) output.addends = memory.residual + y_at;
     if (gemm_->needs_row_sums()) {
-      gemm_->sum_rows(rows, reinterpret_cast<std::int32_t*>(scratch + row_sums_at_));
-      output.addends = scratch + row_sums_at_;
+      gemm_->sum_rows(rows, reinterpret_cast<std::int32_t*>(scratch + gemm_scratch_at_));
+      output.addends = scratch + gemm_scratch_at_;
     }
     gemm_->multiply(rows, memory.packed + static_cast<std::size_t>(group) * gemm_->packed_bytes(),
                     gemm_->panels().subspan(static_cast<std::size_t>(panel - group * group_panels),

@@ -83,9 +83,9 @@ class WindowProduct {
   std::ptrdiff_t pixel_bytes_;
   std::ptrdiff_t stored_line_bytes_;  // Of the input.
   std::vector<std::ptrdiff_t> segments_;
-  WorkSplit bands_;   // Of an image's output lines.
-  WorkSplit chunks_;  // Of the panels of all groups.
-  std::size_t row_sums_at_ = 0;
+  WorkSplit bands_;                  // Of an image's output lines.
+  WorkSplit chunks_;                 // Of the panels of all groups.
+  std::size_t gemm_scratch_at_ = 0;  // Its own, or the sums of rows.
   std::size_t thread_bytes_ = 0;
 };
 

@@ -155,7 +155,7 @@ void WinogradFilter::pack(const void* weights, const void* bias, std::byte* pack
   std::memset(packed + header_at(), 0, packed_bytes() - header_at());
   for (std::int64_t column = 0; column < gemm_.layout().columns; ++column) {
     arithmetic_.write_header(packed + header_at() + column * lane_bytes, header_row_bytes(), column,
-                             bias, 0, kernel_->info);
+                             bias, 0, 0);
   }
 }
 

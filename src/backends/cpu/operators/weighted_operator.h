@@ -57,7 +57,7 @@ class WeightedOperator : public CpuOperator {
       const Shape* y = lowering->likely_shape(node_.outputs[0]);
       if (y != nullptr) tile = thin_tile(kernels_, arithmetic_.x(), y->elements() / layout.columns);
     }
-    return {kernels_, arithmetic_.allowing_bf16(allows_bf16_), layout, tile};
+    return {kernels_, arithmetic_.allowing_bf16(allows_bf16_), layout, tile, true};
   }
   [[nodiscard]] bool has_constant_weights() const { return has_constant_weights_; }
 

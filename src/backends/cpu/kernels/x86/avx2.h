@@ -15,6 +15,7 @@ RANVIER_ENABLE_TARGET("avx2,fma,f16c")
 
 namespace ranvier::cpu::RANVIER_SET {
 #if !defined(RANVIER_DOT_BYTES)
+#define RANVIER_SIFTS_BYTES
 inline constexpr Isa set_isa = Isa::avx2;
 #elif defined(RANVIER_EVEX_VNNI)
 // The same instructions in AVX-512's encoding, with which tests run this set on more CPUs.
@@ -141,6 +142,28 @@ RANVIER_INLINE F32 load_float16(const Float16* from) {
 RANVIER_INLINE void store_float16(Float16* to, F32 value) {
   store(to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }
+
+// For sifted_gemm.cpp, which only this set has.
+
+RANVIER_INLINE U8 subtract_saturating(U8 a, U8 b) {
+  return as<U8>(_mm256_subs_epu8(raw(a), raw(b)));
+}
+
+RANVIER_INLINE I16 sum_of_pairs(U8 bytes) {
+  return as<I16>(_mm256_maddubs_epi16(raw(bytes), _mm256_set1_epi8(1)));
+}
+
+RANVIER_INLINE U64 sum_of_eights(U8 bytes) {
+  return as<U64>(_mm256_sad_epu8(raw(bytes), __m256i{}));
+}
+
+RANVIER_INLINE std::uint64_t add_lanes(U64 vector) {
+  const __m128i halves =
+      _mm256_castsi256_si128(raw(vector)) + _mm256_extracti128_si256(raw(vector), 1);
+  return _mm_cvtsi128_si64(halves + _mm_unpackhi_epi64(halves, halves));
+}
+
+RANVIER_INLINE std::uint32_t lane_signs(I32 vector) { return _mm256_movemask_ps(as<F32>(vector)); }
 
 // vpshufb looks up 16 entries, and gives zero for a negative index. So each half of the table is
 // kept as the differences between its rows, and an index collects those up to its own row.

@@ -1,0 +1,164 @@
+#pragma once
+
+// What the tiles of 8-bit products share: how their operands are made, and their sums are stored.
+
+#include "backends/cpu/kernels/loops/gemm_tiles.h"
+#include "backends/cpu/kernels/loops/requantizer.h"
+
+namespace ranvier::cpu::RANVIER_SET {
+
+// Four vectors of sums narrow to one of bytes, so narrow tiles put several rows in it.
+template <std::size_t vectors>
+constexpr std::size_t rows_together = vectors > 2 ? 1 : 4 / vectors;
+
+// Stores the first `live` rows of a tile, which may be all of them.
+template <Epilogue::Kind kind, std::size_t rows, std::size_t vectors>
+RANVIER_INLINE void store_rows(const I32 (&sums)[rows][vectors], std::size_t live,
+                               const GemmPanel& panel, const Epilogue& epilogue) {
+  constexpr std::size_t together = rows_together<vectors>;
+  constexpr std::size_t quarters = 4 / together;
+  constexpr std::size_t row_bytes = vectors * vector_bytes;
+  const Requantizer<kind> requantizer(epilogue);
+  std::byte* y = panel.y;
+  const auto store_row = [&](U8 bytes) {
+    store_bytes<vectors * lanes>(y, bytes, panel.columns);
+    y += panel.y_step;
+  };
+  RANVIER_UNROLL
+  for (std::size_t first = 0; first < rows; first += together) {
+    if (first >= live) break;
+    I32 values[4];
+    RANVIER_UNROLL
+    for (std::size_t index = 0; index < 4; ++index) {
+      const std::size_t row = first + index / quarters;
+      const std::size_t v = index % quarters;
+      values[index] =
+          row < rows && v < vectors
+              ? requantizer.rescale(sums[row][v], panel.packed + row_bytes + v * vector_bytes,
+                                    row_bytes)
+              : values[0];
+    }
+    const U8 bytes = gather_quarters(requantizer.narrow(values));
+    store_row(bytes);
+    if constexpr (together == 2) {
+      if (first + 1 < live) store_row(from_quarter<2>(bytes));
+    } else if constexpr (together == 4) {
+      if (first + 1 < live) store_row(from_quarter<1>(bytes));
+      if (first + 2 < live) store_row(from_quarter<2>(bytes));
+      if (first + 3 < live) store_row(from_quarter<3>(bytes));
+    }
+  }
+}
+
+template <Epilogue::Kind kind, std::size_t vectors>
+RANVIER_INLINE void store_spilled(const I32 (*sums)[vectors], std::size_t live, GemmPanel panel,
+                                  const Epilogue& epilogue) {
+  constexpr std::size_t together = rows_together<vectors>;
+  for (std::size_t first = 0; first < live; first += together) {
+    I32 part[together][vectors];
+    RANVIER_UNROLL
+    for (std::size_t index = 0; index < together * vectors; ++index) {
+      const std::size_t row = std::min(first + index / vectors, live - 1);
+      part[index / vectors][index % vectors] = sums[row][index % vectors];
+    }
+    store_rows<kind>(part, live - first, panel, epilogue);
+    if (first + together < live) panel.y += static_cast<std::ptrdiff_t>(together) * panel.y_step;
+  }
+}
+
+// The longer and the rarer epilogues are shared by all tiles of a width.
+template <std::size_t vectors>
+[[gnu::noinline]] void finish_spilled(const I32 (*sums)[vectors], std::size_t live, GemmPanel panel,
+                                      Epilogue epilogue) {
+  using Kind = Epilogue::Kind;
+  if (epilogue.kind == Kind::sums) {
+    for (std::size_t row = 0; row < live; ++row, panel.y += panel.y_step) {
+      for (std::size_t column = 0; column < panel.columns; column += lanes) {
+        store_first(panel.y + column * lane_bytes, sums[row][column / lanes],
+                    std::min(panel.columns - column, lanes));
+      }
+    }
+    return;
+  }
+  if (epilogue.kind == Kind::plain_exact_bytes) {
+    store_spilled<Kind::plain_exact_bytes>(sums, live, panel, epilogue);
+  } else if (epilogue.kind == Kind::reduced_exact_bytes) {
+    store_spilled<Kind::reduced_exact_bytes>(sums, live, panel, epilogue);
+  } else {
+    store_spilled<Kind::exact_bytes>(sums, live, panel, epilogue);
+  }
+}
+
+class IntegerOutput {
+  using Kind = Epilogue::Kind;
+
+ public:
+  using Sum = I32;
+  using Operand = I32;
+  static constexpr std::size_t group = dot_group;
+
+  RANVIER_INLINE explicit IntegerOutput(const Epilogue& epilogue) : epilogue_(epilogue) {}
+
+  template <std::size_t rows, std::size_t vectors>
+  RANVIER_INLINE void finish(I32 (&sums)[rows][vectors], std::size_t live, GemmPanel& panel) const {
+    if (dot_group == 4 && panel.addends != nullptr) {
+      RANVIER_UNROLL
+      for (std::size_t row = 0; row < rows; ++row) {
+        const std::byte* addend = panel.addends + std::min(row, live - 1) * lane_bytes;
+        const I32 term = splat<I32>(load<std::int32_t>(addend));
+        RANVIER_UNROLL
+        for (I32& sum : sums[row]) sum = add_wrapping(sum, term);
+      }
+      panel.addends += live * lane_bytes;
+    }
+    if (epilogue_.kind == Kind::plain_bytes) {
+      store_rows<Kind::plain_bytes>(sums, live, panel, epilogue_);
+    } else if (epilogue_.kind == Kind::bytes) {
+      store_rows<Kind::bytes>(sums, live, panel, epilogue_);
+    } else if (dot_group == 2 && epilogue_.kind == Kind::sums && live == rows &&
+               panel.columns == vectors * lanes) {
+      // Winograd's products are shallow, and would feel the general way's loops.
+      RANVIER_UNROLL
+      for (std::ptrdiff_t row = 0; row < std::ptrdiff_t{rows}; ++row) {
+        RANVIER_UNROLL
+        for (std::size_t v = 0; v < vectors; ++v) {
+          store(panel.y + row * panel.y_step + v * vector_bytes, sums[row][v]);
+        }
+      }
+    } else {
+      I32 spilled[rows][vectors];
+      spill(sums, spilled);
+      finish_spilled<vectors>(spilled, live, panel, epilogue_);
+    }
+    panel.y += static_cast<std::ptrdiff_t>(live) * panel.y_step;
+  }
+
+ private:
+  Epilogue epilogue_;
+};
+
+// With a fixed count, the compiler makes a few vector instructions of it.
+template <class Operand>
+RANVIER_INLINE void convert_operands(const std::uint8_t* __restrict from, std::size_t count,
+                                     std::uint8_t sign_flip, Operand* __restrict to) {
+  for (std::size_t at = 0; at < count; ++at)
+    to[at] = static_cast<std::uint8_t>(from[at] ^ sign_flip);
+}
+
+template <class Operand>
+void prepare_operands(const std::uint8_t* from, std::size_t count, std::uint8_t sign_flip,
+                      std::byte* to) {
+  auto* const operands = reinterpret_cast<Operand*>(to);
+  if (count < vector_bytes) {
+    convert_operands(from, count, sign_flip, operands);
+    return;
+  }
+  // The last vector overlaps the one before it.
+  const std::size_t last = count - vector_bytes;
+  for (std::size_t at = 0; at < last; at += vector_bytes) {
+    convert_operands(from + at, vector_bytes, sign_flip, operands + at);
+  }
+  convert_operands(from + last, vector_bytes, sign_flip, operands + last);
+}
+
+}  // namespace ranvier::cpu::RANVIER_SET
