@@ -224,7 +224,7 @@ void make_unsigned(std::byte* rows, std::size_t bytes) {
 template <std::size_t rows, std::size_t vectors>
 constexpr SiftedGemmKernel kernel() {
   SiftedGemmKernel row{
-      {kernel_info("q8_sifted_", rows, "x", vectors * lanes), rows, vectors * lanes, 4,
+      {kernel_info("q8_gemm_sifted_", rows, "x", vectors * lanes), rows, vectors * lanes, 4,
        multiply_panel<IntegerOutput, rows, vectors>, prepare_operands<std::uint8_t>},
       sift,
       multiply_sifted<rows, vectors>,
