@@ -22,9 +22,6 @@ FixedPointMultiplier FixedPointMultiplier::of(double real) {
   return {static_cast<std::int32_t>(mantissa), exponent};
 }
 
-Rescale Rescale::of(double real) {
-  // The bounds change no result. They keep infinities and denormals out of the kernels.
-  return {static_cast<float>(std::clamp(real, 0x1p-64, 0x1p64)), FixedPointMultiplier::of(real)};
-}
+Rescale Rescale::of(double real) { return {factor_of(real), FixedPointMultiplier::of(real)}; }
 
 }  // namespace ranvier

@@ -58,6 +58,10 @@ struct Rescale {
   FixedPointMultiplier multiplier;
 
   static Rescale of(double real);
+  /// The bounds change no result. They keep infinities and denormals out of the kernels.
+  static constexpr float factor_of(double real) {
+    return static_cast<float>(std::clamp(real, 0x1p-64, 0x1p64));
+  }
 
   [[nodiscard]] constexpr std::int32_t apply(std::int32_t sum, Rounding rounding) const {
     return rounding == Rounding::exact ? multiply_exact(sum, multiplier)

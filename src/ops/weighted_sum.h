@@ -28,6 +28,17 @@ void check_output_channels(Operands inputs, std::size_t axis, std::int64_t chann
 enum class Layer : std::uint8_t { convolution, matrix_product };
 
 /// From the sum's scale to the output's, for one output channel.
+inline double weighted_sum_factor(const TensorType& x, const TensorType& weights,
+                                  const TensorType& y, std::int64_t channel, Layer layer) {
+  // TensorFlow Lite multiplies the scales in float32, except in its per-channel kernels, which
+  // also serve every int8 convolution.
+  const bool in_float32 = weights.dtype == DataType::uint8 ||
+                          (layer == Layer::matrix_product && !weights.is_per_channel());
+  const double product = in_float32 ? static_cast<double>(x.scale() * weights.scale(channel))
+                                    : static_cast<double>(x.scale()) * weights.scale(channel);
+  return product / y.scale();
+}
+
 Rescale weighted_sum_rescale(const TensorType& x, const TensorType& weights, const TensorType& y,
                              std::int64_t channel, Layer layer = Layer::convolution);
 

@@ -1,6 +1,7 @@
 #include "backends/cpu/depthwise_filter.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <numeric>
 
@@ -88,73 +89,99 @@ DepthwiseTask DepthwiseFilter::blank_task() const {
   return task;
 }
 
+// Four channels stay neighbours through the zips, so they are packed together. Lanes beyond the
+// last channel repeat the first ones, which is what a flat kernel needs.
 void DepthwiseFilter::pack(const void* weights, const void* bias, std::byte* packed) const {
-  std::memset(packed, 0, packed_bytes());
-  const auto channels = static_cast<std::size_t>(filter_.outputs);
-  const std::size_t filled = kernel_->is_flat ? blocks_ * block_channels_ : channels;
-  for (std::size_t index = 0; index < filled; ++index) {
-    const std::size_t in_block = index % block_channels_;
-    const std::size_t lane =
-        arithmetic_.is_float() ? in_block : zipped_position(in_block, block_channels_);
-    pack_channel(weights, bias, static_cast<std::int64_t>(index % channels),
-                 packed + index / block_channels_ * block_bytes(), lane * lane_bytes);
+  const bool is_float = arithmetic_.is_float();
+  const std::int32_t operand_offset = dot_offset_of(kernel_->info.isa());
+  const std::size_t step = row_bytes();
+  // By tap, after one of zeros for the parts of lanes that have none.
+  std::vector<FourWords> values(static_cast<std::size_t>(filter_.tap_count) + 1);
+  std::int64_t next_channel = 0;
+  for (std::size_t block = 0; block < blocks_; ++block, packed += block_bytes()) {
+    std::memset(packed, 0, header_rows(group()) * step);
+    for (std::size_t first = 0; first < block_channels_; first += 4) {
+      Channels channels;
+      for (std::int64_t& channel : channels) {
+        channel = next_channel;
+        if (++next_channel == filter_.outputs) next_channel = 0;
+      }
+      const FourWords sums = gather(weights, channels, std::span(values).subspan(1));
+      const std::size_t at =
+          (is_float ? first : zipped_position(first, block_channels_)) * lane_bytes;
+      for (std::size_t index = 0; index < channels.size(); ++index) {
+        arithmetic_.write_header(packed + at + index * lane_bytes, step, channels[index], bias,
+                                 static_cast<std::int32_t>(sums[index]), operand_offset);
+      }
+      write_rows(values.data() + 1, packed + header_rows(group()) * step, at);
+    }
   }
 }
 
-void DepthwiseFilter::pack_channel(const void* weights, const void* bias, std::int64_t channel,
-                                   std::byte* block, std::size_t at) const {
-  std::byte* const header = block + at;
-  const auto index_of = [&](std::int64_t tap) {
-    return channel * filter_.output_step + tap * filter_.tap_step;
+// Gives the bits of floats, or integers less their zero point, and returns the sum of those.
+FourWords DepthwiseFilter::gather(const void* weights, const Channels& channels,
+                                  std::span<FourWords> by_tap) const {
+  const auto each = [&](const auto& word) {
+    return FourWords{word(channels[0]), word(channels[1]), word(channels[2]), word(channels[3])};
   };
-  const std::size_t step = row_bytes();
-  std::byte* lane = header + header_rows(group()) * step;
-  if (arithmetic_.is_float()) {
-    for (const std::int64_t tap : taps_) {
-      std::memcpy(lane, static_cast<const float*>(weights) + index_of(tap), lane_bytes);
-      lane += step;
-    }
-    arithmetic_.write_header(header, step, channel, bias, 0, 0);
-    return;
-  }
-  // Locals, since a store of bytes could change any member.
-  const std::int32_t zero = arithmetic_.weight_zero(channel);
-  const std::uint8_t flip = arithmetic_.weight_flip();
-  const std::uint8_t* const stored = static_cast<const std::uint8_t*>(weights) + index_of(0);
+  const std::int64_t output_step = filter_.output_step;
   const std::int64_t tap_step = filter_.tap_step;
+  FourWords sums{};
+  if (arithmetic_.is_float()) {
+    for (const auto* tap = static_cast<const float*>(weights); FourWords & four : by_tap) {
+      four = each(
+          [&](std::int64_t at) { return std::bit_cast<std::uint32_t>(tap[at * output_step]); });
+      tap += tap_step;
+    }
+    return sums;
+  }
+  const std::uint32_t to_unsigned = arithmetic_.weight_flip() ^ 0x80U;
+  const FourWords zeros = each([&](std::int64_t at) {
+    return static_cast<std::uint32_t>(arithmetic_.weight_zero(at) + 128);
+  });
+  for (const auto* tap = static_cast<const std::uint8_t*>(weights); FourWords & four : by_tap) {
+    four = each([&](std::int64_t at) -> std::uint32_t { return tap[at * output_step]; });
+    four = (four ^ to_unsigned) - zeros;
+    sums += four;
+    tap += tap_step;
+  }
+  return sums;
+}
+
+// `at` is the offset of the first channel's lane in a row.
+void DepthwiseFilter::write_rows(const FourWords* by_tap, std::byte* row, std::size_t at) const {
+  using Signed [[gnu::vector_size(sizeof(FourWords))]] = std::int32_t;
+  using Halves [[gnu::vector_size(sizeof(FourWords) / 2)]] = std::uint16_t;
+  // Locals, since a store of bytes could change any member.
+  const std::size_t step = row_bytes();
+  const std::size_t parts = group();
   const std::size_t planes = planes_;
-  const std::span<const std::int64_t> taps = taps_;
-  const auto weight_at = [=](std::int64_t tap) -> std::int32_t {
-    return tap < 0 ? 0 : static_cast<std::int8_t>(stored[tap * tap_step] ^ flip) - zero;
+  const bool keeps_lines_apart = kernel_->keeps_lines_apart;
+  const auto put = [&](std::size_t offset, auto lanes) {
+    std::memcpy(row + offset, &lanes, sizeof lanes);
   };
-  if (group() == 2) {
-    const std::size_t part_step = kernel_->keeps_lines_apart ? step / 2 : 2;
-    if (kernel_->keeps_lines_apart) lane -= at / 2;
-    for (std::size_t index = 0; index < taps.size(); ++index) {
-      const auto wide = static_cast<std::int16_t>(weight_at(taps[index]));
-      std::memcpy(lane + index / 2 * step + index % 2 * part_step, &wide, sizeof wide);
-    }
-  } else if (planes == 1) {
-    for (std::size_t first = 0; first < taps.size(); first += 4, lane += step) {
-      const auto byte = [&](std::size_t part) {
-        return static_cast<std::uint32_t>(weight_at(taps[first + part]) & 0xFF) << (8 * part);
-      };
-      const std::uint32_t four = byte(0) | byte(1) | byte(2) | byte(3);
-      std::memcpy(lane, &four, sizeof four);
-    }
-  } else {
-    for (std::size_t index = 0; index < taps.size(); ++index) {
-      std::int32_t rest = weight_at(taps[index]);
+  for (std::span taps(taps_); !taps.empty(); taps = taps.subspan(parts), row += planes * step) {
+    if (parts == 1) {
+      put(at, by_tap[taps[0]]);
+    } else if (keeps_lines_apart) {
+      put(at / 2, __builtin_convertvector(by_tap[taps[0]], Halves));
+      put((step + at) / 2, __builtin_convertvector(by_tap[taps[1]], Halves));
+    } else if (parts == 2) {
+      put(at, (by_tap[taps[0]] & 0xFFFF) | by_tap[taps[1]] << 16);
+    } else {
+      FourWords rests[] = {by_tap[taps[0]], by_tap[taps[1]], by_tap[taps[2]], by_tap[taps[3]]};
       for (std::size_t plane = 0; plane < planes; ++plane) {
-        const std::int32_t share = std::clamp(rest, -128, 127);
-        lane[(index / 4 * planes + plane) * step + index % 4] = static_cast<std::byte>(share);
-        rest -= share;
+        FourWords lanes{};
+        for (FourWords& rest : rests) {
+          auto share = reinterpret_cast<Signed>(rest);
+          if (plane + 1 < planes) share = share > 127 ? 127 : share < -128 ? -128 : share;
+          rest -= reinterpret_cast<FourWords>(share);
+          lanes = lanes >> 8 | reinterpret_cast<FourWords>(share) << 24;
+        }
+        put(at + plane * step, lanes);
       }
     }
   }
-  std::int64_t sum = 0;
-  for (std::int64_t tap = 0; tap < filter_.tap_count; ++tap) sum += weight_at(tap);
-  arithmetic_.write_header(header, step, channel, bias, sum, dot_offset_of(kernel_->info.isa()));
 }
 
 }  // namespace ranvier::cpu

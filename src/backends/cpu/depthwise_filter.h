@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "backends/cpu/kernel_catalog.h"
@@ -29,9 +31,12 @@ class DepthwiseFilter {
   void pack(const void* weights, const void* bias, std::byte* packed) const;
 
  private:
+  using Channels = std::array<std::int64_t, 4>;
+
   void list_taps();
-  void pack_channel(const void* weights, const void* bias, std::int64_t channel, std::byte* block,
-                    std::size_t at) const;
+  FourWords gather(const void* weights, const Channels& channels,
+                   std::span<FourWords> by_tap) const;
+  void write_rows(const FourWords* by_tap, std::byte* row, std::size_t at) const;
   [[nodiscard]] std::size_t group() const { return static_cast<std::size_t>(kernel_->tile.group); }
   [[nodiscard]] std::size_t row_bytes() const { return block_channels_ * lane_bytes; }
   [[nodiscard]] std::size_t block_bytes() const {

@@ -111,8 +111,10 @@ class Gemm {
   [[nodiscard]] std::size_t panel_bytes(const GemmKernel& panel_kernel) const;
   std::int64_t copy_lanes(const Panel& panel, const void* weights, std::int64_t first_column,
                           std::byte* rows) const;
-  std::int64_t finish_column(const void* weights, std::int64_t column, std::int64_t copied,
-                             std::byte* lane, std::size_t row_bytes) const;
+  void write_headers(const Panel& panel, const void* bias, std::int64_t first_column,
+                     std::byte* header) const;
+  void finish_column(const void* weights, std::int64_t column, std::int64_t copied, std::byte* lane,
+                     std::size_t row_bytes) const;
 
   SumArithmetic arithmetic_;
   WeightLayout layout_;

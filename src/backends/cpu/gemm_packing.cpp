@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "backends/cpu/cpu_operator.h"
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/sifted_product.h"
 #include "base/arithmetic.h"
@@ -50,22 +51,26 @@ void pack_bf16(const float* weights, const WeightLayout& layout, const GemmKerne
   }
 }
 
-// The sum of `count` stored weights, each read as int8 after `flip`.
-std::int64_t sum_weights(const std::uint8_t* from, std::int64_t count, std::int64_t step,
-                         std::uint8_t flip) {
-  // With a fixed count the compiler uses vectors.
-  constexpr std::int64_t run = 16;
-  const std::uint8_t to_unsigned = flip ^ 0x80;
-  std::int64_t sum = -128 * count;
-  std::int64_t k = 0;
-  for (; step == 1 && k + run <= count; k += run) {
-    std::uint16_t part = 0;
-    for (std::int64_t at = 0; at < run; ++at)
-      part += static_cast<std::uint8_t>(from[k + at] ^ to_unsigned);
-    sum += part;
+// For four columns: the sum of the weights in `count` packed rows. It may wrap, as the kernels' do.
+template <std::size_t group>
+FourWords sum_columns(const std::byte* lanes, std::size_t count, std::size_t row_bytes) {
+  using Halves [[gnu::vector_size(16)]] = std::uint16_t;
+  // Made unsigned, 128 pairs of bytes fit 16 bits.
+  constexpr std::size_t run = group == 4 ? 128 : 1;
+  constexpr std::size_t offset = group == 4 ? 0x80 : 0x8000;
+  FourWords sums = FourWords{} - static_cast<std::uint32_t>(count * group * offset);
+  for (std::size_t first = 0; first < count; first += run) {
+    Halves part{};
+    for (std::size_t row = first; row < std::min(first + run, count); ++row) {
+      Halves halves;
+      std::memcpy(&halves, lanes + row * row_bytes, sizeof halves);
+      halves ^= std::uint16_t{group == 4 ? 0x8080 : 0x8000};
+      part += group == 4 ? (halves & 0xFF) + (halves >> 8) : halves;
+    }
+    sums +=
+        (reinterpret_cast<FourWords>(part) & 0xFFFF) + (reinterpret_cast<FourWords>(part) >> 16);
   }
-  for (; k < count; ++k) sum += from[k * step] ^ to_unsigned;
-  return sum;
+  return sums;
 }
 
 // Packs part of one column into lanes that are `row_bytes` apart. `Packed` is int8, or int16 with
@@ -115,8 +120,6 @@ void widen_weights(std::byte* rows, std::size_t bytes, std::uint8_t flip,
 
 void Gemm::pack(const void* weights, const void* bias, std::int64_t first_column,
                 std::byte* packed) const {
-  const std::int32_t operand_offset =
-      sifts_ ? sifting_centre(arithmetic_.x()) : dot_offset_of(kernel().info.isa());
   for (const Panel& panel : panels_) {
     const std::size_t row_bytes = panel.kernel->row_bytes();
     const std::size_t span = panel.kernel->span;
@@ -128,24 +131,46 @@ void Gemm::pack(const void* weights, const void* bias, std::int64_t first_column
                 is_full ? static_cast<std::size_t>(rows - header) : panel_bytes(*panel.kernel));
     const bool is_bf16 = arithmetic_.is_float() && kernel().group == 2;
     const std::int64_t copied = span == 1 && !is_bf16 ? copy_lanes(panel, weights, first, rows) : 0;
-    for (std::size_t index = 0; index < panel.columns; ++index) {
+    for (std::size_t index = 0; index < panel.columns && copied < layout_.depth; ++index) {
       const std::int64_t column = first + static_cast<std::int64_t>(index);
-      const std::size_t lane = index * span * lane_bytes;
-      if (span > 1 || is_bf16) {
+      std::byte* const lane = rows + index * span * lane_bytes;
+      if (!arithmetic_.is_float()) {
+        finish_column(weights, column, copied, lane, row_bytes);
+      } else {
         (is_bf16 ? pack_bf16 : pack_spans)(
             static_cast<const float*>(weights) + column * layout_.column_step, layout_,
-            *panel.kernel, rows + lane);
+            *panel.kernel, lane);
       }
-      const std::int64_t sum = arithmetic_.is_float()
-                                   ? 0
-                                   : finish_column(weights, column, copied, rows + lane, row_bytes);
-      arithmetic_.write_header(header + lane, row_bytes, column, bias, sum, operand_offset);
     }
+    write_headers(panel, bias, first, header);
     if (panel.kernel->arrange == nullptr) continue;
     const std::size_t count = divide_up(static_cast<std::size_t>(layout_.depth), kernel().group);
     for (std::size_t segment = 0; std::cmp_less(segment, layout_.segments); ++segment) {
       panel.kernel->arrange(rows + segment * count * row_bytes, count);
     }
+  }
+}
+
+void Gemm::write_headers(const Panel& panel, const void* bias, std::int64_t first_column,
+                         std::byte* header) const {
+  const std::size_t group = kernel().group;
+  const std::size_t row_bytes = panel.kernel->row_bytes();
+  const std::size_t rows = panel_bytes(*panel.kernel) / row_bytes - header_rows(group);
+  const std::int32_t offset =
+      sifts_ ? sifting_centre(arithmetic_.x()) : dot_offset_of(kernel().info.isa());
+  const bool needs_sums = !arithmetic_.is_float() && unsigned_zero_point(arithmetic_.x()) != offset;
+  FourWords sums{};
+  for (std::size_t index = 0; index < panel.columns; ++index) {
+    const std::int64_t column = first_column + static_cast<std::int64_t>(index);
+    std::byte* const lane = header + index * panel.kernel->span * lane_bytes;
+    if (needs_sums && index % 4 == 0) {
+      sums = (group == 4 ? sum_columns<4> : sum_columns<2>)(lane + header_rows(group) * row_bytes,
+                                                            rows, row_bytes);
+    }
+    // Weights that stay bytes still have their zero point.
+    const std::int64_t zeros =
+        group == 4 ? arithmetic_.weight_zero(column) * layout_.depth * layout_.segments : 0;
+    arithmetic_.write_header(lane, row_bytes, column, bias, sums[index % 4] - zeros, offset);
   }
 }
 
@@ -183,10 +208,9 @@ std::int64_t Gemm::copy_lanes(const Panel& panel, const void* weights, std::int6
   return lanes * group;
 }
 
-// Packs what `copy_lanes` left of an integer column. Returns the sum of all of its weights, less
-// their zero point.
-std::int64_t Gemm::finish_column(const void* weights, std::int64_t column, std::int64_t copied,
-                                 std::byte* lane, std::size_t row_bytes) const {
+// Packs what `copy_lanes` left of an integer column.
+void Gemm::finish_column(const void* weights, std::int64_t column, std::int64_t copied,
+                         std::byte* lane, std::size_t row_bytes) const {
   const std::size_t group = kernel().group;
   const auto pack_rest = group == 4 ? pack_bytes<std::int8_t> : pack_bytes<std::int16_t>;
   const std::uint8_t flip = arithmetic_.weight_flip();
@@ -194,17 +218,12 @@ std::int64_t Gemm::finish_column(const void* weights, std::int64_t column, std::
   const std::size_t segment_bytes =
       divide_up(static_cast<std::size_t>(layout_.depth), group) * row_bytes;
   lane += static_cast<std::size_t>(copied) / group * row_bytes;
-  std::int64_t sum = 0;
   for (std::int64_t segment = 0; segment < layout_.segments; ++segment) {
     const auto* from = static_cast<const std::uint8_t*>(weights) + column * layout_.column_step +
                        segment * layout_.segment_step;
-    if (copied < layout_.depth) {
-      pack_rest(from + copied, layout_.depth - copied, layout_.depth_step, flip, zero,
-                lane + static_cast<std::size_t>(segment) * segment_bytes, row_bytes);
-    }
-    sum += sum_weights(from, layout_.depth, layout_.depth_step, flip) - zero * layout_.depth;
+    pack_rest(from + copied, layout_.depth - copied, layout_.depth_step, flip, zero,
+              lane + static_cast<std::size_t>(segment) * segment_bytes, row_bytes);
   }
-  return sum;
 }
 
 }  // namespace ranvier::cpu

@@ -19,7 +19,7 @@ void write_lane(std::byte* lane, T value) {
 Rescale largest_rescale(const TensorType& x, const TensorType& weights, const TensorType& y,
                         ops::Layer layer) {
   const std::vector<float>& scales = weights.quantization.scales;
-  const std::int64_t largest = std::ranges::max_element(scales) - scales.begin();
+  const std::int64_t largest = std::ranges::find(scales, std::ranges::max(scales)) - scales.begin();
   return ops::weighted_sum_rescale(x, weights, y, largest, layer);
 }
 
@@ -33,6 +33,7 @@ SumArithmetic::SumArithmetic(const TensorType& x, const TensorType& weights, con
     epilogue_ = {.kind = Kind::floats, .min = activation.min, .max = activation.max};
     return;
   }
+  x_zero_ = unsigned_zero_point(x);
   if (y.dtype == DataType::int32) {
     epilogue_.kind = Kind::sums;
     return;
@@ -75,15 +76,14 @@ void SumArithmetic::write_header(std::byte* lane, std::size_t row_bytes, std::in
     return;
   }
   const std::int64_t given = bias == nullptr ? 0 : static_cast<const std::int32_t*>(bias)[channel];
-  const std::int32_t zero = unsigned_zero_point(*x_) - operand_offset;
-  write_lane(lane, wrap_to_int32(given - zero * weight_sum));
+  write_lane(lane, wrap_to_int32(given - (x_zero_ - operand_offset) * weight_sum));
   if (epilogue_.kind == Epilogue::Kind::sums) return;
-  const Rescale rescale = ops::weighted_sum_rescale(*x_, *weights_, *y_, channel, layer_);
+  const double real = ops::weighted_sum_factor(*x_, *weights_, *y_, channel, layer_);
   if (epilogue_.kind == Epilogue::Kind::plain_bytes || epilogue_.kind == Epilogue::Kind::bytes) {
-    write_lane(lane + row_bytes, rescale.factor);
+    write_lane(lane + row_bytes, Rescale::factor_of(real));
     return;
   }
-  const auto [mantissa, exponent] = rescale.multiplier;
+  const auto [mantissa, exponent] = FixedPointMultiplier::of(real);
   const bool is_reduced = epilogue_.kind != Epilogue::Kind::exact_bytes;
   write_lane(lane + row_bytes, mantissa);
   write_lane(lane + 2 * row_bytes, is_reduced ? std::max(-exponent - 1, 0) : exponent);

@@ -10,6 +10,9 @@
 
 namespace ranvier::cpu {
 
+/// The lanes of four channels, which packing works on together.
+using FourWords [[gnu::vector_size(4 * lane_bytes)]] = std::uint32_t;
+
 /// The types of a weighted sum, and what follows from them for its packed weights and its epilogue.
 /// The types must outlive it.
 class SumArithmetic {
@@ -58,6 +61,7 @@ class SumArithmetic {
   const TensorType* y_;
   ops::Layer layer_;
   Epilogue epilogue_;
+  std::int32_t x_zero_ = 0;  // Of unsigned bytes.
   bool allows_bf16_ = false;
 };
 
