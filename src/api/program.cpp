@@ -6,6 +6,7 @@
 #include "api/program_contents.h"
 #include "base/float_mode.h"
 #include "base/log.h"
+#include "base/mapped_file.h"
 #include "runtime/backend_list.h"
 #include "runtime/default_shapes.h"
 #include "runtime/settings.h"
@@ -32,10 +33,15 @@ std::shared_ptr<const Program::Contents> compile(const Model::Contents& model,
   log_line("{}: compiling for {} ({}, {} threads{})", model.name, settings.backend, settings.isa,
            settings.threads, settings.exact ? ", exact" : "");
   const std::vector<const Backend*> backends = choose_backends(settings);
-  return std::make_shared<const Program::Contents>(Program::Contents{
+  auto contents = std::make_shared<const Program::Contents>(Program::Contents{
       model.name, model.inputs, model.outputs, settings,
       CompiledGraph(model.graph, backends, compile_options(settings, model.limits)),
       copy_of(model.initial_state), model.limits});
+  // Nearly all that was read has been packed by now, and a run's memory can take its place.
+  for (const Value& value : model.graph.values) {
+    if (release_mapped_file(value.data)) break;
+  }
+  return contents;
 }
 
 }  // namespace

@@ -74,15 +74,15 @@ FileBytes map_file(const std::filesystem::path& path) {
   return {SharedBytes(static_cast<const std::byte*>(address), Unmap{address, size}), size};
 }
 
+bool release_mapped_file(const SharedBytes& data) {
+  const Unmap* mapping = std::get_deleter<Unmap>(data);
+  if (mapping != nullptr) ::madvise(mapping->address, mapping->size, MADV_DONTNEED);
+  return mapping != nullptr;
+}
+
 void release_mapped_pages(const SharedBytes& data, std::size_t bytes) {
   constexpr std::size_t worth_a_call = 64 << 10;
-  const Unmap* mapping = std::get_deleter<Unmap>(data);
-  if (mapping == nullptr || bytes < worth_a_call) return;
-  auto* const file = static_cast<std::byte*>(mapping->address);
-  const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
-  const auto offset = static_cast<std::size_t>(data.get() - file);
-  const std::size_t first = offset / page * page;
-  ::madvise(file + first, offset + bytes - first, MADV_DONTNEED);
+  if (bytes >= worth_a_call) release_mapped_file(data);
 }
 
 }  // namespace ranvier

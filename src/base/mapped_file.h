@@ -20,8 +20,12 @@ struct FileBytes {
 /// Throws an `io` error, which leaves it to the caller to name the file.
 FileBytes map_file(const std::filesystem::path& path);
 
-/// If `data` lies in a mapped file, takes the pages of its `bytes` out of the process's memory.
-/// They stay readable, from the system's cache of the file.
+/// If `data` lies in a mapped file, takes that file's pages out of the process's memory, and
+/// returns true. They stay readable, from the system's cache of the file.
+bool release_mapped_file(const SharedBytes& data);
+
+/// Does that once `bytes` of `data` have been read for the last time, if they are enough to matter.
+/// Their own pages would not do: each fault has brought in many around it.
 void release_mapped_pages(const SharedBytes& data, std::size_t bytes);
 
 }  // namespace ranvier

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "backends/cpu/kernels/gemm.h"
 #include "base/arithmetic.h"
 #include "base/error.h"
 
@@ -13,15 +12,12 @@ namespace {
 
 // About what the weights of the nodes from `first` on take when packed, up to a size beyond which
 // being neighbours no longer matters.
-std::size_t next_chunk_bytes(const Graph& graph, std::size_t first, const KernelCatalog& kernels) {
+std::size_t next_chunk_bytes(const Graph& graph, std::size_t first) {
   constexpr std::size_t largest = std::size_t{16} << 20;
-  const std::size_t weight_bytes = lane_bytes / kernels.best<IntegerGemmKernel>().group;
   std::size_t bytes = 0;
   for (const Node& node : std::span(graph.nodes).subspan(first)) {
     for (const ValueId id : node.inputs) {
-      if (!graph.is_constant(id)) continue;
-      const Operand constant = graph.operand(id);
-      bytes += constant.bytes() * (size_of(constant.dtype()) == 1 ? weight_bytes : 1);
+      if (graph.is_constant(id)) bytes += graph.operand(id).bytes();
     }
   }
   return std::min(bytes + bytes / 4, largest);
@@ -83,8 +79,7 @@ const Shape* Lowering::likely_shape(ValueId id) {
 std::shared_ptr<std::byte> Lowering::allocate_weights(std::size_t bytes) {
   bytes = round_up(bytes, buffer_alignment);
   if (!weights_ || weights_used_ + bytes > weights_->size()) {
-    weights_ =
-        std::make_shared<Buffer>(std::max(bytes, next_chunk_bytes(graph, position_, kernels)));
+    weights_ = std::make_shared<Buffer>(std::max(bytes, next_chunk_bytes(graph, position_)));
     weights_used_ = 0;
   }
   weights_used_ += bytes;

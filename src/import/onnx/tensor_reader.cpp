@@ -202,8 +202,11 @@ SharedBytes TensorReader::elements(Stored& stored, DataType type, const Shape& s
   if (is_4bit(stored.type_code))
     return unpack_nibbles(bytes.data(), type == DataType::int8, Buffer(size));
   const bool is_aligned = reinterpret_cast<std::uintptr_t>(bytes.data()) % size_of(type) == 0;
-  if (!owner || !is_aligned || size == 0) return share_copy(bytes.data(), size);
-  return {owner, reinterpret_cast<const std::byte*>(bytes.data())};
+  SharedBytes in_file{owner, reinterpret_cast<const std::byte*>(bytes.data())};
+  if (owner && is_aligned && size != 0) return in_file;
+  SharedBytes copy = share_copy(bytes.data(), size);
+  release_mapped_pages(in_file, size);
+  return copy;
 }
 
 // A model must not read other files of its user's. Links may only lead into the model's folder, or

@@ -79,9 +79,10 @@ class KernelInfo {
   Isa isa_ = Isa::generic;
 };
 
-/// Defined by RANVIER_KERNEL_ROWS. It only returns data, so any CPU may call it.
+/// Defined by RANVIER_KERNEL_ROWS. It only returns data, so any CPU may call it. `hot` keeps
+/// these together, or asking for them would bring the code of every set into memory.
 template <class Row, KernelSet set>
-std::span<const Row> kernel_rows();
+[[gnu::hot]] std::span<const Row> kernel_rows();
 
 template <class Row>
 concept UsesDot = Row::uses_dot;
@@ -116,7 +117,7 @@ std::vector<const Row*> kernel_table() {
 /// Publishes the array `rows`, of the set's namespace, as its rows of the family `Row`.
 #define RANVIER_KERNEL_ROWS(Row, rows)                                                   \
   template <>                                                                            \
-  std::span<const ranvier::cpu::Row>                                                     \
+  [[gnu::hot]] std::span<const ranvier::cpu::Row>                                        \
   ranvier::cpu::kernel_rows<ranvier::cpu::Row, ranvier::cpu::KernelSet::RANVIER_SET>() { \
     return RANVIER_SET::rows;                                                            \
   }                                                                                      \
