@@ -52,4 +52,18 @@ std::string join(const Range& range, std::string_view separator = ", ") {
   return text;
 }
 
+/// The same as an argument of `require`, which only prints it on failure.
+template <class Range>
+struct Joined {
+  const Range& range;
+  std::string_view separator;
+
+  friend std::string to_string(const Joined& list) { return join(list.range, list.separator); }
+};
+
+template <class Range>
+Joined<Range> joined(const Range& range, std::string_view separator = ", ") {
+  return {range, separator};
+}
+
 }  // namespace ranvier

@@ -16,4 +16,19 @@ void infer_known_shapes(Graph& graph, const Node& node);
 /// true.
 std::vector<std::optional<Shape>> known_shapes(Graph graph);
 
+/// The same, for the graph as it is at the first question, which in most passes never comes.
+class ShapesOnDemand {
+ public:
+  explicit ShapesOnDemand(const Graph& graph) : graph_(graph) {}
+
+  [[nodiscard]] const std::optional<Shape>& operator[](ValueId id) const {
+    if (shapes_.empty()) shapes_ = known_shapes(graph_);
+    return shapes_[id];
+  }
+
+ private:
+  const Graph& graph_;
+  mutable std::vector<std::optional<Shape>> shapes_;
+};
+
 }  // namespace ranvier

@@ -17,7 +17,9 @@ class Uses {
 
   [[nodiscard]] std::optional<std::size_t> producer(ValueId id) const { return uses_[id].producer; }
   /// In order. A node that reads the value twice is there twice.
-  [[nodiscard]] std::span<const std::size_t> readers(ValueId id) const { return uses_[id].readers; }
+  [[nodiscard]] std::span<const std::size_t> readers(ValueId id) const {
+    return std::span(readers_).subspan(uses_[id].first_reader, uses_[id].readers);
+  }
   [[nodiscard]] bool is_output(ValueId id) const { return uses_[id].is_output; }
 
   /// The value's reader, if it is read once and is no output: only then may a fusion hide it.
@@ -26,10 +28,12 @@ class Uses {
  private:
   struct Use {
     std::optional<std::size_t> producer;
-    std::vector<std::size_t> readers;
+    std::size_t first_reader = 0;
+    std::size_t readers = 0;
     bool is_output = false;
   };
   std::vector<Use> uses_;
+  std::vector<std::size_t> readers_;  // Those of each value, one after another.
 };
 
 }  // namespace ranvier

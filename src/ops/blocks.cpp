@@ -28,12 +28,12 @@ struct Blocking {
     require(block.rank() < inputs[0].shape.rank(),
             "a block of {} axes needs an input with more, got {}", block.rank(), inputs[0].shape);
     require(std::ranges::all_of(block, [](std::int64_t extent) { return extent >= 1; }),
-            "the block's extents must be positive, got [{}]", join(block, ","));
+            "the block's extents must be positive, got [{}]", joined(block, ","));
     if (optional_operand(inputs, 2).present()) {
       margins = integers_of("the margins", inputs[2], margins.size());
     }
     require(std::ranges::all_of(margins, [](std::int64_t margin) { return margin >= 0; }),
-            "the margins must not be negative, got [{}]", join(margins, ","));
+            "the margins must not be negative, got [{}]", joined(margins, ","));
   }
 
   [[nodiscard]] std::int64_t before(std::size_t k) const { return margins[2 * k]; }

@@ -13,7 +13,7 @@ void check_joined(const Signature& signature) {
   signature.expect_inputs(std::max<std::size_t>(signature.inputs.size(), 1));
   signature.expect_outputs(1);
   for (std::size_t index = 0; index < signature.inputs.size(); ++index) {
-    expect_dtype(format_text("input {}", index), signature.input(index),
+    expect_dtype("input " + std::to_string(index), signature.input(index),
                  {signature.output().dtype});
   }
 }

@@ -36,7 +36,7 @@ Shape Fill::infer(Operands inputs) const {
   require(inputs[1].shape.elements() == 1,
           "the value to fill with must be one element, got shape {}", inputs[1].shape);
   const Shape output(inputs[0].integers());
-  require(output.is_static(), "the extents must not be negative, got [{}]", join(output, ","));
+  require(output.is_static(), "the extents must not be negative, got [{}]", joined(output, ","));
   return output;
 }
 

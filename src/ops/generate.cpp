@@ -13,7 +13,7 @@ namespace {
 
 Shape listed_shape(const Operand& extents) {
   const Shape shape(extents.integers());
-  require(shape.is_static(), "the extents must not be negative, got [{}]", join(shape, ","));
+  require(shape.is_static(), "the extents must not be negative, got [{}]", joined(shape, ","));
   return shape;
 }
 

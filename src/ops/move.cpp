@@ -96,7 +96,7 @@ void check_mover(const Signature& signature, std::size_t required, std::size_t o
 
 void expect_indices(const Signature& signature, std::size_t index) {
   if (signature.has_input(index)) {
-    expect_dtype(format_text("input {}", index), signature.input(index),
+    expect_dtype("input " + std::to_string(index), signature.input(index),
                  {DataType::int32, DataType::int64});
   }
 }

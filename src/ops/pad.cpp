@@ -58,7 +58,7 @@ Shape Pad::infer(Operands inputs) const {
   for (std::size_t index = 0; index < pads.size(); ++index) {
     const std::int64_t pad = pads[index];
     const std::int64_t extent = inputs[0].shape[index / 2];
-    require(pad >= 0, "paddings must not be negative, got [{}]", join(pads, ","));
+    require(pad >= 0, "paddings must not be negative, got [{}]", joined(pads, ","));
     const bool fits = mode == Mode::reflect     ? pad < extent
                       : mode == Mode::symmetric ? pad <= extent
                                                 : mode == Mode::constant || extent > 0;

@@ -86,7 +86,7 @@ void Pool::check(const Signature& signature) const {
     require(extent >= 1, "a window's extents must be positive, got {}", extent);
     cells = checked_multiply(cells, extent);
   }
-  require(cells <= std::int64_t{1} << 48, "a window of {} is too large", join(taps, "x"));
+  require(cells <= std::int64_t{1} << 48, "a window of {} is too large", joined(taps, "x"));
   const TensorType& x = signature.input(0);
   if (function == Function::l2) expect_dtype("the input", x, {float32});
   expect_dtype("the input", x, {float32, int8, uint8, int16});

@@ -69,7 +69,7 @@ std::vector<Stretch> stretches_of(const Resample& op, Operands inputs) {
   for (std::size_t index = 0; index < count; ++index) {
     const std::size_t axis = op.axes.empty() ? index : resolve_axis(op.axes[index], x.rank());
     require(std::ranges::find(stretches, axis, &Stretch::axis) == stretches.end(),
-            "axes [{}] name an axis twice", join(op.axes, ","));
+            "axes [{}] name an axis twice", joined(op.axes, ","));
     Stretch& stretch = stretches.emplace_back(Stretch{axis, x[axis], x[axis], 1});
     if (has_factors) {
       stretch.factor = inputs[1].as<float>()[index];

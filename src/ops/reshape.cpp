@@ -36,7 +36,8 @@ Shape Reshape::infer(Operands inputs) const {
       output[axis] = x[axis];
     } else if (output[axis] < 0) {
       require(output[axis] == -1 && !open,
-              "the new shape [{}] may have one -1 and no other negative extent", join(wanted, ","));
+              "the new shape [{}] may have one -1 and no other negative extent",
+              joined(wanted, ","));
       open = axis;
       output[axis] = 1;
     }
@@ -48,7 +49,7 @@ Shape Reshape::infer(Operands inputs) const {
                         : product_without_zeros(x) / product_without_zeros(output);
   }
   require(output.elements() == x.elements(), "the {} elements of input {} do not fit shape [{}]",
-          x.elements(), x, join(wanted, ","));
+          x.elements(), x, joined(wanted, ","));
   return output;
 }
 
@@ -84,7 +85,7 @@ Shape ExpandDims::infer(Operands inputs) const {
   const std::vector<std::int64_t> axes = inputs[1].integers();
   const std::vector<bool> is_new = named_axes(axes, x.rank() + axes.size());
   require(std::count(is_new.begin(), is_new.end(), true) == std::ssize(axes),
-          "axes [{}] name an axis twice", join(axes, ","));
+          "axes [{}] name an axis twice", joined(axes, ","));
   Shape output;
   const std::int64_t* old = x.begin();
   for (const bool inserted : is_new) output.push_back(inserted ? 1 : *old++);

@@ -177,7 +177,7 @@ Shape Tile::infer(Operands inputs) const {
   const auto copies = integers_of("the numbers of copies", inputs[1], output.rank());
   for (std::size_t axis = 0; axis < output.rank(); ++axis) {
     require(copies[axis] >= 0, "the numbers of copies must not be negative, got [{}]",
-            join(copies, ","));
+            joined(copies, ","));
     output[axis] = checked_multiply(output[axis], copies[axis]);
   }
   return output;

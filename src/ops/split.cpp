@@ -17,12 +17,8 @@ void check_parts(const Signature& signature, std::size_t count) {
   }
 }
 
-std::size_t split_axis(Operands inputs) {
-  return resolve_axis(integers_of("the axis", inputs[1], 1)[0], inputs[0].shape.rank());
-}
-
 std::vector<std::int64_t> part_sizes(Operands inputs, std::size_t count) {
-  const std::int64_t extent = inputs[0].shape[split_axis(inputs)];
+  const std::int64_t extent = inputs[0].shape[Split::axis_of(inputs)];
   if (!optional_operand(inputs, 2).present()) {
     const auto parts = static_cast<std::int64_t>(count);
     require(extent % parts == 0, "an extent of {} does not divide into {} equal parts", extent,
@@ -37,7 +33,7 @@ std::vector<std::int64_t> part_sizes(Operands inputs, std::size_t count) {
   const auto open = std::ranges::find(sizes, -1);
   require(
       open == sizes.end() ? negatives == 0 && given == extent : negatives == 1 && given <= extent,
-      "sizes [{}] do not make up an extent of {}", join(sizes, ","), extent);
+      "sizes [{}] do not make up an extent of {}", joined(sizes, ","), extent);
   if (open != sizes.end()) *open = extent - given;
   return sizes;
 }
@@ -56,6 +52,10 @@ Moves cut_rows(const Shape& x, std::size_t axis, std::span<const std::int64_t> s
 
 }  // namespace
 
+std::size_t Split::axis_of(Operands inputs) {
+  return resolve_axis(integers_of("the axis", inputs[1], 1)[0], inputs[0].shape.rank());
+}
+
 void Split::check(const Signature& signature) const {
   signature.expect_inputs(2, 1);
   check_parts(signature, count);
@@ -64,7 +64,7 @@ void Split::check(const Signature& signature) const {
 }
 
 std::vector<Shape> Split::infer(Operands inputs) const {
-  const std::size_t axis = split_axis(inputs);
+  const std::size_t axis = axis_of(inputs);
   std::vector<Shape> shapes;
   for (const std::int64_t size : part_sizes(inputs, count)) {
     shapes.emplace_back(inputs[0].shape)[axis] = size;
@@ -73,7 +73,7 @@ std::vector<Shape> Split::infer(Operands inputs) const {
 }
 
 Moves Split::moves(Operands inputs) const {
-  return cut_rows(inputs[0].shape, split_axis(inputs), part_sizes(inputs, count));
+  return cut_rows(inputs[0].shape, axis_of(inputs), part_sizes(inputs, count));
 }
 
 void Split::evaluate(Operands inputs, Results outputs, const Evaluation& /*evaluation*/) const {

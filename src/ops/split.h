@@ -15,6 +15,7 @@ struct Split {
 
   std::size_t count = 1;
 
+  [[nodiscard]] static std::size_t axis_of(Operands inputs);
   void check(const Signature& signature) const;
   [[nodiscard]] std::vector<Shape> infer(Operands inputs) const;
   void evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) const;

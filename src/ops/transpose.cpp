@@ -19,7 +19,7 @@ std::vector<std::size_t> Transpose::permutation(const Operand& given, std::size_
   for (const std::int64_t axis : axes) {
     order.push_back(resolve_axis(axis, rank));
     require(std::ranges::count(order, order.back()) == 1,
-            "the permutation [{}] names an axis twice", join(axes, ","));
+            "the permutation [{}] names an axis twice", joined(axes, ","));
   }
   return order;
 }

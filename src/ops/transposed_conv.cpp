@@ -50,7 +50,7 @@ std::optional<Shape> given_extents(Operands inputs) {
   if (given.size() == spatial) return Shape(given);
   // The batch is not compared: a file stores it even where a program may change the input's.
   require(given.size() == filter.rank() && given.back() == filter[0],
-          "the output's shape [{}] does not suit filter {}", join(given, ","), filter);
+          "the output's shape [{}] does not suit filter {}", joined(given, ","), filter);
   return Shape(std::span(given).subspan(1, spatial));
 }
 

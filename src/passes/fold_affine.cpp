@@ -128,19 +128,26 @@ bool apply_affines(Graph& graph, Node& node, const FoldableLayer& layer,
   return true;
 }
 
+bool may_be_affine(const Graph& graph, const Node& node) {
+  return (node.op.as<ops::BatchNorm>() != nullptr || node.op.as<ops::Binary>() != nullptr) &&
+         std::ranges::any_of(node.inputs, [&](ValueId id) { return graph.is_constant(id); });
+}
+
 }  // namespace
 
 void fold_affine(Graph& graph, const Evaluation& /*evaluation*/) {
   const Uses uses(graph);
-  const std::vector<std::optional<Shape>> shapes = known_shapes(graph);
+  const ShapesOnDemand shapes(graph);
   std::vector<bool> is_folded(graph.nodes.size());
   for (Node& node : graph.nodes) {
     const std::optional<FoldableLayer> layer = as_foldable_layer(graph, node);
     if (!layer) continue;
-    // Where the rank is unknown, one axis is all that can be relied on.
-    const std::optional<Shape>& shape = shapes[node.outputs[0]];
+    const ValueId result = node.outputs[0];
     while (const std::optional<std::size_t> reader = uses.sole_reader(node.outputs[0])) {
       const Node& next = graph.nodes[*reader];
+      if (!may_be_affine(graph, next)) break;
+      // Where the rank is unknown, one axis is all that can be relied on.
+      const std::optional<Shape>& shape = shapes[result];
       if (!shape && next.op.as<ops::Binary>() == nullptr) break;
       const ChannelAffines affines =
           affines_of(graph, next, node.outputs[0], shape ? shape->rank() : 1, layer->channels);

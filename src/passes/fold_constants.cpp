@@ -3,6 +3,8 @@
 
 #include "base/error.h"
 #include "base/mapped_file.h"
+#include "ops/reshape.h"
+#include "ops/split.h"
 #include "passes/passes.h"
 
 namespace ranvier {
@@ -14,23 +16,40 @@ bool is_foldable(const Graph& graph, const Node& node) {
   });
 }
 
+// Whether the outputs, one after another, are the very bytes of the first input.
+bool only_regroups(const Node& node, Operands inputs) {
+  if (node.op.as<ops::Split>() != nullptr) {
+    return inputs[0].shape.elements(0, ops::Split::axis_of(inputs)) == 1;
+  }
+  return node.op.as<ops::Reshape>() != nullptr || node.op.as<ops::Squeeze>() != nullptr ||
+         node.op.as<ops::ExpandDims>() != nullptr;
+}
+
 bool try_fold(Graph& graph, const Node& node, const Evaluation& evaluation) {
   const std::vector<Operand> inputs = graph.operands(node);
   const std::vector<Shape> shapes = node.op.infer(inputs);
   // Longer work is left to the run, which has tuned kernels and a deadline.
   constexpr std::int64_t most_operations = 1 << 28;
   if (node.op.operations(inputs, shapes.at(0)) > most_operations) return false;
+  const bool shares = only_regroups(node, inputs);
   std::vector<Result> results;
+  std::size_t offset = 0;
   for (std::size_t index = 0; index < node.outputs.size(); ++index) {
     Value& value = graph.values[node.outputs[index]];
     check_channels(value.type, shapes.at(index));
-    Buffer buffer(byte_size(value.type.dtype, shapes[index]));
-    results.push_back({&value.type, shapes[index], buffer.data()});
     value.shape = shapes[index];
     value.is_constant = true;
+    const std::size_t bytes = byte_size(value.type.dtype, shapes[index]);
+    if (shares) {
+      const SharedBytes& whole = graph.values[node.inputs[0]].data;
+      value.data = {whole, whole.get() + std::exchange(offset, offset + bytes)};
+      continue;
+    }
+    Buffer buffer(bytes);
+    results.push_back({&value.type, shapes[index], buffer.data()});
     value.data = share(std::move(buffer));
   }
-  node.op.evaluate_early(inputs, results, evaluation);
+  if (!shares) node.op.evaluate_early(inputs, results, evaluation);
   return true;
 }
 

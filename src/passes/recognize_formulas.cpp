@@ -39,8 +39,7 @@ bool is_cubic(const std::optional<Cubic>& found, const Cubic& wanted, double fac
 
 class FormulaFinder {
  public:
-  explicit FormulaFinder(Graph& graph)
-      : graph_(graph), uses_(graph), shapes_(known_shapes(graph)) {}
+  explicit FormulaFinder(Graph& graph) : graph_(graph), uses_(graph), shapes_(graph) {}
 
   // A node that ends a formula is replaced, and the others are left for `remove_dead_nodes`.
   void run() {
@@ -83,7 +82,8 @@ class FormulaFinder {
     if (!graph_.is_constant(id)) return std::nullopt;
     const Operand constant = graph_.operand(id);
     if (constant.shape.elements() != 1 ||
-        constant.shape.rank() > shapes_[beside].value_or(Shape{}).rank())
+        (constant.shape.rank() > 0 &&
+         constant.shape.rank() > shapes_[beside].value_or(Shape{}).rank()))
       return std::nullopt;
     return *constant.as<float>();
   }
@@ -231,7 +231,7 @@ class FormulaFinder {
 
   Graph& graph_;
   Uses uses_;
-  std::vector<std::optional<Shape>> shapes_;
+  ShapesOnDemand shapes_;
 };
 
 }  // namespace

@@ -40,7 +40,7 @@ bool is_parted(const Shape& whole, const Shape& parts, std::size_t axis) {
 
 void recognize_shuffles(Graph& graph, const Evaluation& /*evaluation*/) {
   std::optional<Uses> uses;  // Most graphs have no use for these.
-  std::vector<std::optional<Shape>> shapes;
+  const ShapesOnDemand shapes(graph);
   for (const Node& node : graph.nodes) {
     const std::optional<std::size_t> axis = swapped_axis(graph, node);
     if (!axis) continue;
@@ -54,7 +54,6 @@ void recognize_shuffles(Graph& graph, const Evaluation& /*evaluation*/) {
         graph.type(x).is_per_channel()) {
       continue;
     }
-    if (shapes.empty()) shapes = known_shapes(graph);
     const Shape parts = shapes[node.inputs[0]].value_or(Shape{});
     if (is_parted(shapes[x].value_or(Shape{}), parts, *axis) &&
         is_parted(shapes[last.outputs[0]].value_or(Shape{}), parts, *axis)) {

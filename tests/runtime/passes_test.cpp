@@ -9,6 +9,8 @@
 #include "ops/matmul.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
+#include "ops/reshape.h"
+#include "ops/split.h"
 #include "ops/transpose.h"
 #include "ops/transposed_conv.h"
 #include "ops/unary.h"
@@ -229,6 +231,26 @@ TEST(Rewrites, ConstantsAreFoldedAndDeadNodesDropped) {
   test.node(negate, {test.node(negate, {x}, {})}, {});
   test.output(test.node(ops::Binary{}, {x, test.node(ops::Binary{}, {c, c}, {})}, {}));
   EXPECT_EQ(rewritten(test), "Binary");
+}
+
+TEST(Rewrites, PartsOfAConstantAreNotCopiedWhereTheyLieTogether) {
+  for (const std::int32_t axis : {1, 2}) {
+    TestGraph test;
+    const ValueId whole = test.constant(Random(0).tensor({}, {1, 4, 6}));
+    const ValueId parts[] = {test.graph.add_value({}), test.graph.add_value({})};
+    test.graph.nodes.push_back(
+        {.op = ops::Split{2},
+         .inputs = {whole, test.constant(Tensor::of<std::int32_t>({}, {axis}))},
+         .outputs = {parts[0], parts[1]},
+         .label = "split"});
+    test.output(parts[0]);
+    test.output(test.node(ops::Squeeze{}, {parts[1]}, {}));
+    EXPECT_EQ(rewritten(test), "");
+
+    const SharedBytes bytes = test.graph.values[whole].data;
+    run_passes(test.graph, canonical_passes(), {});
+    EXPECT_EQ(test.graph.values[test.graph.outputs[1]].data.get() == bytes.get() + 48, axis == 1);
+  }
 }
 
 TEST(Rewrites, ARandomOperatorIsNotFolded) {

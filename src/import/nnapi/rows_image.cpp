@@ -59,7 +59,7 @@ void lower_transposed_conv(Lowering& op) {
   } else {
     const std::vector<std::int64_t> shape = op.integers(3);
     require(shape.size() == 4, "the output's shape must have 4 entries, got [{}]",
-            join(shape, ","));
+            joined(shape, ","));
     const std::size_t height = nchw ? 2 : 1;
     inputs.push_back(op.constant<std::int64_t>({shape[height], shape[height + 1]}, {2}));
   }

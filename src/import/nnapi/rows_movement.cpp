@@ -90,7 +90,7 @@ void lower_strided_slice(Lowering& op) {
   for (const std::int32_t axis : shrunk) {
     require(axis < std::ssize(steps) && steps[static_cast<std::size_t>(axis)] > 0,
             "axis {} needs a positive stride to be removed, got strides [{}]", axis,
-            join(steps, ","));
+            joined(steps, ","));
   }
   op.emit_with_an_axis(ops::Squeeze{}, {op.add(slice, op.tensors(0, 4), op.type(0)),
                                         op.constant(shrunk, {std::ssize(shrunk)})});

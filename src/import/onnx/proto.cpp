@@ -66,6 +66,7 @@ std::string domain_name(std::string_view stored) {
 
 std::string qualified_name(const std::string& domain, std::string_view name,
                            std::string_view overload) {
+  if (domain.empty() && overload.empty()) return printable_name(name);
   return format_text("{}{}{}{}{}", domain, domain.empty() ? "" : ".", printable_name(name),
                      overload.empty() ? "" : ":", printable_name(overload));
 }

@@ -214,7 +214,7 @@ Integers window_attribute(const Lowering& op, std::string_view name, std::size_t
   require(values.size() == count &&
               std::ranges::all_of(values, [&](std::int64_t value) { return value >= least; }),
           "attribute '{}' must have {} entries of {} or more, got [{}]", name, count, least,
-          join(values, ","));
+          joined(values, ","));
   return values;
 }
 

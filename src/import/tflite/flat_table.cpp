@@ -82,10 +82,10 @@ std::span<const std::byte> FlatTable::charged_vector(int field, std::size_t elem
 }
 
 std::string FlatTable::text(int field) const {
-  std::string letters;
-  for (const std::byte letter : charged_vector(field, 1)) {
-    const bool is_control = letter < std::byte{' '} || letter == std::byte{0x7f};
-    letters += is_control ? '?' : static_cast<char>(letter);
+  const std::span<const std::byte> stored = charged_vector(field, 1);
+  std::string letters(reinterpret_cast<const char*>(stored.data()), stored.size());
+  for (char& letter : letters) {
+    if (static_cast<unsigned char>(letter) < ' ' || letter == 0x7f) letter = '?';
   }
   return letters;
 }

@@ -83,9 +83,13 @@ Quantization read_quantization(const FlatTable& table, DataType dtype, std::size
   const auto zeros = static_cast<std::size_t>(std::ranges::count(quantization.scales, 0.0F));
   if (zeros == count || (zeros > 0 && size_of(dtype) >= 4)) return {};
 
-  for (const std::int64_t zero_point : table.list<std::int64_t>(quantization_field::zero_point)) {
-    require(std::in_range<std::int32_t>(zero_point), "zero point {} is out of range", zero_point);
-    quantization.zero_points.push_back(static_cast<std::int32_t>(zero_point));
+  const auto wide = table.list<std::int64_t>(quantization_field::zero_point);
+  quantization.zero_points.resize(wide.size());
+  for (std::int32_t* narrow = quantization.zero_points.data();
+       const std::int64_t zero_point : wide) {
+    *narrow = static_cast<std::int32_t>(zero_point);
+    if (*narrow++ != zero_point)
+      fail(ErrorKind::bad_model, "zero point {} is out of range", zero_point);
   }
   if (quantization.zero_points.size() <= 1) {
     const std::int32_t shared = quantization.zero_points.empty() ? 0 : quantization.zero_points[0];
