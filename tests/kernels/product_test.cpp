@@ -337,6 +337,38 @@ TEST(Kernels, SiftingSetsAsideEveryPairThatCouldSaturate) {
   });
 }
 
+// Arm rounds small sums another way. These reach to either side of both limits for that, since the
+// first pixel has the inputs that make the highest sum, and the last those for the lowest.
+TEST(Kernels, SumsAtTheLimitsOfSmallOnes) {
+  const auto make_case = [](bool is_depthwise, Random& random) {
+    constexpr std::int64_t channels = 16;
+    constexpr std::int32_t span = 9 * 127 * 255;
+    const std::int32_t reach = random.pick({span, 1 << 21, 1 << 22, 1 << 22}) +
+                               static_cast<std::int32_t>(random.between(0, 4)) * 20000 - 1;
+    const float result = random.pick({100.0F, 200.0F, 32766.0F, 32768.0F, 33000.0F, 65600.0F});
+    Tensor x = random.tensor(TensorType::quantized(DataType::uint8, 1, 0),
+                             is_depthwise ? Shape{1, 9, 3, channels} : Shape{1, 9, 3, 1});
+    const auto third = static_cast<std::ptrdiff_t>(x.bytes.size() / 3);
+    std::fill_n(x.bytes.begin(), third, std::byte{255});
+    std::fill_n(x.bytes.rbegin(), third, std::byte{0});
+    Tensor filter =
+        random.tensor(TensorType::quantized(DataType::int8, 1, 0),
+                      is_depthwise ? Shape{1, 3, 3, channels} : Shape{channels, 3, 3, 1});
+    std::ranges::fill(filter.bytes, std::byte{127});
+    const std::vector<std::int32_t> biases(channels, random.pick({reach - span, -reach}));
+    const Conv conv{.window = {{{}, {}}},
+                    .layout = is_depthwise ? Conv::FilterLayout::outputs_last : Conv{}.layout,
+                    .groups = is_depthwise ? channels : 1};
+    return single_node(conv, {x, filter, Tensor::of({channels}, biases)},
+                       TensorType::quantized(DataType::uint8, static_cast<float>(reach) / result,
+                                             random.pick({0, 131})));
+  };
+  check_against_reference("q8_gemm", {}, {300},
+                          [&](Random& random) { return make_case(false, random); });
+  check_against_reference("q8_depthwise", {}, {300},
+                          [&](Random& random) { return make_case(true, random); });
+}
+
 // Each channel adds 9 * 127 * 255 to a sum, so 115 stay below 2^25, and 920 below 2^28.
 TEST(Kernels, IntegerWinogradYieldsWhereASumCouldBeTooLarge) {
   const auto check = [](std::int64_t channels, std::int8_t weight, std::string_view kernel) {

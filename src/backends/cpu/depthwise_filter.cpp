@@ -97,9 +97,13 @@ void DepthwiseFilter::pack(const void* weights, const void* bias, std::byte* pac
   const std::size_t step = row_bytes();
   // By tap, after one of zeros for the parts of lanes that have none.
   std::vector<FourWords> values(static_cast<std::size_t>(filter_.tap_count) + 1);
+  const WeightLayout layout{filter_.outputs, filter_.output_step, filter_.tap_count,
+                            filter_.tap_step};
+  const bool seeks_small_sums = arithmetic_.seeks_small_sums(kernel_->info, layout);
   std::int64_t next_channel = 0;
   for (std::size_t block = 0; block < blocks_; ++block, packed += block_bytes()) {
     std::memset(packed, 0, header_rows(group()) * step);
+    bool are_small = seeks_small_sums;
     for (std::size_t first = 0; first < block_channels_; first += 4) {
       Channels channels;
       for (std::int64_t& channel : channels) {
@@ -112,9 +116,11 @@ void DepthwiseFilter::pack(const void* weights, const void* bias, std::byte* pac
       for (std::size_t index = 0; index < channels.size(); ++index) {
         arithmetic_.write_header(packed + at + index * lane_bytes, step, channels[index], bias,
                                  static_cast<std::int32_t>(sums[index]), operand_offset);
+        are_small = are_small && arithmetic_.has_small_sums(weights, bias, layout, channels[index]);
       }
       write_rows(values.data() + 1, packed + header_rows(group()) * step, at);
     }
+    if (are_small) SumArithmetic::mark_small_sums(packed, step);
   }
 }
 

@@ -14,17 +14,6 @@
 
 namespace ranvier::cpu {
 
-/// Where the elements of a right matrix lie in their tensor: element `k` of segment `s` of column
-/// `n` is at n * column_step + s * segment_step + k * depth_step.
-struct WeightLayout {
-  std::int64_t columns = 0;
-  std::int64_t column_step = 0;
-  std::int64_t depth = 0;  ///< Of one segment.
-  std::int64_t depth_step = 1;
-  std::int64_t segments = 1;
-  std::int64_t segment_step = 0;
-};
-
 inline constexpr Epilogue unbounded_floats{.min = -std::numeric_limits<float>::infinity(),
                                            .max = std::numeric_limits<float>::infinity()};
 

@@ -143,6 +143,13 @@ void Gemm::pack(const void* weights, const void* bias, std::int64_t first_column
       }
     }
     write_headers(panel, bias, first, header);
+    if (arithmetic_.seeks_small_sums(kernel().info, layout_)) {
+      bool are_small = true;
+      for (std::int64_t at = 0; are_small && std::cmp_less(at, panel.columns); ++at) {
+        are_small = arithmetic_.has_small_sums(weights, bias, layout_, first + at);
+      }
+      if (are_small) SumArithmetic::mark_small_sums(header, row_bytes);
+    }
     if (panel.kernel->arrange == nullptr) continue;
     const std::size_t count = divide_up(static_cast<std::size_t>(layout_.depth), kernel().group);
     for (std::size_t segment = 0; std::cmp_less(segment, layout_.segments); ++segment) {

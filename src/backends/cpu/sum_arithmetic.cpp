@@ -1,6 +1,7 @@
 #include "backends/cpu/sum_arithmetic.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <functional>
 
@@ -87,6 +88,46 @@ void SumArithmetic::write_header(std::byte* lane, std::size_t row_bytes, std::in
   const bool is_reduced = epilogue_.kind != Epilogue::Kind::exact_bytes;
   write_lane(lane + row_bytes, mantissa);
   write_lane(lane + 2 * row_bytes, is_reduced ? std::max(-exponent - 1, 0) : exponent);
+}
+
+bool SumArithmetic::seeks_small_sums(const KernelInfo& kernel, const WeightLayout& layout) const {
+  // Deeper sums hardly feel their rounding, and their weights would take long to look through.
+  constexpr std::int64_t deepest = 128;
+  return is_arm(kernel.isa()) && layout.depth * layout.segments <= deepest &&
+         (epilogue_.kind == Epilogue::Kind::plain_bytes || epilogue_.kind == Epilogue::Kind::bytes);
+}
+
+bool SumArithmetic::has_small_sums(const void* weights, const void* bias,
+                                   const WeightLayout& layout, std::int64_t channel) const {
+  const auto* stored = static_cast<const std::uint8_t*>(weights) + channel * layout.column_step;
+  const std::int32_t zero = weight_zero(channel);
+  const std::uint8_t flip = weight_flip();
+  std::int64_t sum = 0;
+  std::int64_t positive = 0;
+  for (std::int64_t segment = 0; segment < layout.segments;
+       ++segment, stored += layout.segment_step) {
+    for (std::int64_t k = 0; k < layout.depth; ++k) {
+      const std::int32_t weight =
+          static_cast<std::int8_t>(stored[k * layout.depth_step] ^ flip) - zero;
+      sum += weight;
+      positive += std::max(weight, 0);
+    }
+  }
+  const std::int64_t given = bias == nullptr ? 0 : static_cast<const std::int32_t*>(bias)[channel];
+  const std::int64_t highest = given - x_zero_ * sum + 255 * positive;
+  const std::int64_t lowest = given - x_zero_ * sum + 255 * (sum - positive);
+  const std::int64_t reach = std::max(highest, -lowest);
+  const double factor = ops::weighted_sum_factor(*x_, *weights_, *y_, channel, layer_);
+  return reach < small_sum_limit && static_cast<double>(reach) * factor < small_result_limit;
+}
+
+void SumArithmetic::mark_small_sums(std::byte* header, std::size_t row_bytes) {
+  for (std::byte* lane = header; lane != header + row_bytes; lane += lane_bytes) {
+    std::uint32_t bias = 0;
+    std::memcpy(&bias, lane, lane_bytes);
+    write_lane(lane, bias + std::bit_cast<std::uint32_t>(integer_shifter));
+    write_lane(lane + 2 * row_bytes, 1);
+  }
 }
 
 }  // namespace ranvier::cpu

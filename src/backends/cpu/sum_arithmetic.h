@@ -10,6 +10,17 @@
 
 namespace ranvier::cpu {
 
+/// Where the elements of a right matrix lie in their tensor: element `k` of segment `s` of column
+/// `n` is at n * column_step + s * segment_step + k * depth_step.
+struct WeightLayout {
+  std::int64_t columns = 0;
+  std::int64_t column_step = 0;
+  std::int64_t depth = 0;  ///< Of one segment.
+  std::int64_t depth_step = 1;
+  std::int64_t segments = 1;
+  std::int64_t segment_step = 0;
+};
+
 /// The lanes of four channels, which packing works on together.
 using FourWords [[gnu::vector_size(4 * lane_bytes)]] = std::uint32_t;
 
@@ -54,6 +65,14 @@ class SumArithmetic {
   /// `operand_offset` is what the kernel takes off each unsigned operand.
   void write_header(std::byte* lane, std::size_t row_bytes, std::int64_t channel, const void* bias,
                     std::int64_t weight_sum, std::int32_t operand_offset) const;
+
+  /// Whether `mark_small_sums` may be of use to this kernel.
+  [[nodiscard]] bool seeks_small_sums(const KernelInfo& kernel, const WeightLayout& layout) const;
+  /// Whether no input can take a channel's sum beyond the bounds for those.
+  [[nodiscard]] bool has_small_sums(const void* weights, const void* bias,
+                                    const WeightLayout& layout, std::int64_t channel) const;
+  /// For a written header, all of whose channels have them.
+  static void mark_small_sums(std::byte* header, std::size_t row_bytes);
 
  private:
   const TensorType* x_;

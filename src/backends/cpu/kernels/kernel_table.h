@@ -48,6 +48,10 @@ enum class KernelSet : std::uint8_t {
   evexvnni,
 };
 
+constexpr bool is_arm(Isa isa) {
+  return isa == Isa::neon || isa == Isa::dotprod || isa == Isa::i8mm;
+}
+
 /// What a set's products of bytes take off each unsigned operand. Arm's first dot products have no
 /// mixed signs, so there those operands are made signed.
 constexpr std::int32_t dot_offset_of(Isa isa) { return isa == Isa::dotprod ? 128 : 0; }

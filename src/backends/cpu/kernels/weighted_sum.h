@@ -17,6 +17,15 @@ inline constexpr std::size_t lane_bytes = 4;
 /// The rows of a header, for kernels with `group` operands in a lane.
 constexpr std::size_t header_rows(std::size_t group) { return group == 1 ? 1 : 3; }
 
+// Arm cores convert between integers and floats at a quarter of the rate of other arithmetic. Small
+// sums need no conversion: added to the bits of this float, a sum is that much above it, and a
+// float that is added to it is rounded to an integer in the low bits. Where the weights and the
+// bias show that all of a header's channels have such sums, in the default rounding, its biases
+// have those bits added, and its third row holds ones.
+inline constexpr float integer_shifter = 0x1.8p23F;
+inline constexpr std::int64_t small_sum_limit = 1 << 22;
+inline constexpr double small_result_limit = 32767;  ///< For a sum times its factor.
+
 struct Epilogue {
   enum class Kind : std::uint8_t {
     floats,       ///< Bounded by `min` and `max`.

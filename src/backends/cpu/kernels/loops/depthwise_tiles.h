@@ -8,6 +8,8 @@
 //     static void add(Sum (&sums)[vectors], const Sum (&operands)[vectors],
 //                     const std::byte* weights, int first, int end);  // other lines meet zeros
 //     Stored<n> finish(const std::byte* header, const Sum (&sums)[vectors]...) const;
+//     void with_finisher(const std::byte* header, use) const;  // 8 bits on Arm: calls `use` with
+//                                                              // a `finish` for that header alone
 
 namespace ranvier::cpu::RANVIER_SET {
 
@@ -23,6 +25,8 @@ struct BlockSums {
   static constexpr std::size_t header_bytes = header_rows(Block::group) * row_bytes;
 
   RANVIER_INLINE void start(const std::byte* header) {
+    // On Arm, each set of sums loads its own biases, since copying them would take a vector pipe.
+    if constexpr (is_arm(set_isa) && Block::group == 4) asm volatile("" : "+r"(header));
     RANVIER_UNROLL
     for (std::size_t v = 0; v < Block::vectors; ++v) {
       sums[v] = load<typename Block::Sum>(header + v * vector_bytes);
@@ -169,7 +173,8 @@ class SumSlider {
  public:
   static constexpr int first_column = tile.size - in_flight * tile.stride;
 
-  RANVIER_INLINE static void run(ColumnReader<tile> reader, const Block& block,
+  template <class Finisher>
+  RANVIER_INLINE static void run(ColumnReader<tile> reader, const Finisher& block,
                                  const std::byte* header, std::byte* y, std::int64_t outputs,
                                  std::size_t pixel_bytes, std::int64_t live_lines) {
     const std::size_t line_bytes = static_cast<std::size_t>(outputs) * pixel_bytes;
@@ -231,7 +236,8 @@ template <class Block, DepthwiseTile tile, std::size_t planes>
 struct PairSlider {
   static constexpr int first_column = 0;
 
-  RANVIER_INLINE static void run(ColumnReader<tile> reader, const Block& block,
+  template <class Finisher>
+  RANVIER_INLINE static void run(ColumnReader<tile> reader, const Finisher& block,
                                  const std::byte* header, std::byte* y, std::int64_t outputs,
                                  std::size_t pixel_bytes, std::int64_t live_lines) {
     const std::size_t line_bytes = static_cast<std::size_t>(outputs) * pixel_bytes;
@@ -278,10 +284,17 @@ void depthwise_sliding(const DepthwiseTask& task) {
       starts[index] = input_line(task, task.height.source(line, 0) + index);
     }
     for (std::size_t index = task.first_block; index < task.end_block; ++index) {
-      Slider::run({task, starts, index, Slider::first_column}, block,
-                  task.packed + index * task.packed_block_bytes,
-                  output_line(task, line) + index * vector_bytes, task.width.output,
-                  task.pixel_bytes, task.end_line - line);
+      const std::byte* const header = task.packed + index * task.packed_block_bytes;
+      const auto slide = [&](const auto& finisher) __attribute__((always_inline)) {
+        Slider::run({task, starts, index, Slider::first_column}, finisher, header,
+                    output_line(task, line) + index * vector_bytes, task.width.output,
+                    task.pixel_bytes, task.end_line - line);
+      };
+      if constexpr (is_arm(set_isa) && Block::group != 1) {
+        block.with_finisher(header, slide);
+      } else {
+        slide(block);
+      }
     }
   }
 }

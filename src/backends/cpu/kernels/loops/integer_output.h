@@ -12,13 +12,13 @@ template <std::size_t vectors>
 constexpr std::size_t rows_together = vectors > 2 ? 1 : 4 / vectors;
 
 // Stores the first `live` rows of a tile, which may be all of them.
-template <Epilogue::Kind kind, std::size_t rows, std::size_t vectors>
+template <Epilogue::Kind kind, bool is_small = false, std::size_t rows, std::size_t vectors>
 RANVIER_INLINE void store_rows(const I32 (&sums)[rows][vectors], std::size_t live,
                                const GemmPanel& panel, const Epilogue& epilogue) {
   constexpr std::size_t together = rows_together<vectors>;
   constexpr std::size_t quarters = 4 / together;
   constexpr std::size_t row_bytes = vectors * vector_bytes;
-  const Requantizer<kind> requantizer(epilogue);
+  const Requantizer<kind, is_small> requantizer(epilogue);
   std::byte* y = panel.y;
   const auto store_row = [&](U8 bytes) {
     store_bytes<vectors * lanes>(y, bytes, panel.columns);
@@ -111,7 +111,13 @@ class IntegerOutput {
       }
       panel.addends += live * lane_bytes;
     }
-    if (epilogue_.kind == Kind::plain_bytes) {
+    if (has_small_sums(epilogue_, panel.packed, vectors * vector_bytes)) {
+      if (epilogue_.kind == Kind::plain_bytes) {
+        store_rows<Kind::plain_bytes, true>(sums, live, panel, epilogue_);
+      } else {
+        store_rows<Kind::bytes, true>(sums, live, panel, epilogue_);
+      }
+    } else if (epilogue_.kind == Kind::plain_bytes) {
       store_rows<Kind::plain_bytes>(sums, live, panel, epilogue_);
     } else if (epilogue_.kind == Kind::bytes) {
       store_rows<Kind::bytes>(sums, live, panel, epilogue_);

@@ -11,6 +11,28 @@ namespace {
 // Plain NEON multiplies one int16 to a lane, so it widens lines and has no need to zip them.
 constexpr bool keeps_lines_apart = set_isa == Isa::neon;
 
+constexpr std::size_t block_row_bytes = 4 * vector_bytes;
+
+// A loop that may take any way of rounding keeps the constants of all in registers, and spills.
+template <Epilogue::Kind kind>
+struct SmallSumFinisher {
+  template <class... Sums>
+  RANVIER_INLINE Stored<sizeof...(Sums)> finish(const std::byte* header,
+                                                const Sums&... sums) const {
+    return {requantize_as<kind, true>(epilogue, header, block_row_bytes, sums)...};
+  }
+  Epilogue epilogue;
+};
+
+struct LargeSumFinisher {
+  template <class... Sums>
+  RANVIER_INLINE Stored<sizeof...(Sums)> finish(const std::byte* header,
+                                                const Sums&... sums) const {
+    return requantize<false>(epilogue, header, block_row_bytes, sums...);
+  }
+  Epilogue epilogue;
+};
+
 class ByteBlock {
  public:
   using Sum = I32;
@@ -20,7 +42,10 @@ class ByteBlock {
 
   RANVIER_INLINE explicit ByteBlock(const Epilogue& epilogue) : epilogue_(epilogue) {}
 
-  RANVIER_INLINE static void zip(const U8* lines, I32 (&operands)[4]) {
+  RANVIER_INLINE static void zip(const U8* stored, I32 (&operands)[4]) {
+    U8 lines[group];
+    RANVIER_UNROLL
+    for (std::size_t line = 0; line < group; ++line) lines[line] = less_offset(stored[line]);
     const U8 low = zip_low(lines[0], lines[1]);
     const U8 high = zip_high(lines[0], lines[1]);
     if constexpr (keeps_lines_apart) {
@@ -36,8 +61,6 @@ class ByteBlock {
       operands[1] = as<I32>(zip_high(as<U16>(low), next_low));
       operands[2] = as<I32>(zip_low(as<U16>(high), next_high));
       operands[3] = as<I32>(zip_high(as<U16>(high), next_high));
-      RANVIER_UNROLL
-      for (I32& operand : operands) operand = less_offset(operand);
     } else {
       operands[0] = as<I32>(zip_low(low, U8{}));
       operands[1] = as<I32>(zip_high(low, U8{}));
@@ -65,13 +88,25 @@ class ByteBlock {
   template <class... Sums>
   RANVIER_INLINE Stored<sizeof...(Sums)> finish(const std::byte* header,
                                                 const Sums&... sums) const {
-    return requantize(epilogue_, header, vectors * vector_bytes, sums...);
+    return requantize(epilogue_, header, block_row_bytes, sums...);
+  }
+
+  template <class Use>
+  RANVIER_INLINE void with_finisher(const std::byte* header, const Use& use) const {
+    if (!has_small_sums(epilogue_, header, block_row_bytes)) {
+      use(LargeSumFinisher{epilogue_});
+    } else if (epilogue_.kind == Epilogue::Kind::plain_bytes) {
+      use(SmallSumFinisher<Epilogue::Kind::plain_bytes>{epilogue_});
+    } else {
+      use(SmallSumFinisher<Epilogue::Kind::bytes>{epilogue_});
+    }
   }
 
  private:
   // Twice cancels out. So `dot` finds its offset taken off already, once for each column.
-  RANVIER_INLINE static I32 less_offset(I32 bytes) {
-    return as<I32>(as<U8>(bytes) ^ std::uint8_t{dot_offset});
+  template <class Vector>
+  RANVIER_INLINE static Vector less_offset(Vector bytes) {
+    return as<Vector>(as<U8>(bytes) ^ std::uint8_t{dot_offset});
   }
 
   Epilogue epilogue_;
