@@ -119,6 +119,17 @@ RANVIER_INLINE I32 dot(I32 sum, I32 activations, I32 weights) {
   return sum;
 }
 
+// The same, but the old sum may stay where it is, even in memory: for more sums than registers.
+#define RANVIER_HAS_DOT_FROM
+RANVIER_INLINE I32 dot_from(I32 sum, I32 activations, I32 weights) {
+  if constexpr (dot_group == 4) return dot(sum, activations, weights);
+  I32 products;
+  asm("vpmaddwd %3, %2, %1\n\tvpaddd %4, %1, %0"
+      : "=x"(sum), "=&x"(products)
+      : "x"(activations), RANVIER_REGISTER_OR_MEMORY("x")(weights), RANVIER_REGISTER_OR_MEMORY("x")(sum));
+  return sum;
+}
+
 RANVIER_INLINE I32 sum_lanes(const I32 (&vectors)[4]) {
   const I32 sums = as<I32>(_mm256_hadd_epi32(_mm256_hadd_epi32(raw(vectors[0]), raw(vectors[1])),
                                              _mm256_hadd_epi32(raw(vectors[2]), raw(vectors[3]))));
