@@ -160,7 +160,10 @@ TestGraph depthwise_case(const cpu::DepthwiseKernel& kernel, Random& random) {
   const std::int64_t most = kernel.is_flat ? block * 6 / 10 : 2 * block + 9;
   const std::int64_t multiplier =
       std::min<std::int64_t>(random.pick({1, 1, 1, 1, 2, 3, 4, 8}), most);
-  const std::int64_t channels = awkward_extent(random, most / multiplier);
+  const auto least_blocks =
+      static_cast<std::int64_t>(kernel.least_pixel_bytes / kernel.block_bytes);
+  const std::int64_t channels = least_blocks == 0 ? awkward_extent(random, most / multiplier)
+                                                  : block * (least_blocks + random.between(0, 3));
 
   Conv conv{.window = {},
             .layout = Conv::FilterLayout::outputs_last,
@@ -473,6 +476,18 @@ TEST(Kernels, ProductsWithTheirOwnChoiceOfTiles) {
                 random.pick({WeightZeros::none, WeightZeros::one, WeightZeros::any}),
                 random.pick({8, 64}), 1);
   });
+}
+
+TEST(Kernels, ASingleRowOfFloatsMeetsSeveralPanelsAtOnce) {
+  check_every_row<cpu::FloatGemmKernel>(
+      {6, sum_tolerance}, [](const cpu::GemmKernel& kernel, Random& random) {
+        const std::int64_t taps = random.between(1, 3);
+        const std::int64_t channels = 16 + awkward_extent(random, 30);
+        const auto columns = static_cast<std::int64_t>(kernel.columns);
+        return SumCase(random, true, WeightZeros::none, {1, taps, taps, channels},
+                       {random.between(4 * columns - 1, 9 * columns), taps, taps, channels}, 0)
+            .graph(Conv{.window = {{{}, {}}}, .groups = 1});
+      });
 }
 
 TEST(Kernels, DeepFloatProductsAreSummedInBlocks) {

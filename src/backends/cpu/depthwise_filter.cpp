@@ -30,6 +30,10 @@ const DepthwiseKernel* choose_kernel(const KernelCatalog& kernels, const SumArit
       static_cast<std::size_t>(channels) * size_of(arithmetic.x().dtype);
   const auto suits = [&](const DepthwiseKernel& kernel) {
     if (kernel.tile.size == 0) return true;
+    if (kernel.least_pixel_bytes != 0 &&
+        (pixel_bytes < kernel.least_pixel_bytes || pixel_bytes % kernel.block_bytes != 0)) {
+      return false;
+    }
     // A flat kernel zips each column once for every tap, which pays if blocks would be this empty.
     const bool is_thin = pixel_bytes * 10 < round_up(pixel_bytes, kernel.block_bytes) * 7;
     return taps.size() == 2 && taps[0] == kernel.tile.size && taps[1] == kernel.tile.size &&

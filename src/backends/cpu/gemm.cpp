@@ -104,6 +104,14 @@ void multiply_in_blocks(const GemmKernel& tile, const GemmRows& rows, GemmPanel 
   }
 }
 
+// Narrower panels only come last.
+bool fills_row_kernel(std::span<const Gemm::Panel> panels) {
+  const GemmKernel* const tile = panels.front().kernel;
+  if (tile->run_row == nullptr || panels.size() < GemmKernel::row_panels) return false;
+  const Gemm::Panel& last = panels[GemmKernel::row_panels - 1];
+  return last.kernel == tile && last.columns == tile->columns;
+}
+
 }  // namespace
 
 bool has_bf16_instructions() {
@@ -208,12 +216,17 @@ void Gemm::multiply(const GemmRows& rows, const std::byte* packed,
   if (sifts_) return multiply_sifted(*this, rows, packed, some_panels, output);
   const std::size_t element_bytes = size_of(arithmetic_.y().dtype);
   const bool has_column_addends = arithmetic_.is_float() && output.addends != nullptr;
-  for (const Panel& panel : some_panels) {
+  for (std::size_t index = 0; index < some_panels.size(); ++index) {
+    const Panel& panel = some_panels[index];
     const std::size_t at = static_cast<std::size_t>(panel.first_column) * element_bytes;
     const GemmPanel whole{packed + panel.offset, panel.columns, output.y + at, output.row_step,
                           output.addends + (has_column_addends ? at : 0)};
     if (sums_in_blocks_ && panel.kernel->span == 1) {
       multiply_in_blocks(*panel.kernel, rows, whole, output.epilogue);
+    } else if (rows.count == 1 && fills_row_kernel(some_panels.subspan(index))) {
+      panel.kernel->run_row(rows, whole, some_panels[index + 1].offset - panel.offset,
+                            output.epilogue);
+      index += GemmKernel::row_panels - 1;
     } else {
       panel.kernel->run(rows, whole, output.epilogue);
     }

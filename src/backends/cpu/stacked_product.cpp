@@ -129,6 +129,8 @@ void StackedProduct::run(const StepContext& context, const Plan& plan, const std
   std::byte* const results = context.at(plan.results);
   const auto y_step = static_cast<std::ptrdiff_t>(result_row_bytes());
   const std::span<const Gemm::Panel> panels = gemm_.panels();
+  const std::size_t together =
+      panels.front().kernel->run_row == nullptr ? 1 : GemmKernel::row_panels;
   context.team.parallel_for(plan.panels.ranges(), [&](std::int64_t range, int /*thread*/) {
     const auto begin = static_cast<std::size_t>(plan.panels.begin(range));
     const auto end = static_cast<std::size_t>(plan.panels.end(range));
@@ -137,12 +139,14 @@ void StackedProduct::run(const StepContext& context, const Plan& plan, const std
           gemm_.plain_rows(x + first * x_step, std::min(block_rows, plan.rows - first), x_step);
       GemmOutput output{nullptr, y_step, gemm_.arithmetic().epilogue(0),
                         row_sums == nullptr ? nullptr : row_sums + first * lane_bytes};
-      for (std::size_t turn = begin; turn < end; ++turn) {
-        const std::size_t panel = backward ? begin + end - 1 - turn : turn;
-        const std::size_t matrix = panel / panels.size();
+      for (std::size_t done = 0, count = 0; done < end - begin; done += count) {
+        const std::size_t next = backward ? end - 1 - done : begin + done;
+        const std::size_t matrix = next / panels.size();
+        const std::size_t at = next % panels.size();
+        count = std::min({together, end - begin - done, backward ? at + 1 : panels.size() - at});
         output.y = results + first * y_step + matrix * stride_ * lane_bytes;
         gemm_.multiply(rows, packed + matrix * gemm_.packed_bytes(),
-                       panels.subspan(panel % panels.size(), 1), output);
+                       panels.subspan(backward ? at + 1 - count : at, count), output);
       }
     }
   });

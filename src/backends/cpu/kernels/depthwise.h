@@ -83,6 +83,8 @@ struct DepthwiseKernel {
   void (*run)(const DepthwiseTask& task);
   /// With a group of 2: a row of weights has all of the first line's, and then the second's.
   bool keeps_lines_apart = false;
+  /// If not 0, it takes only pixels of at least this size, made of whole blocks.
+  std::size_t least_pixel_bytes = 0;
 };
 
 // Within a set, the more specialised come first.

@@ -37,6 +37,7 @@ struct GemmPanel {
 
 struct GemmKernel {
   static constexpr std::size_t most_columns = 64;
+  static constexpr std::size_t row_panels = 4;
 
   KernelInfo info;
   std::size_t rows;  ///< Of a full tile.
@@ -57,6 +58,10 @@ struct GemmKernel {
   std::size_t vectors = 0;  ///< In a row of the tile. Only given for floats.
   /// Null, or reorders one segment's `count` rows of packed weights for the set's instructions.
   void (*arrange)(std::byte* rows, std::size_t count) = nullptr;
+  /// Null, or for a single row: runs `row_panels` full panels, `panel_step` bytes apart, at once.
+  /// The few sums of one panel would wait for each other.
+  void (*run_row)(const GemmRows& a, const GemmPanel& first, std::size_t panel_step,
+                  const Epilogue& epilogue) = nullptr;
 
   /// Of a header's row, or a row of weights.
   [[nodiscard]] constexpr std::size_t row_bytes() const { return columns * span * lane_bytes; }

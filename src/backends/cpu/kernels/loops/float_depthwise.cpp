@@ -2,7 +2,7 @@
 
 // The set's region comes after every other header.
 #include "backends/cpu/kernels/begin_set.h"
-#include "backends/cpu/kernels/loops/depthwise_tiles.h"
+#include "backends/cpu/kernels/loops/depthwise_patches.h"
 
 namespace ranvier::cpu::RANVIER_SET {
 namespace {
@@ -40,6 +40,10 @@ constexpr bool has_many_pointers = set_isa == Isa::neon;
 
 constexpr auto rows = std::to_array<FloatDepthwiseKernel>({
     {flat_kernel<FloatBlock, 3, is_roomy ? 4 : 2>()},
+#if defined(RANVIER_AVX2_SET)
+    {patch_kernel<FloatBlock, 3, 1, 2, 3>()},
+    {patch_kernel<FloatBlock, 3, 2, 2, 1>()},
+#endif
     {sliding_kernel<FloatBlock, 3, 1, is_roomy ? 4 : 2>()},
     {sliding_kernel<FloatBlock, 3, 2, has_many_pointers ? 3 : 2>()},
     {sliding_kernel<FloatBlock, 5, 1, 2>()},

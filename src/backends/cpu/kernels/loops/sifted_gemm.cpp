@@ -6,7 +6,7 @@
 
 namespace ranvier::cpu::RANVIER_SET {
 namespace {
-#if defined(RANVIER_SIFTS_BYTES)
+#if defined(RANVIER_AVX2_SET)
 
 // Reads rows a vector at a time, with the centre after each one's end.
 class RowReader {

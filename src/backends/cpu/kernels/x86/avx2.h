@@ -15,7 +15,7 @@ RANVIER_ENABLE_TARGET("avx2,fma,f16c")
 
 namespace ranvier::cpu::RANVIER_SET {
 #if !defined(RANVIER_DOT_BYTES)
-#define RANVIER_SIFTS_BYTES
+#define RANVIER_AVX2_SET
 inline constexpr Isa set_isa = Isa::avx2;
 #elif defined(RANVIER_EVEX_VNNI)
 // The same instructions in AVX-512's encoding, with which tests run this set on more CPUs.
@@ -119,14 +119,14 @@ RANVIER_INLINE I32 dot(I32 sum, I32 activations, I32 weights) {
   return sum;
 }
 
-// The same, but the old sum may stay where it is, even in memory: for more sums than registers.
-#define RANVIER_HAS_DOT_FROM
+// The same for int16, but the old sum may stay where it is, even in memory: for more sums than
+// registers.
 RANVIER_INLINE I32 dot_from(I32 sum, I32 activations, I32 weights) {
-  if constexpr (dot_group == 4) return dot(sum, activations, weights);
   I32 products;
   asm("vpmaddwd %3, %2, %1\n\tvpaddd %4, %1, %0"
       : "=x"(sum), "=&x"(products)
-      : "x"(activations), RANVIER_REGISTER_OR_MEMORY("x")(weights), RANVIER_REGISTER_OR_MEMORY("x")(sum));
+      : "x"(activations), RANVIER_REGISTER_OR_MEMORY("x")(weights),
+        RANVIER_REGISTER_OR_MEMORY("x")(sum));
   return sum;
 }
 

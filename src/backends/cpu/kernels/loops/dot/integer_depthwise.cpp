@@ -81,7 +81,7 @@ class ByteBlock {
         continue;
       }
 #endif
-#if defined(RANVIER_HAS_DOT_FROM)
+#if defined(RANVIER_AVX2_SET)
       sums[v] = dot_from(sums[v], operands[v], load<I32>(weights));
 #else
       sums[v] = dot(sums[v], less_offset(operands[v]), load<I32>(weights));
