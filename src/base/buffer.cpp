@@ -12,24 +12,23 @@
 #include "base/error.h"
 
 namespace ranvier {
-namespace {
 
-// One call costs much less than a fault for each page. Linux before 5.14 refuses it, harmlessly.
+// Linux before 5.14 refuses it, harmlessly.
 void fault_in(void* memory, std::size_t bytes) {
   constexpr int populate_write = 23;  // MADV_POPULATE_WRITE, which older headers lack.
   static const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  if (std::align(page, page, memory, bytes) != nullptr)
+  if (bytes >= 32 << 10 && std::align(page, page, memory, bytes) != nullptr)
     madvise(memory, bytes / page * page, populate_write);
 }
 
-}  // namespace
-
-Buffer::Buffer(std::size_t bytes) : size_(bytes) {
+Buffer::Buffer(std::size_t bytes, Use use) : size_(bytes) {
   Allowance::spend_bytes(bytes);
-  // Huge pages spare a large buffer most of its page faults and TLB misses, and map it evenly onto
-  // the second-level cache.
+  // Huge pages spare a buffer most of its TLB misses, and map it evenly onto the second-level
+  // cache. But one can take milliseconds to get, where memory must be compacted or a hypervisor
+  // must supply it. Weights are read in order, and gain little for that, unless they are very
+  // large.
   constexpr std::size_t huge_page = std::size_t{2} << 20;
-  const bool is_large = bytes >= huge_page / 2;
+  const bool is_large = bytes >= (use == Use::in_every_run ? huge_page / 2 : 16 * huge_page);
   const std::size_t alignment = is_large ? huge_page : buffer_alignment;
   const std::size_t spare =
       is_large && bytes % huge_page >= huge_page / 2 ? huge_page - bytes % huge_page : 0;
@@ -37,7 +36,7 @@ Buffer::Buffer(std::size_t bytes) : size_(bytes) {
   if (memory == nullptr) fail(ErrorKind::limit, "out of memory: cannot allocate {} bytes", bytes);
   bytes_ = {static_cast<std::byte*>(memory), Free{alignment}};
   if (is_large) madvise(memory, (bytes + spare) / huge_page * huge_page, MADV_HUGEPAGE);
-  if (!is_large && bytes >= 64 << 10) fault_in(memory, bytes);
+  if (!is_large && use != Use::filled_in_parts) fault_in(memory, bytes);
 }
 
 void Buffer::Free::operator()(std::byte* bytes) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 
 namespace ranvier {
@@ -11,15 +12,22 @@ inline constexpr std::size_t buffer_alignment = 64;
 /// Uninitialised bytes, aligned to `buffer_alignment`.
 class Buffer {
  public:
+  /// Which decides the pages that it gets, and when.
+  enum class Use : std::uint8_t {
+    filled_at_once,
+    filled_in_parts,  ///< Each after `fault_in`. Some may stay unused.
+    in_every_run,
+  };
+
   Buffer() = default;
   /// Throws a `limit` error if there is not that much memory.
-  explicit Buffer(std::size_t bytes);
+  explicit Buffer(std::size_t bytes, Use use = Use::filled_at_once);
 
   /// Makes room for `bytes`. The contents are lost if it has to grow; it never shrinks.
   void reserve(std::size_t bytes) {
     if (bytes > size_ || !bytes_) {
       *this = Buffer();
-      *this = Buffer(bytes);
+      *this = Buffer(bytes, Use::in_every_run);
     }
   }
 
@@ -34,6 +42,9 @@ class Buffer {
   std::unique_ptr<std::byte, Free> bytes_;
   std::size_t size_ = 0;
 };
+
+/// Gets the pages of memory that is about to be written, for less than a fault on each would cost.
+void fault_in(void* memory, std::size_t bytes);
 
 /// Read-only bytes, which keep alive whatever holds them: a mapped file, or a copy.
 using SharedBytes = std::shared_ptr<const std::byte>;

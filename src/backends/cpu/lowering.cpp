@@ -13,7 +13,7 @@ namespace {
 // About what the weights of the nodes from `first` on take when packed, up to a size beyond which
 // being neighbours no longer matters.
 std::size_t next_chunk_bytes(const Graph& graph, std::size_t first) {
-  constexpr std::size_t largest = std::size_t{16} << 20;
+  constexpr std::size_t largest = std::size_t{32} << 20;
   std::size_t bytes = 0;
   for (const Node& node : std::span(graph.nodes).subspan(first)) {
     for (const ValueId id : node.inputs) {
@@ -79,9 +79,11 @@ const Shape* Lowering::likely_shape(ValueId id) {
 std::shared_ptr<std::byte> Lowering::allocate_weights(std::size_t bytes) {
   bytes = round_up(bytes, buffer_alignment);
   if (!weights_ || weights_used_ + bytes > weights_->size()) {
-    weights_ = std::make_shared<Buffer>(std::max(bytes, next_chunk_bytes(graph, position_)));
+    weights_ = std::make_shared<Buffer>(std::max(bytes, next_chunk_bytes(graph, position_)),
+                                        Buffer::Use::filled_in_parts);
     weights_used_ = 0;
   }
+  fault_in(weights_->data() + weights_used_, bytes);
   weights_used_ += bytes;
   return {weights_, weights_->data() + weights_used_ - bytes};
 }
