@@ -26,6 +26,8 @@ struct Value {
   bool is_constant = false;
   /// A constant's elements, aligned for their type. Null again once a back end has packed them.
   SharedBytes data{};
+  /// For a variable, which may take any shape: the one that it starts with, as a guide to tuning.
+  std::optional<Shape> initial_shape{};
 };
 
 struct Node {

@@ -60,7 +60,7 @@ class Gemm {
             std::byte* packed) const;
 
   /// The size of one element of a row, as the kernels read it: 4, 2 or 1.
-  [[nodiscard]] std::size_t operand_bytes() const { return lane_bytes / kernel().group; }
+  [[nodiscard]] std::size_t operand_bytes() const { return lane_bytes >> (kernel().group / 2); }
   /// Whether the kernels can read a tensor's own memory, rather than what `prepare` makes of it.
   [[nodiscard]] bool reads_in_place(std::uint8_t sign_flip) const;
   /// Turns `count` stored elements into operands. The memory for rows of them must reach

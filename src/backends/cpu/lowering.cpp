@@ -27,8 +27,9 @@ std::optional<ResolvedShapes> guess_shapes(const Graph& graph, const ShapeFlow& 
   std::vector<Operand> inputs;
   for (std::size_t index = 0; index < graph.inputs.size(); ++index) {
     const Value& input = graph.values[graph.inputs[index]];
-    if (!input.shape || flow.decides_shapes[index]) return std::nullopt;
-    Shape shape = *input.shape;
+    const std::optional<Shape>& declared = input.shape ? input.shape : input.initial_shape;
+    if (!declared || flow.decides_shapes[index]) return std::nullopt;
+    Shape shape = *declared;
     for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
       if (shape[axis] != Shape::dynamic) continue;
       if (axis != 0 && shape.rank() != 4) return std::nullopt;

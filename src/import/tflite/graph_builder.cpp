@@ -223,7 +223,8 @@ void GraphBuilder::initialize_resources(std::int64_t subgraph) {
 }
 
 ValueId GraphBuilder::add_state(Value initial) {
-  graph.inputs.push_back(graph.add_value({initial.name, initial.type}));
+  graph.inputs.push_back(graph.add_value(
+      {.name = initial.name, .type = initial.type, .initial_shape = initial.shape}));
   initial_state.push_back(std::move(initial));
   return graph.inputs.back();
 }

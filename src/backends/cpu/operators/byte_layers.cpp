@@ -245,13 +245,16 @@ class ByteLayerOperator : public CpuOperator {
     const std::ptrdiff_t y_step = group_bytes * layer_.groups;
     std::byte* const y = context.at(plan.y) + (task.image * shape.height.output + task.first_line) *
                                                   shape.width.output * y_step;
-    for (std::int64_t index = task.first_panel; index < task.end_panel; ++index) {
+    for (std::int64_t index = task.first_panel; index < task.end_panel;) {
       const std::int64_t group = index / matrix_.panels();
-      const std::int64_t panel = index % matrix_.panels();
+      const std::byte* const weights = packed(group);
       GemmRows rows = all_groups;
       rows.data += static_cast<std::size_t>(group) * rows.segment_bytes;
-      if (sums_rows_ && (panel == 0 || index == task.first_panel)) kernel.sum_rows(rows, codes);
-      matrix_.multiply(rows, packed(group), panel, y + group * group_bytes, y_step, finish);
+      if (sums_rows_) kernel.sum_rows(rows, codes);
+      for (std::int64_t panel = index % matrix_.panels();
+           panel < matrix_.panels() && index < task.end_panel; ++panel, ++index) {
+        matrix_.multiply(rows, weights, panel, y + group * group_bytes, y_step, finish);
+      }
     }
   }
 

@@ -21,7 +21,12 @@ class RowReader {
     const std::int64_t line = a.line_rows == 0 ? 0 : last / a.line_rows;
     end_ = a.data + line * a.line_step + (last - line * a.line_rows) * a.row_step + first_ +
            a.segment_bytes;
-    for (std::size_t at = 0; at < rest_; ++at) is_in_row_[at] = 0xFF;
+    static constexpr auto ones_then_zeros = [] {
+      std::array<std::uint8_t, 2 * vector_bytes> bytes{};
+      std::fill_n(bytes.begin(), vector_bytes, 0xFF);
+      return bytes;
+    }();
+    is_in_row_ = load<U8>(&ones_then_zeros[vector_bytes - rest_]);
   }
 
   /// Calls `use(bytes, at)` for each vector of the next row.
