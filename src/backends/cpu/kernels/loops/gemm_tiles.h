@@ -15,6 +15,16 @@ RANVIER_INLINE void spill(const Sum (&sums)[rows][vectors], Sum (&spilled)[rows]
   }
 }
 
+/// The caller has just stored each field, and a wider load would have to wait for them all.
+RANVIER_INLINE GemmPanel copy_by_fields(const GemmPanel& panel) {
+  const auto alone = [](auto field) {
+    asm("" : "+r"(field));
+    return field;
+  };
+  return {alone(panel.packed), alone(panel.columns), alone(panel.y),
+          alone(panel.y_step), alone(panel.addends), alone(panel.weights)};
+}
+
 /// Walks the rows of a `GemmRows`, and stays on the last one, so a short tile reads nothing else.
 class RowCursor {
  public:
@@ -78,7 +88,7 @@ class PanelProduct {
       : cursor_(a),
         segments_(a.segments),
         segment_bytes_(a.segment_bytes),
-        panel_(panel),
+        panel_(copy_by_fields(panel)),
         weights_(panel.weights != nullptr ? panel.weights
                                           : panel.packed + header_rows(Output::group) * row_bytes),
         ahead_(reinterpret_cast<std::uintptr_t>(weights_) +

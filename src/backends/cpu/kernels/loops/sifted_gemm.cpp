@@ -137,7 +137,7 @@ class SiftedPanel {
   RANVIER_INLINE SiftedPanel(const SiftedRows& a, const GemmPanel& panel, const Epilogue& epilogue,
                              std::size_t tiles)
       : a_(a),
-        panel_(panel),
+        panel_(copy_by_fields(panel)),
         weights_(panel.packed + header_rows(4) * row_bytes),
         ahead_(reinterpret_cast<std::uintptr_t>(weights_) + a.lanes * row_bytes),
         ahead_step_((row_bytes + tiles - 1) / tiles),

@@ -257,7 +257,7 @@ void multiply_deep(TileLoop loop, const Tile& whole, std::size_t live, std::size
 
 template <class S>
 void multiply(const GemmRows& a, const GemmPanel& whole_panel, const ByteFinish& whole_finish) {
-  GemmPanel panel = whole_panel;
+  GemmPanel panel = copy_by_fields(whole_panel);
   ByteFinish finish = whole_finish;
   const std::size_t vectors = (panel.columns + lanes - 1) / lanes;
   const std::size_t row_bytes = vectors * vector_bytes;
