@@ -1,5 +1,6 @@
 """What speed may not cost: replanning, idle CPU time, the library's size and accuracy."""
 
+import contextlib
 import gzip
 import statistics
 import subprocess
@@ -39,11 +40,20 @@ def unseen_shape(build: Build, work: Workload) -> float:
     return statistics.median(ratios)
 
 
+def _time_of_all_threads() -> float:
+    """The process's own clock lags by up to a tick for each other thread that is running."""
+    clocks = (~int(thread.name) << 3 | 6 for thread in Path("/proc/self/task").iterdir())
+    for clock in clocks:
+        with contextlib.suppress(OSError):  # It has just ended.
+            time.clock_gettime(clock)  # As pthread_getcpuclockid names it. Reading settles it.
+    return time.process_time()
+
+
 def idle_share(build: Build, work: Workload) -> float:
     """Of one CPU, in the second that follows a run with the default threads."""
     engine = Ranvier(build, work, DEFAULT_THREADS)
     engine.results()
-    return _seconds(lambda: time.sleep(1), time.process_time)
+    return _seconds(lambda: time.sleep(1), _time_of_all_threads)
 
 
 def paced_cost(build: Build, work: Workload) -> float:
