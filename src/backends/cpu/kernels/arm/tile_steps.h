@@ -9,9 +9,14 @@ namespace ranvier::cpu::RANVIER_SET {
 template <std::size_t count>
 RANVIER_INLINE I32 load_lanes(const std::byte* from) {
   if constexpr (count == lanes) return load<I32>(from);
+#if defined(__clang__)
+  I32 vector{};  // It cannot tie a scalar to a vector, and needs no help to make this one load.
+  std::memcpy(&vector, from, count * lane_bytes);
+#else
   using Part = std::conditional_t<count == 2, double, float>;
   I32 vector;
   asm("" : "=w"(vector) : "0"(load<Part>(from)));
+#endif
   return vector;
 }
 
