@@ -23,6 +23,8 @@ add_compile_options(-ffunction-sections)
 add_link_options(LINKER:--gc-sections)
 if(RANVIER_WERROR)
   add_compile_options(-Werror)
+  # clang warns about what libstdc++ 12's own stable_sort calls.
+  add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-error=deprecated-declarations>)
 endif()
 if(RANVIER_SANITIZE)
   add_compile_options(-fsanitize=${RANVIER_SANITIZE} -fno-sanitize-recover=all
