@@ -453,8 +453,9 @@ TEST(Kernels, Bf16Gemm) {
     pinned.pin(cpu::kernel_rows<cpu::FloatGemmKernel, generic>().front());
     check_against_reference(row->info.name(), pinned, check, bf16_case);
   }
-  check_against_reference(cpu::has_bf16_instructions() ? "bf16_gemm" : "f32_gemm", {}, check,
-                          bf16_case);
+  // The generic set models the instruction, also where it is all that a CPU can run.
+  const bool rounds = cpu::has_bf16_instructions() || host_isas().back() == Isa::generic;
+  check_against_reference(rounds ? "bf16_gemm" : "f32_gemm", {}, check, bf16_case);
 }
 
 TEST(Kernels, IntegerGemm) { check_every_row<cpu::IntegerGemmKernel>({80}, product_case); }

@@ -2,10 +2,13 @@
 
 #include "backends/cpu/kernels/unary.h"
 
+#include <optional>
+
 #include "backends/cpu/line_chain.h"
 #include "backends/cpu/operators/byte_chain.h"
 #include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/operators/split_step.h"
+#include "base/float_mode.h"
 #include "base/format.h"
 #include "ops/binary.h"
 
@@ -61,6 +64,9 @@ class ConvertOperator final : public CpuOperator {
     add_split_step(
         builder, kernel_.info.name(), builder.shape(outputs[0]).elements(), 0.5, buffer_alignment,
         [=, this](const StepContext& context, std::size_t first, std::size_t count) {
+          // CPUs convert a float16's denormals in either mode, but qemu would flush them.
+          std::optional<FloatModeScope> float_mode;
+          if (x_size == 2 || y_size == 2) float_mode.emplace(FloatModeScope::Denormals::keep);
           kernel_.run(code, context.at(x) + first * x_size, context.at(y) + first * y_size, count);
         });
   }
