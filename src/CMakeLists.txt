@@ -26,6 +26,7 @@ foreach(part ranvier_engine ranvier_compact)
   target_link_libraries(${part} PRIVATE protozero_headers opencl_headers ${CMAKE_DL_LIBS})
 endforeach()
 target_link_libraries(ranvier_engine INTERFACE $<TARGET_OBJECTS:ranvier_compact>)
+add_dependencies(ranvier_engine ranvier_compact) # Make does not infer it from those objects.
 set_source_files_properties(api/version.cpp api/nnapi/device.cpp PROPERTIES COMPILE_DEFINITIONS
                             RANVIER_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(base/format.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
