@@ -43,13 +43,15 @@ constexpr std::int32_t multiply_exact(std::int32_t value, FixedPointMultiplier m
                               std::max(-multiplier.exponent, 0));
 }
 
+/// Adding it to a float within +-2^22 leaves no bits for a fraction.
+inline constexpr float integer_shifter = 0x1.8p23F;
+
 /// To the nearest integer, ties to even. It saturates at +-2^22, far outside any 8-bit or 16-bit
 /// range, and NaN gives the lower end.
 constexpr std::int32_t round_to_even(float value) {
   constexpr float bound = 0x1p22F;
-  constexpr float shifter = 0x1.8p23F;  // Adding it leaves no bits for a fraction.
   const float bounded = value > -bound ? std::min(value, bound) : -bound;
-  return static_cast<std::int32_t>((bounded + shifter) - shifter);
+  return static_cast<std::int32_t>((bounded + integer_shifter) - integer_shifter);
 }
 
 /// A real factor from a sum's scale to an output's, in the forms that both roundings need.

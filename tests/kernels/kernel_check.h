@@ -32,10 +32,10 @@ void check_against_reference(std::string_view kernel, const cpu::PinnedKernels& 
 
 /// The same for every row of a family that this CPU can run, and for the sets that stand in for
 /// others. `make_case(row, random)` must return a graph that the row suits. `pinned` may hold rows
-/// of other families.
+/// of other families, and `is_wanted` may pick some of the rows.
 template <class Row, class MakeCase>
 void check_every_row(const KernelCheck& check, const MakeCase& make_case,
-                     cpu::PinnedKernels pinned = {}) {
+                     cpu::PinnedKernels pinned = {}, bool (*is_wanted)(const Row&) = nullptr) {
   std::vector<const Row*> rows = cpu::kernel_table<Row>();
 #if defined(__x86_64__)
   if (!is_emulated()) {
@@ -45,6 +45,7 @@ void check_every_row(const KernelCheck& check, const MakeCase& make_case,
   }
 #endif
   for (const Row* row : rows) {
+    if (is_wanted != nullptr && !is_wanted(*row)) continue;
     if (!host_supports(row->info.isa())) {
       std::cout << "[  NO ISA  ] " << row->info.name() << '\n';
       continue;

@@ -77,6 +77,12 @@ void DepthwiseFilter::list_taps() {
   for (int first_row = 1 - tile.group; first_row < tile.size; ++first_row) {
     if (!tile.is_packed(first_row)) continue;
     for (int column = 0; column < tile.size; ++column) {
+      if (tile.is_turned(first_row)) {
+        for (int tap = column + 1 - tile.group; tap <= column && tile.ends_turned(column); ++tap) {
+          taps_.push_back(tap >= 0 ? first_row * tile.size + tap : -1);
+        }
+        continue;
+      }
       for (int row = first_row; row < first_row + tile.group; ++row) {
         taps_.push_back(row >= 0 && row < tile.size ? row * tile.size + column : -1);
       }
@@ -125,6 +131,7 @@ void DepthwiseFilter::pack(const void* weights, const void* bias, std::byte* pac
       write_rows(values.data() + 1, packed + header_rows(group()) * step, at);
     }
     if (are_small) SumArithmetic::mark_small_sums(packed, step);
+    if (kernel_->takes_split_factors) arithmetic_.split_factors(packed, step);
   }
 }
 

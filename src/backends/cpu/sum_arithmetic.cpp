@@ -17,6 +17,12 @@ void write_lane(std::byte* lane, T value) {
   std::memcpy(lane, &value, sizeof value);
 }
 
+std::int32_t read_lane(const std::byte* lane) {
+  std::int32_t value = 0;
+  std::memcpy(&value, lane, sizeof value);
+  return value;
+}
+
 Rescale largest_rescale(const TensorType& x, const TensorType& weights, const TensorType& y,
                         ops::Layer layer) {
   const std::vector<float>& scales = weights.quantization.scales;
@@ -43,10 +49,12 @@ SumArithmetic::SumArithmetic(const TensorType& x, const TensorType& weights, con
   epilogue_.zero_point = static_cast<std::uint8_t>(unsigned_zero_point(y));
   epilogue_.low = static_cast<std::uint8_t>(range.min + unsigned_offset(y));
   epilogue_.high = static_cast<std::uint8_t>(range.max + unsigned_offset(y));
-  const bool is_plain = epilogue_.zero_point == 0 && epilogue_.low == 0 && epilogue_.high == 255;
+  const bool only_saturates = epilogue_.low == 0 && epilogue_.high == 255;
+  const bool is_plain = epilogue_.zero_point == 0 && only_saturates;
   const Rescale largest = largest_rescale(x, weights, y, layer);
   if (rounding != Rounding::exact) {
     epilogue_.kind = is_plain && largest.factor < 1 ? Kind::plain_bytes : Kind::bytes;
+    epilogue_.only_offsets = only_saturates && largest.factor < 1;
   } else if (largest.multiplier.exponent < 0) {
     epilogue_.kind = is_plain ? Kind::plain_exact_bytes : Kind::reduced_exact_bytes;
   } else {
@@ -63,6 +71,7 @@ Epilogue SumArithmetic::epilogue(std::uint8_t output_flip) const {
   Epilogue epilogue = epilogue_;
   epilogue.sign_flip = output_flip;
   if (output_flip == 0) return epilogue;
+  epilogue.only_offsets = false;
   using Kind = Epilogue::Kind;
   if (epilogue.kind == Kind::plain_bytes) epilogue.kind = Kind::bytes;
   if (epilogue.kind == Kind::plain_exact_bytes) epilogue.kind = Kind::reduced_exact_bytes;
@@ -123,10 +132,26 @@ bool SumArithmetic::has_small_sums(const void* weights, const void* bias,
 
 void SumArithmetic::mark_small_sums(std::byte* header, std::size_t row_bytes) {
   for (std::byte* lane = header; lane != header + row_bytes; lane += lane_bytes) {
-    std::uint32_t bias = 0;
-    std::memcpy(&bias, lane, lane_bytes);
+    const auto bias = static_cast<std::uint32_t>(read_lane(lane));
     write_lane(lane, bias + std::bit_cast<std::uint32_t>(integer_shifter));
     write_lane(lane + 2 * row_bytes, 1);
+  }
+}
+
+void SumArithmetic::split_factors(std::byte* header, std::size_t row_bytes) const {
+  if (!epilogue_.is_exact()) return;
+  const auto split = [&](const std::byte* lane) {
+    const std::int32_t third = read_lane(lane + 2 * row_bytes);
+    return SplitFactor::of({read_lane(lane + row_bytes),
+                            epilogue_.kind == Epilogue::Kind::exact_bytes ? third : -third - 1});
+  };
+  for (std::size_t at = 0; at < row_bytes; at += lane_bytes) {
+    if (!split(header + at)) return;
+  }
+  for (std::byte* lane = header; lane != header + row_bytes; lane += lane_bytes) {
+    const SplitFactor factor = split(lane).value_or(SplitFactor{});
+    write_lane(lane + row_bytes, factor.high);
+    write_lane(lane + 2 * row_bytes, factor.low);
   }
 }
 

@@ -74,6 +74,9 @@ class SumArithmetic {
   /// For a written header, all of whose channels have them.
   static void mark_small_sums(std::byte* header, std::size_t row_bytes);
 
+  /// Rewrites an exact header with `SplitFactor`s, if all of its factors can be.
+  void split_factors(std::byte* header, std::size_t row_bytes) const;
+
  private:
   const TensorType* x_;
   const TensorType* weights_;

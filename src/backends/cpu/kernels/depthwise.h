@@ -21,6 +21,9 @@ struct DepthwiseTile {
   int stride = 0;
   int lines = 1;
   int group = 1;  ///< Input lines in a lane.
+  /// For one output line, where the last input line would have a group to itself: that group's
+  /// lanes hold its latest few columns instead, so the filter's last row takes fewer products.
+  bool turns_last_row = false;
 
   [[nodiscard]] constexpr int input_lines() const { return (lines - 1) * stride + size; }
   [[nodiscard]] constexpr int groups() const { return (input_lines() + group - 1) / group; }
@@ -42,6 +45,12 @@ struct DepthwiseTile {
     for (int earlier = 1 - group; earlier < row; ++earlier) count += is_packed(earlier) ? 1 : 0;
     return count;
   }
+
+  [[nodiscard]] constexpr bool is_turned(int row) const {
+    return turns_last_row && row == size - 1;
+  }
+  /// Whether a product with the turned row ends at the filter's column `tap`.
+  [[nodiscard]] constexpr bool ends_turned(int tap) const { return (size - 1 - tap) % group == 0; }
 };
 
 /// Some lines and some blocks of one image.
@@ -62,13 +71,12 @@ struct DepthwiseTask {
   std::size_t end_block = 0;
   std::int64_t first_line = 0;
   std::int64_t end_line = 0;
-  const std::byte** taps = nullptr;  ///< Workspace for the kernel of any size.
+  std::byte* scratch = nullptr;  ///< See `DepthwiseKernel::scratch_bytes`.
   Epilogue epilogue;
 };
 
 struct DepthwiseKernel {
-  /// The kernel of any size computes up to this many pixels at once, and needs a pointer in `taps`
-  /// for each of them and each tap, the taps rounded up to whole groups.
+  /// The kernel of any size computes up to this many pixels at once.
   static constexpr std::size_t most_pixels = 4;
 
   KernelInfo info;
@@ -85,6 +93,16 @@ struct DepthwiseKernel {
   bool keeps_lines_apart = false;
   /// If not 0, it takes only pixels of at least this size, made of whole blocks.
   std::size_t least_pixel_bytes = 0;
+  bool takes_split_factors = false;
+
+  /// The kernel of any size keeps a pointer for each pixel and tap, the taps rounded up to whole
+  /// groups. The others keep an input line of padding.
+  [[nodiscard]] std::size_t scratch_bytes(const DepthwiseTask& task) const {
+    const auto taps = static_cast<std::size_t>(task.height.taps * task.width.taps + tile.group);
+    return tile.size == 0
+               ? taps * sizeof(void*) * most_pixels
+               : static_cast<std::size_t>(task.width.input) * task.pixel_bytes + block_bytes;
+  }
 };
 
 // Within a set, the more specialised come first.

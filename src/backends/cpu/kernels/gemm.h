@@ -21,6 +21,21 @@ struct GemmRows {
   std::span<const std::ptrdiff_t> segments;  ///< Where each begins, from the row's start.
   /// The rest of a segment's last lane is read too, but only meets weights of zero.
   std::size_t segment_bytes = 0;
+  std::int64_t first_in_line = 0;  ///< Where in its line the row at `data` is.
+
+  /// All but the first `skipped`, of which there are fewer than `count`.
+  [[nodiscard]] constexpr GemmRows after(std::int64_t skipped) const {
+    GemmRows rest = *this;
+    rest.count -= skipped;
+    if (line_rows == 0) {
+      rest.data += skipped * row_step;
+    } else {
+      rest.first_in_line = (first_in_line + skipped) % line_rows;
+      rest.data += (first_in_line + skipped) / line_rows * line_step +
+                   (rest.first_in_line - first_in_line) * row_step;
+    }
+    return rest;
+  }
 };
 
 /// A few columns of the right matrix, packed, and where their results go.
@@ -62,6 +77,7 @@ struct GemmKernel {
   /// The few sums of one panel would wait for each other.
   void (*run_row)(const GemmRows& a, const GemmPanel& first, std::size_t panel_step,
                   const Epilogue& epilogue) = nullptr;
+  bool takes_split_factors = false;
 
   /// Of a header's row, or a row of weights.
   [[nodiscard]] constexpr std::size_t row_bytes() const { return columns * span * lane_bytes; }

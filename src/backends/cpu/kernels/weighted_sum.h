@@ -9,6 +9,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
+
+#include "base/requantize.h"
 
 namespace ranvier::cpu {
 
@@ -18,13 +21,34 @@ inline constexpr std::size_t lane_bytes = 4;
 constexpr std::size_t header_rows(std::size_t group) { return group == 1 ? 1 : 3; }
 
 // Arm cores convert between integers and floats at a quarter of the rate of other arithmetic. Small
-// sums need no conversion: added to the bits of this float, a sum is that much above it, and a
-// float that is added to it is rounded to an integer in the low bits. Where the weights and the
-// bias show that all of a header's channels have such sums, in the default rounding, its biases
+// sums need no conversion: added to the bits of `integer_shifter`, a sum is that much above it,
+// and a float that is added to it is rounded to an integer in the low bits. Where the weights and
+// the bias show that all of a header's channels have such sums, in the default rounding, its biases
 // have those bits added, and its third row holds ones.
-inline constexpr float integer_shifter = 0x1.8p23F;
 inline constexpr std::int64_t small_sum_limit = 1 << 22;
 inline constexpr double small_result_limit = 32767;  ///< For a sum times its factor.
+
+/// An exact multiplier as the sum of two floats, for sets that can round floats downwards.
+///
+/// With a right shift of n, the two roundings give floor(sum * factor + 1/2 + e), where e is
+/// 2^-(n+1) with the sum's sign. Two multiply-adds get that right, the one with `low` first: `high`
+/// has 7 bits, so what the rest must reach for each result is a float, and rounding down never
+/// crosses a float. A header whose factors all split holds these in its second and third rows.
+struct SplitFactor {
+  float high;  ///< Its leading bit is e.
+  float low;   ///< -0 for zero, so that its bits are never those of a shift or an exponent.
+
+  static constexpr std::optional<SplitFactor> of(FixedPointMultiplier multiplier) {
+    const auto [mantissa, exponent] = multiplier;
+    if (mantissa == 0) return SplitFactor{0, -0.0F};
+    // With a longer shift, those thresholds and the sums themselves need more than 24 bits.
+    if (exponent > -1 || exponent < -14) return std::nullopt;
+    const float unit = 0x1p-31F / static_cast<float>(1 << -exponent);
+    const std::int32_t rest = mantissa & 0xFFFFFF;
+    return SplitFactor{static_cast<float>(mantissa - rest) * unit,
+                       rest == 0 ? -0.0F : static_cast<float>(rest) * unit};
+  }
+};
 
 struct Epilogue {
   enum class Kind : std::uint8_t {
@@ -46,6 +70,10 @@ struct Epilogue {
   std::uint8_t low = 0;
   std::uint8_t high = 255;
   std::uint8_t sign_flip = 0;  ///< XORed in last.
+  /// Of `bytes`: all factors are below 1, and there is no more to do than to add and saturate.
+  bool only_offsets = false;
+
+  [[nodiscard]] constexpr bool is_exact() const { return kind > Kind::bytes && kind < Kind::sums; }
 };
 
 }  // namespace ranvier::cpu

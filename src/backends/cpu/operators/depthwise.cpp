@@ -138,7 +138,7 @@ class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilt
       task.end_block = end_block;
       task.first_line = lines.first_line;
       task.end_line = lines.end_line;
-      task.taps = reinterpret_cast<const std::byte**>(lines.scratch);
+      task.scratch = lines.scratch;
       packed.scheme->kernel().run(task);
     }
 
@@ -157,9 +157,8 @@ class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilt
     image.whole.epilogue = arithmetic().epilogue(sign_flip(outputs[0]));
     image.padding.assign(round_up(image.whole.pixel_bytes, packed.scheme->kernel().block_bytes),
                          static_cast<std::byte>(unsigned_zero_point(arithmetic().x())));
-    const auto taps = static_cast<std::size_t>(height.taps * width.taps);
     image.scratch_bytes =
-        round_up(taps * sizeof(void*), buffer_alignment) * DepthwiseKernel::most_pixels;
+        round_up(packed.scheme->kernel().scratch_bytes(image.whole), buffer_alignment);
     return image;
   }
 

@@ -33,6 +33,26 @@ RANVIER_PRIMITIVE I32 round_to_int(F32 value) {
   return as<I32>(min(max(value, -bound), bound) + shifter) - as<I32>(shifter);
 }
 
+#if defined(RANVIER_ROUNDS_DOWN)
+// Only sets that define this have the next two.
+
+/// a * b + c, rounded once, downwards. A long double holds what the kernels ask for exactly.
+RANVIER_PRIMITIVE F32 multiply_add_down(F32 a, F32 b, F32 c) {
+  for (std::size_t lane = 0; lane < lanes; ++lane) {
+    const long double exact = static_cast<long double>(a[lane]) * b[lane] + c[lane];
+    c[lane] = static_cast<float>(exact);
+    if (c[lane] > exact) c[lane] = __builtin_nextafterf(c[lane], -__builtin_inff());
+  }
+  return c;
+}
+
+/// Within the range of int32.
+RANVIER_PRIMITIVE I32 floor_to_int(F32 value) {
+  const I32 truncated = __builtin_convertvector(value, I32);
+  return truncated + (__builtin_convertvector(truncated, F32) > value);
+}
+#endif
+
 /// a * b / 2^15, ties rounded upwards, unless both are -32768.
 RANVIER_PRIMITIVE I16 multiply_q15(I16 a, I16 b) {
   I16 product{};
@@ -158,6 +178,13 @@ RANVIER_PRIMITIVE I32 sum_lanes(const I32 (&vectors)[4]) {
   for (std::size_t lane = 0; lane < lanes * 4; ++lane)
     sums[lane % 4] += vectors[lane % 4][lane / 4];
   return sums;
+}
+
+/// Whether any lane is not zero.
+RANVIER_PRIMITIVE bool any_lane(I32 vector) {
+  std::uint64_t bits = 0;
+  for (std::size_t pair = 0; pair < lanes / 2; ++pair) bits |= as<U64>(vector)[pair];
+  return bits != 0;
 }
 
 /// The same four floats in each segment.

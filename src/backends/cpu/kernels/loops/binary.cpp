@@ -6,31 +6,16 @@
 
 // Inside the set's region.
 #include "backends/cpu/kernels/loops/across_lanes.h"
-#include "backends/cpu/kernels/loops/byte_lanes.h"
+#include "backends/cpu/kernels/loops/byte_pairs.h"
 
 namespace ranvier::cpu::RANVIER_SET {
 namespace {
-
-using BinaryFunction = ops::Binary::Function;
-
-// For floats, and for integers that cannot overflow.
-template <BinaryFunction function, class Vector>
-RANVIER_INLINE Vector combine_pair(Vector a, Vector b) {
-  if constexpr (function == BinaryFunction::add) return a + b;
-  if constexpr (function == BinaryFunction::sub) return a - b;
-  if constexpr (function == BinaryFunction::mul) return a * b;
-  if constexpr (function == BinaryFunction::div) return a / b;
-  if constexpr (function == BinaryFunction::min) return min(a, b);
-  if constexpr (function == BinaryFunction::max) return max(a, b);
-  if constexpr (function == BinaryFunction::prelu) return a < 0 ? a * b : a;
-  if constexpr (function == BinaryFunction::squared_difference) return (a - b) * (a - b);
-}
 
 // Squares and cubes are what models ask for.
 RANVIER_INLINE F32 raise(F32 base, F32 exponent) {
   F32 result = base * base * (exponent == 3 ? base : splat<F32>(1));
   const I32 is_other = exponent != 2 && exponent != 3;
-  if (fold_lanes(is_other, Add{})[0] != 0) {
+  if (any_lane(is_other)) {
     for (std::size_t lane = 0; lane < lanes; ++lane) {
       if (is_other[lane] != 0) result[lane] = std::pow(base[lane], exponent[lane]);
     }
@@ -95,127 +80,9 @@ struct IntegerPairs {
   }
 };
 
-template <BinaryFunction function, bool exact>
-class BytePairs {
- public:
-  using Vector = U8;
-
-  RANVIER_INLINE explicit BytePairs(const BinaryArithmetic& arithmetic)
-      : numbers_(arithmetic), writer_(arithmetic.epilogue) {}
-
-  RANVIER_INLINE U8 operator()(U8 a, U8 b) const {
-    // A byte under these bits is the float 2^23 + byte, which saves a conversion.
-    const U16 upper = splat<U16>(exact ? 0 : 0x4B00);
-    I32 wide_a[4];
-    I32 wide_b[4];
-    I32 results[4];
-    widen_bytes(a ^ numbers_.a.sign_flip, wide_a, upper);
-    widen_bytes(b ^ numbers_.b.sign_flip, wide_b, upper);
-    RANVIER_UNROLL
-    for (std::size_t part = 0; part < 4; ++part) {
-      if constexpr (exact) {
-        results[part] = in_fixed_point(wide_a[part] - numbers_.a.zero_point,
-                                       wide_b[part] - numbers_.b.zero_point);
-      } else {
-        results[part] =
-            round_to_int(in_floats(as<F32>(wide_a[part]) - (0x1p23F + numbers_.a.zero_point),
-                                   as<F32>(wide_b[part]) - (0x1p23F + numbers_.b.zero_point)));
-      }
-    }
-    return writer_.narrow(results);
-  }
-
- private:
-  [[nodiscard]] RANVIER_INLINE F32 in_floats(F32 a, F32 b) const {
-    const float a_factor = numbers_.a.rescale.factor;
-    if constexpr (function == BinaryFunction::mul) return a * b * numbers_.y_rescale.factor;
-    if constexpr (function == BinaryFunction::prelu) {
-      return a < 0 ? a * b * numbers_.y_rescale.factor : a * a_factor;
-    }
-    const F32 result = combine_pair<function>(a * a_factor, b * numbers_.b.rescale.factor);
-    return function == BinaryFunction::squared_difference ? min(result, splat<F32>(256)) : result;
-  }
-
-  [[nodiscard]] RANVIER_INLINE I32 in_fixed_point(I32 a, I32 b) const {
-    if constexpr (function == BinaryFunction::mul) return times(a * b, numbers_.y_rescale);
-    if constexpr (function == BinaryFunction::prelu) {
-      return a < 0 ? times(a * b, numbers_.y_rescale) : times(a, numbers_.a.rescale);
-    }
-    const std::int32_t unit = 1 << numbers_.headroom;
-    return times(combine_pair<function>(times(a * unit, numbers_.a.rescale),
-                                        times(b * unit, numbers_.b.rescale)),
-                 numbers_.y_rescale);
-  }
-
-  RANVIER_INLINE static I32 times(I32 value, const Rescale& rescale) {
-    const auto [mantissa, exponent] = rescale.multiplier;
-    if (exponent == 0 && mantissa == 1 << 30)
-      return (value >> 1) + (value & 1);  // The larger operand's.
-    if (exponent >= 0) return multiply_exact(value, splat<I32>(mantissa), splat<I32>(exponent));
-    // Ties go away from zero: upwards, from one less where it is negative.
-    const I32 halves =
-        (multiply_q31(value, splat<I32>(mantissa)) + (value >> 31)) >> (-exponent - 1);
-    return (halves >> 1) + (halves & 1);
-  }
-
-  BinaryArithmetic numbers_;  // A copy, which no store can change.
-  ByteWriter writer_;
-};
-
-// One row of an operand. A spread element is read again and again from a vector of its own, so that
-// one loop serves all the ways to broadcast.
-template <class Vector>
-class RowReader {
- public:
-  RANVIER_INLINE RowReader(const BroadcastRows::Input& input, std::size_t row, Vector& spread)
-      : data_(input.data + row * input.row_step), offset_mask_(input.is_spread ? 0 : ~0UL) {
-    if (input.is_spread) {
-      spread = splat<Vector>(load<ElementOf<Vector>>(data_));
-      data_ = reinterpret_cast<const std::byte*>(&spread);
-    }
-  }
-
-  [[nodiscard]] RANVIER_INLINE Vector read(std::size_t offset, std::size_t bytes) const {
-    const std::byte* from = data_ + (offset & offset_mask_);
-    return bytes == vector_bytes ? load<Vector>(from) : as<Vector>(load_bytes(from, bytes));
-  }
-
- private:
-  const std::byte* data_;
-  std::size_t offset_mask_;
-};
-
-template <class Pairs>
-void map_rows(const BinaryArithmetic& arithmetic, const BroadcastRows& shared_rows) {
-  using Vector = typename Pairs::Vector;
-  const Pairs pairs(arithmetic);
-  const BroadcastRows rows = shared_rows;
-  const std::size_t row_bytes = rows.width * sizeof(ElementOf<Vector>);
-  Vector spread[2];
-  for (std::size_t row = 0; row < rows.rows; ++row) {
-    const RowReader<Vector> a(rows.inputs[0], row, spread[0]);
-    const RowReader<Vector> b(rows.inputs[1], row, spread[1]);
-    std::byte* y = rows.y + row * row_bytes;
-    std::size_t at = 0;
-    for (; at + vector_bytes <= row_bytes; at += vector_bytes) {
-      store(y + at, pairs(a.read(at, vector_bytes), b.read(at, vector_bytes)));
-    }
-    if (const std::size_t left = row_bytes % vector_bytes; left > 0) {
-      store_bytes(y + at, as<U8>(pairs(a.read(at, left), b.read(at, left))), left);
-    }
-  }
-}
-
 template <BinaryFunction function>
 constexpr BinaryKernel float_pairs_row(std::string_view name) {
   return {kernel_info("f32_", name), function, DataType::float32, map_rows<FloatPairs<function>>};
-}
-
-template <BinaryFunction function>
-void map_byte_rows(const BinaryArithmetic& arithmetic, const BroadcastRows& rows) {
-  const bool exact = arithmetic.epilogue.kind == Epilogue::Kind::exact_bytes;
-  (exact ? map_rows<BytePairs<function, true>> : map_rows<BytePairs<function, false>>)(arithmetic,
-                                                                                       rows);
 }
 
 template <BinaryFunction function>

@@ -8,7 +8,7 @@
 //     static void add(Sum (&sums)[vectors], const Sum (&operands)[vectors],
 //                     const std::byte* weights, int first, int end);  // other lines meet zeros
 //     Stored<n> finish(const std::byte* header, const Sum (&sums)[vectors]...) const;
-//     void with_finisher(const std::byte* header, use) const;  // 8 bits on Arm: calls `use` with
+//     void with_finisher(const std::byte* header, use) const;  // 8 bits only: calls `use` with
 //                                                              // a `finish` for that header alone
 
 namespace ranvier::cpu::RANVIER_SET {
@@ -18,6 +18,10 @@ template <DepthwiseTile tile>
 constexpr int input_lines = tile.input_lines();
 template <DepthwiseTile tile>
 constexpr int line_groups = tile.groups();
+
+/// With a turned row, the last line's columns follow it, from the latest but one backwards.
+template <DepthwiseTile tile>
+constexpr int column_vectors = tile.input_lines() + (tile.turns_last_row ? tile.group - 1 : 0);
 
 template <class Block>
 struct BlockSums {
@@ -50,14 +54,16 @@ struct BlockSums {
 template <class Block, DepthwiseTile tile, std::size_t planes>
 class Column {
  public:
-  RANVIER_INLINE void set(const U8 (&lines)[input_lines<tile>]) {
+  RANVIER_INLINE void set(const U8 (&lines)[column_vectors<tile>]) {
     RANVIER_UNROLL
     for (int g = 0; g < line_groups<tile>; ++g) {
       // Lines beyond the last meet only weights of zero, so any will do.
       U8 members[Block::group];
       RANVIER_UNROLL
       for (int member = 0; member < tile.group; ++member) {
-        members[member] = lines[std::min(g * tile.group + member, input_lines<tile> - 1)];
+        members[member] = lines[tile.is_turned(g * tile.group)
+                                    ? column_vectors<tile> - 1 - member
+                                    : std::min(g * tile.group + member, input_lines<tile> - 1)];
       }
       Block::zip(members, operands_[g]);
     }
@@ -77,8 +83,9 @@ class Column {
     RANVIER_UNROLL
     for (int g = 0; g < line_groups<tile>; ++g) {
       const int row = tile.first_row(line, g);
-      if (!tile.overlaps(row)) continue;
-      const std::size_t first = (packed_before[row + tile.group] * tile.size + tap) * planes;
+      if (!tile.overlaps(row) || (tile.is_turned(row) && !tile.ends_turned(tap))) continue;
+      const int in_set = tile.is_turned(row) ? tap / tile.group : tap;
+      const std::size_t first = (packed_before[row + tile.group] * tile.size + in_set) * planes;
       RANVIER_UNROLL
       for (std::size_t plane = 0; plane < planes; ++plane) {
         sums.add(operands_[g], header + sums.header_bytes + (first + plane) * sums.row_bytes, -row,
@@ -110,7 +117,16 @@ RANVIER_INLINE std::byte* output_line(const DepthwiseTask& task, std::int64_t li
          static_cast<std::size_t>((line - task.first_line) * task.width.output) * task.pixel_bytes;
 }
 
-/// Reads one block of a few lines, column by column.
+/// Makes a line of padding in the scratch. All blocks read the first one of each of its pixels.
+RANVIER_INLINE void fill_padding_line(const DepthwiseTask& task) {
+  const U8 padding = load<U8>(task.padding);
+  const std::size_t pixel_bytes = task.pixel_bytes;
+  std::byte* pixel = task.scratch;
+  for (std::int64_t left = task.width.input; left > 0; --left, pixel += pixel_bytes)
+    store(pixel, padding);
+}
+
+/// Reads one block of a few lines, column by column. It holds little, so that all is in registers.
 template <DepthwiseTile tile>
 class ColumnReader {
  public:
@@ -119,13 +135,12 @@ class ColumnReader {
                               std::size_t block, std::int64_t first_column)
       : padding_(task.padding),
         bytes_(std::min(vector_bytes, task.pixel_bytes - block * vector_bytes)),
-        column_(first_column - task.width.pad_before),
-        columns_(task.width.input) {
+        pixel_bytes_(task.pixel_bytes),
+        line_bytes_(static_cast<std::size_t>(task.width.input) * pixel_bytes_),
+        at_(static_cast<std::size_t>(first_column - task.width.pad_before) * pixel_bytes_) {
     RANVIER_UNROLL
     for (int line = 0; line < input_lines<tile>; ++line) {
-      const std::byte* start = starts[line];
-      lines_[line] = start == nullptr ? padding_ : start + block * vector_bytes;
-      steps_[line] = start == nullptr ? 0 : task.pixel_bytes;
+      lines_[line] = starts[line] == nullptr ? task.scratch : starts[line] + block * vector_bytes;
     }
   }
 
@@ -133,34 +148,34 @@ class ColumnReader {
 
   template <class TileColumn>
   RANVIER_INLINE void read_next(TileColumn& column) {
-    U8 lines[input_lines<tile>];
-    if (static_cast<std::uint64_t>(column_++) >= static_cast<std::uint64_t>(columns_))
-        [[unlikely]] {
-      RANVIER_UNROLL
-      for (U8& line : lines) line = load<U8>(padding_);
-    } else {
-      if (bytes_ == vector_bytes) [[likely]] {
-        RANVIER_UNROLL
-        for (int line = 0; line < input_lines<tile>; ++line) lines[line] = load<U8>(lines_[line]);
-      } else {
-        RANVIER_UNROLL
-        for (int line = 0; line < input_lines<tile>; ++line) {
-          lines[line] = load_bytes(lines_[line], bytes_);
-        }
-      }
-      RANVIER_UNROLL
-      for (int line = 0; line < input_lines<tile>; ++line) lines_[line] += steps_[line];
+    RANVIER_UNROLL
+    for (int index = column_vectors<tile> - 1; index >= input_lines<tile>; --index) {
+      read_[index] = read_[index - 1];
     }
-    column.set(lines);
+    if (at_ >= line_bytes_) [[unlikely]] {
+      RANVIER_UNROLL
+      for (int line = 0; line < input_lines<tile>; ++line) read_[line] = load<U8>(padding_);
+    } else if (!has_masks && bytes_ == vector_bytes) [[likely]] {
+      RANVIER_UNROLL
+      for (int line = 0; line < input_lines<tile>; ++line)
+        read_[line] = load<U8>(lines_[line] + at_);
+    } else {
+      RANVIER_UNROLL
+      for (int line = 0; line < input_lines<tile>; ++line)
+        read_[line] = load_bytes(lines_[line] + at_, bytes_);
+    }
+    at_ += pixel_bytes_;
+    column.set(read_);
   }
 
  private:
   const std::byte* padding_;
   std::size_t bytes_;
-  std::int64_t column_;
-  std::int64_t columns_;
+  std::size_t pixel_bytes_;
+  std::size_t line_bytes_;
+  std::size_t at_;  // It has wrapped around in the padding before a line.
   const std::byte* lines_[input_lines<tile>];
-  std::size_t steps_[input_lines<tile>];  // Zero for a line of padding.
+  U8 read_[column_vectors<tile>] = {};
 };
 
 /// Each input column is read and zipped once, and added to all the outputs that it reaches, whose
@@ -278,6 +293,10 @@ void depthwise_sliding(const DepthwiseTask& task) {
   using Slider = std::conditional_t<holds_columns, PairSlider<Block, tile, planes>,
                                     SumSlider<Block, tile, planes>>;
   const Block block(task.epilogue);
+  if (task.height.source(task.first_line, 0) < 0 ||
+      task.height.source(task.end_line - 1, 0) + input_lines<tile> > task.height.input) {
+    fill_padding_line(task);
+  }
   for (std::int64_t line = task.first_line; line < task.end_line; line += tile.lines) {
     const std::byte* starts[input_lines<tile>];
     for (int index = 0; index < input_lines<tile>; ++index) {
@@ -290,7 +309,7 @@ void depthwise_sliding(const DepthwiseTask& task) {
                     output_line(task, line) + index * vector_bytes, task.width.output,
                     task.pixel_bytes, task.end_line - line);
       };
-      if constexpr (is_arm(set_isa) && Block::group != 1) {
+      if constexpr (Block::group != 1) {
         block.with_finisher(header, slide);
       } else {
         slide(block);
@@ -369,9 +388,9 @@ void depthwise_flat(const DepthwiseTask& task) {
 /// end and past the last tap, at padding. They are stored by tap, then by pixel.
 template <std::size_t pixels>
 RANVIER_INLINE void list_taps(const DepthwiseTask& task, std::int64_t line, std::int64_t column,
-                              std::size_t padded_taps) {
+                              std::size_t padded_taps, const std::byte** taps) {
   const ops::SlidingAxis width = task.width;
-  const std::byte** tap = task.taps;
+  const std::byte** tap = taps;
   for (std::int64_t row = 0; row < task.height.taps; ++row) {
     const std::byte* start = input_line(task, task.height.source(line, row));
     const auto columns = static_cast<std::uint64_t>(start == nullptr ? 0 : width.input);
@@ -383,7 +402,7 @@ RANVIER_INLINE void list_taps(const DepthwiseTask& task, std::int64_t line, std:
       }
     }
   }
-  while (tap < task.taps + padded_taps * pixels) *tap++ = task.padding;
+  while (tap < taps + padded_taps * pixels) *tap++ = task.padding;
 }
 
 /// Any size, stride and dilation. A lane takes any `group` taps, wherever they lie.
@@ -394,9 +413,10 @@ void depthwise_any(const DepthwiseTask& task) {
   const auto taps = static_cast<std::size_t>(task.height.taps * task.width.taps);
   const std::size_t padded_taps = (taps + Block::group - 1) / Block::group * Block::group;
   const std::size_t planes = Block::group == 4 ? task.planes : 1;
+  auto** const sources = reinterpret_cast<const std::byte**>(task.scratch);
   for (std::int64_t line = task.first_line; line < task.end_line; ++line) {
     for (std::int64_t column = 0; column < task.width.output; column += pixels) {
-      list_taps<pixels>(task, line, column, padded_taps);
+      list_taps<pixels>(task, line, column, padded_taps, sources);
       std::byte* const y = output_line(task, line) + column * task.pixel_bytes;
       for (std::size_t index = task.first_block; index < task.end_block; ++index) {
         const std::size_t at = index * vector_bytes;
@@ -412,7 +432,7 @@ void depthwise_any(const DepthwiseTask& task) {
             U8 members[Block::group];
             RANVIER_UNROLL
             for (std::size_t member = 0; member < Block::group; ++member) {
-              members[member] = load_bytes(task.taps[(tap + member) * pixels + pixel] + at, bytes);
+              members[member] = load_bytes(sources[(tap + member) * pixels + pixel] + at, bytes);
             }
             typename Block::Sum operands[Block::vectors];
             Block::zip(members, operands);
@@ -437,7 +457,9 @@ void depthwise_any(const DepthwiseTask& task) {
 
 template <class Block, int size, int stride, int lines, std::size_t planes = 1>
 constexpr DepthwiseKernel sliding_kernel() {
-  constexpr DepthwiseTile tile{size, stride, lines, Block::group};
+  constexpr bool turns =
+      lines == 1 && Block::group > 1 && size % Block::group == 1 && set_isa != Isa::neon;
+  constexpr DepthwiseTile tile{size, stride, lines, Block::group, turns};
   return {kernel_info(Block::type_name, "_depthwise_", size, "x", size, "s", stride,
                       planes == 1 ? "" : "_9bit"),
           tile,

@@ -58,7 +58,7 @@ void quantize_by_scale(const float* x, std::size_t count, float scale, std::int3
       doubts |= rounded ^ round_to_int(value * above);
       return rounded;
     });
-    if (fold_lanes(doubts, [](I32 a, I32 b) { return a | b; })[0] == 0) continue;
+    if (!any_lane(doubts)) continue;
     round_to_bytes(x + at, part, zero, y + at,
                    [&](F32 value) { return round_to_int(value / scale); });
   }

@@ -33,9 +33,6 @@ class FloatOutput {
   }
 
  private:
-  // Whether part of a vector is as quick to store as all of it.
-  static constexpr bool has_masks = vector_bytes == 64;
-
   template <bool adds, std::size_t rows, std::size_t vectors>
   RANVIER_INLINE void finish_in_registers(const F32 (&sums)[rows][vectors], std::size_t live,
                                           const GemmPanel& panel) const {

@@ -111,6 +111,19 @@ class ByteSum {
     }
   }
 
+  // Four at a time, with one check for room, and one addition that waits for the last.
+  RANVIER_INLINE void add_four(const U8 (&raw)[4], const FoldArithmetic& arithmetic) {
+    if (room_ <= 4) [[unlikely]]
+      widen();
+    U16 pairs[4];
+    RANVIER_UNROLL
+    for (std::size_t index = 0; index < 4; ++index)
+      pairs[index] = as<U16>(raw[index] ^ arithmetic.x_flip);
+    pairs_ += (pairs[0] + pairs[1]) + (pairs[2] + pairs[3]);
+    uppers_ += ((pairs[0] >> 8) + (pairs[1] >> 8)) + ((pairs[2] >> 8) + (pairs[3] >> 8));
+    room_ -= 4;
+  }
+
   [[nodiscard]] RANVIER_INLINE U32 in_lanes() const {
     const U32 lowers = as<U32>(pairs_ - (uppers_ << 8));
     const U32 uppers = as<U32>(uppers_);
@@ -169,8 +182,7 @@ RANVIER_INLINE void add_channels(const FoldArithmetic& arithmetic, const std::by
                                  std::size_t bytes, Total (&totals)[width]) {
   RANVIER_UNROLL
   for (std::size_t part = 0; part < width; ++part) {
-    const std::byte* from = cell + part * vector_bytes;
-    totals[part].add(bytes == vector_bytes ? load<U8>(from) : load_bytes(from, bytes), arithmetic);
+    totals[part].add(load_bytes(cell + part * vector_bytes, bytes), arithmetic);
   }
 }
 
@@ -192,7 +204,17 @@ RANVIER_INLINE void fold_channels(const FoldArithmetic& arithmetic, const FoldRu
     for (std::size_t plane = 0; plane < depth.count; ++plane) {
       for (std::size_t row = 0; row < height.count; ++row) {
         const std::byte* cells = x + plane * depth.step + row * height.step;
-        for (std::size_t column = 0; column < across.count; ++column) {
+        std::size_t column = 0;
+        if constexpr (std::is_same_v<Total, ByteSum>) {
+          for (; column + 4 <= across.count; column += 4) {
+            U8 four[4];
+            RANVIER_UNROLL
+            for (std::size_t index = 0; index < 4; ++index)
+              four[index] = load_bytes(cells + (column + index) * across.step, bytes);
+            totals[0].add_four(four, arithmetic);
+          }
+        }
+        for (; column < across.count; ++column) {
           add_channels(arithmetic, cells + column * across.step, bytes, totals);
         }
       }

@@ -33,7 +33,7 @@ class RowCursor {
         row_step_(a.row_step),
         line_gap_(a.line_step - (a.line_rows - 1) * a.row_step),
         line_rows_(a.line_rows == 0 ? a.count : a.line_rows),
-        left_in_line_(line_rows_),
+        left_in_line_(line_rows_ - a.first_in_line),
         left_(a.count) {}
 
   [[nodiscard]] RANVIER_INLINE std::int64_t left() const { return left_; }
@@ -201,6 +201,17 @@ class PanelProduct {
   std::size_t ahead_step_;  // The tiles share out the fetching, so that it goes at an even pace.
   Output output_;
 };
+
+/// Leaves the rows that do not fill a tile. There is at least one.
+template <class Output, std::size_t rows, std::size_t vectors>
+[[gnu::noinline]] void multiply_whole_tiles(const GemmRows& a, const GemmPanel& panel,
+                                            const Epilogue& epilogue) {
+  const std::size_t tiles = static_cast<std::size_t>(a.count) / rows;
+  PanelProduct<Output, vectors, 1> product(a, panel, epilogue, tiles);
+  do {
+    product.template run_tile<rows>();
+  } while (product.rows_left() >= std::int64_t{rows});
+}
 
 /// Full tiles of `rows`, and for what is left the smallest of three tiles that covers it.
 template <class Output, std::size_t rows, std::size_t vectors, std::size_t span = 1>

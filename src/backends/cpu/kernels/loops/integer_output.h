@@ -11,19 +11,31 @@ namespace ranvier::cpu::RANVIER_SET {
 template <std::size_t vectors>
 constexpr std::size_t rows_together = vectors > 2 ? 1 : 4 / vectors;
 
+// Stores the rows from `first` on that are in `bytes`, as far as they are below `live`.
+template <std::size_t vectors>
+RANVIER_INLINE void store_together(U8 bytes, std::size_t first, std::size_t live,
+                                   const GemmPanel& panel) {
+  const auto store_row = [&](std::size_t row, U8 part) {
+    store_bytes<vectors * lanes>(panel.y + static_cast<std::ptrdiff_t>(row) * panel.y_step, part,
+                                 panel.columns);
+  };
+  store_row(first, bytes);
+  if constexpr (rows_together<vectors> == 2) {
+    if (first + 1 < live) store_row(first + 1, from_quarter<2>(bytes));
+  } else if constexpr (rows_together<vectors> == 4) {
+    if (first + 1 < live) store_row(first + 1, from_quarter<1>(bytes));
+    if (first + 2 < live) store_row(first + 2, from_quarter<2>(bytes));
+    if (first + 3 < live) store_row(first + 3, from_quarter<3>(bytes));
+  }
+}
+
 // Stores the first `live` rows of a tile, which may be all of them.
-template <Epilogue::Kind kind, bool is_small = false, std::size_t rows, std::size_t vectors>
+template <class Rounder, std::size_t rows, std::size_t vectors>
 RANVIER_INLINE void store_rows(const I32 (&sums)[rows][vectors], std::size_t live,
-                               const GemmPanel& panel, const Epilogue& epilogue) {
+                               const GemmPanel& panel, const Rounder& requantizer) {
   constexpr std::size_t together = rows_together<vectors>;
   constexpr std::size_t quarters = 4 / together;
   constexpr std::size_t row_bytes = vectors * vector_bytes;
-  const Requantizer<kind, is_small> requantizer(epilogue);
-  std::byte* y = panel.y;
-  const auto store_row = [&](U8 bytes) {
-    store_bytes<vectors * lanes>(y, bytes, panel.columns);
-    y += panel.y_step;
-  };
   RANVIER_UNROLL
   for (std::size_t first = 0; first < rows; first += together) {
     if (first >= live) break;
@@ -38,21 +50,13 @@ RANVIER_INLINE void store_rows(const I32 (&sums)[rows][vectors], std::size_t liv
                                     row_bytes)
               : values[0];
     }
-    const U8 bytes = gather_quarters(requantizer.narrow(values));
-    store_row(bytes);
-    if constexpr (together == 2) {
-      if (first + 1 < live) store_row(from_quarter<2>(bytes));
-    } else if constexpr (together == 4) {
-      if (first + 1 < live) store_row(from_quarter<1>(bytes));
-      if (first + 2 < live) store_row(from_quarter<2>(bytes));
-      if (first + 3 < live) store_row(from_quarter<3>(bytes));
-    }
+    store_together<vectors>(gather_quarters(requantizer.narrow(values)), first, live, panel);
   }
 }
 
-template <Epilogue::Kind kind, std::size_t vectors>
+template <class Rounder, std::size_t vectors>
 RANVIER_INLINE void store_spilled(const I32 (*sums)[vectors], std::size_t live, GemmPanel panel,
-                                  const Epilogue& epilogue) {
+                                  const Rounder& requantizer) {
   constexpr std::size_t together = rows_together<vectors>;
   for (std::size_t first = 0; first < live; first += together) {
     I32 part[together][vectors];
@@ -61,7 +65,7 @@ RANVIER_INLINE void store_spilled(const I32 (*sums)[vectors], std::size_t live, 
       const std::size_t row = std::min(first + index / vectors, live - 1);
       part[index / vectors][index % vectors] = sums[row][index % vectors];
     }
-    store_rows<kind>(part, live - first, panel, epilogue);
+    store_rows(part, live - first, panel, requantizer);
     if (first + together < live) panel.y += static_cast<std::ptrdiff_t>(together) * panel.y_step;
   }
 }
@@ -80,14 +84,82 @@ template <std::size_t vectors>
     }
     return;
   }
-  if (epilogue.kind == Kind::plain_exact_bytes) {
-    store_spilled<Kind::plain_exact_bytes>(sums, live, panel, epilogue);
+  if (has_split_factors(panel.packed, vectors * vector_bytes)) {
+    store_spilled(sums, live, panel,
+                  Requantizer<Kind::exact_bytes, Shortcut::split_factors>(epilogue));
+  } else if (epilogue.kind == Kind::plain_exact_bytes) {
+    store_spilled(sums, live, panel, Requantizer<Kind::plain_exact_bytes>(epilogue));
   } else if (epilogue.kind == Kind::reduced_exact_bytes) {
-    store_spilled<Kind::reduced_exact_bytes>(sums, live, panel, epilogue);
+    store_spilled(sums, live, panel, Requantizer<Kind::reduced_exact_bytes>(epilogue));
   } else {
-    store_spilled<Kind::exact_bytes>(sums, live, panel, epilogue);
+    store_spilled(sums, live, panel, Requantizer<Kind::exact_bytes>(epilogue));
   }
 }
+
+template <std::size_t rows, std::size_t vectors>
+RANVIER_INLINE void add_row_terms(I32 (&sums)[rows][vectors], std::size_t live, GemmPanel& panel) {
+  if (dot_group != 4 || panel.addends == nullptr) return;
+  RANVIER_UNROLL
+  for (std::size_t row = 0; row < rows; ++row) {
+    const std::byte* addend = panel.addends + std::min(row, live - 1) * lane_bytes;
+    const I32 term = splat<I32>(load<std::int32_t>(addend));
+    RANVIER_UNROLL
+    for (I32& sum : sums[row]) sum = add_wrapping(sum, term);
+  }
+  panel.addends += live * lane_bytes;
+}
+
+/// For tiles whose rows are all there, and one way of rounding.
+template <class Rounder>
+class WholeTileOutput {
+ public:
+  using Sum = I32;
+  using Operand = I32;
+  static constexpr std::size_t group = dot_group;
+
+  RANVIER_INLINE explicit WholeTileOutput(const Epilogue& epilogue) : requantizer_(epilogue) {}
+
+  template <std::size_t rows, std::size_t vectors>
+  RANVIER_INLINE void finish(I32 (&sums)[rows][vectors], std::size_t /*live*/,
+                             GemmPanel& panel) const {
+    constexpr std::size_t together = rows_together<vectors>;
+    constexpr std::size_t row_bytes = vectors * vector_bytes;
+    add_row_terms(sums, rows, panel);
+    // Before any store, so that each factor is read once.
+    RANVIER_UNROLL
+    for (std::size_t index = 0; index < rows * vectors; ++index) {
+      I32& sum = sums[index % rows][index / rows];
+      sum =
+          Rounder::rescale(sum, panel.packed + row_bytes + index / rows * vector_bytes, row_bytes);
+    }
+    if (together > 1 && panel.y_step == vectors * lanes && panel.columns == vectors * lanes) {
+      RANVIER_UNROLL
+      for (std::size_t first = 0; first < rows; first += together) {
+        store(panel.y + first * vectors * lanes, narrow_rows(sums, first));
+      }
+    } else {
+      RANVIER_UNROLL
+      for (std::size_t first = 0; first < rows; first += together) {
+        store_together<vectors>(narrow_rows(sums, first), first, rows, panel);
+      }
+    }
+    panel.y += static_cast<std::ptrdiff_t>(rows) * panel.y_step;
+  }
+
+ private:
+  template <std::size_t rows, std::size_t vectors>
+  RANVIER_INLINE U8 narrow_rows(const I32 (&rescaled)[rows][vectors], std::size_t first) const {
+    constexpr std::size_t quarters = 4 / rows_together<vectors>;
+    I32 values[4];
+    RANVIER_UNROLL
+    for (std::size_t index = 0; index < 4; ++index) {
+      values[index] = rescaled[first + index / quarters][std::min(index % quarters, vectors - 1)];
+    }
+    return gather_quarters(requantizer_.narrow(values));
+  }
+
+  Rounder requantizer_;
+};
 
 class IntegerOutput {
   using Kind = Epilogue::Kind;
@@ -101,26 +173,18 @@ class IntegerOutput {
 
   template <std::size_t rows, std::size_t vectors>
   RANVIER_INLINE void finish(I32 (&sums)[rows][vectors], std::size_t live, GemmPanel& panel) const {
-    if (dot_group == 4 && panel.addends != nullptr) {
-      RANVIER_UNROLL
-      for (std::size_t row = 0; row < rows; ++row) {
-        const std::byte* addend = panel.addends + std::min(row, live - 1) * lane_bytes;
-        const I32 term = splat<I32>(load<std::int32_t>(addend));
-        RANVIER_UNROLL
-        for (I32& sum : sums[row]) sum = add_wrapping(sum, term);
-      }
-      panel.addends += live * lane_bytes;
-    }
+    add_row_terms(sums, live, panel);
     if (has_small_sums(epilogue_, panel.packed, vectors * vector_bytes)) {
       if (epilogue_.kind == Kind::plain_bytes) {
-        store_rows<Kind::plain_bytes, true>(sums, live, panel, epilogue_);
+        store_rows(sums, live, panel,
+                   Requantizer<Kind::plain_bytes, Shortcut::small_sums>(epilogue_));
       } else {
-        store_rows<Kind::bytes, true>(sums, live, panel, epilogue_);
+        store_rows(sums, live, panel, Requantizer<Kind::bytes, Shortcut::small_sums>(epilogue_));
       }
     } else if (epilogue_.kind == Kind::plain_bytes) {
-      store_rows<Kind::plain_bytes>(sums, live, panel, epilogue_);
+      store_rows(sums, live, panel, Requantizer<Kind::plain_bytes>(epilogue_));
     } else if (epilogue_.kind == Kind::bytes) {
-      store_rows<Kind::bytes>(sums, live, panel, epilogue_);
+      store_rows(sums, live, panel, Requantizer<Kind::bytes>(epilogue_));
     } else if (dot_group == 2 && epilogue_.kind == Kind::sums && live == rows &&
                panel.columns == vectors * lanes) {
       // Winograd's products are shallow, and would feel the general way's loops.

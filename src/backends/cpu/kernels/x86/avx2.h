@@ -136,6 +136,10 @@ RANVIER_INLINE I32 sum_lanes(const I32 (&vectors)[4]) {
   return sums + as<I32>(_mm256_permute4x64_epi64(raw(sums), 0x4E));
 }
 
+RANVIER_INLINE bool any_lane(I32 vector) {
+  return _mm256_testz_si256(raw(vector), raw(vector)) == 0;
+}
+
 RANVIER_INLINE F32 load_in_each_segment(const void* from) {
   return _mm256_broadcast_ps(static_cast<const __m128*>(from));
 }

@@ -60,6 +60,18 @@ RANVIER_INLINE F32 min(F32 a, F32 b) { return _mm512_min_ps(a, b); }
 RANVIER_INLINE F32 multiply_add(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
 RANVIER_INLINE I32 round_to_int(F32 value) { return as<I32>(_mm512_cvtps_epi32(value)); }
 
+#define RANVIER_ROUNDS_DOWN
+RANVIER_INLINE F32 multiply_add_down(F32 a, F32 b, F32 c) {
+  asm("vfmadd231ps %{rd-sae%}, %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+  return c;
+}
+
+RANVIER_INLINE I32 floor_to_int(F32 value) {
+  I32 whole;
+  asm("vcvtps2dq %{rd-sae%}, %1, %0" : "=v"(whole) : "v"(value));
+  return whole;
+}
+
 RANVIER_INLINE I16 multiply_q15(I16 a, I16 b) {
   return as<I16>(_mm512_mulhrs_epi16(raw(a), raw(b)));
 }
@@ -133,6 +145,10 @@ RANVIER_INLINE I32 sum_lanes(const I32 (&vectors)[4]) {
       as<I32>(_mm512_unpacklo_epi64(first, second)) + as<I32>(_mm512_unpackhi_epi64(first, second));
   sums += as<I32>(from_quarter<2>(as<U8>(sums)));
   return sums + as<I32>(from_quarter<1>(as<U8>(sums)));
+}
+
+RANVIER_INLINE bool any_lane(I32 vector) {
+  return _mm512_test_epi32_mask(raw(vector), raw(vector)) != 0;
 }
 
 RANVIER_INLINE F32 load_in_each_segment(const void* from) {

@@ -82,6 +82,8 @@ RANVIER_INLINE I32 dot(I32 sum, I32 activations, I32 weights) {
   return sum;
 }
 
+RANVIER_INLINE bool any_lane(I32 vector) { return _mm_testz_si128(raw(vector), raw(vector)) == 0; }
+
 RANVIER_INLINE F32 load_in_each_segment(const void* from) { return load<F32>(from); }
 
 RANVIER_INLINE F32 add_pairs(F32 a, F32 b) {

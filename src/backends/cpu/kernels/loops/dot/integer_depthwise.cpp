@@ -13,24 +13,14 @@ constexpr bool keeps_lines_apart = set_isa == Isa::neon;
 
 constexpr std::size_t block_row_bytes = 4 * vector_bytes;
 
-// A loop that may take any way of rounding keeps the constants of all in registers, and spills.
-template <Epilogue::Kind kind>
-struct SmallSumFinisher {
+template <class Rounder>
+struct BlockFinisher {
   template <class... Sums>
   RANVIER_INLINE Stored<sizeof...(Sums)> finish(const std::byte* header,
                                                 const Sums&... sums) const {
-    return {requantize_as<kind, true>(epilogue, header, block_row_bytes, sums)...};
+    return requantizer.finish(header, block_row_bytes, sums...);
   }
-  Epilogue epilogue;
-};
-
-struct LargeSumFinisher {
-  template <class... Sums>
-  RANVIER_INLINE Stored<sizeof...(Sums)> finish(const std::byte* header,
-                                                const Sums&... sums) const {
-    return requantize<false>(epilogue, header, block_row_bytes, sums...);
-  }
-  Epilogue epilogue;
+  Rounder requantizer;
 };
 
 class ByteBlock {
@@ -97,13 +87,10 @@ class ByteBlock {
 
   template <class Use>
   RANVIER_INLINE void with_finisher(const std::byte* header, const Use& use) const {
-    if (!has_small_sums(epilogue_, header, block_row_bytes)) {
-      use(LargeSumFinisher{epilogue_});
-    } else if (epilogue_.kind == Epilogue::Kind::plain_bytes) {
-      use(SmallSumFinisher<Epilogue::Kind::plain_bytes>{epilogue_});
-    } else {
-      use(SmallSumFinisher<Epilogue::Kind::bytes>{epilogue_});
-    }
+    with_requantizer(epilogue_, header, block_row_bytes,
+                     [&]<class Rounder>(const Rounder& requantizer) __attribute__((always_inline)) {
+                       use(BlockFinisher<Rounder>{requantizer});
+                     });
   }
 
  private:
@@ -137,7 +124,10 @@ constexpr auto kernels() {
     for (const DepthwiseKernel& kernel : fixed_size_kernels<most_planes>()) *row++ = {kernel};
   }
   *row = {any_size_kernel<ByteBlock, vector_registers == 32 ? 2 : 1>()};
-  for (DepthwiseKernel& kernel : table) kernel.keeps_lines_apart = keeps_lines_apart;
+  for (DepthwiseKernel& kernel : table) {
+    kernel.keeps_lines_apart = keeps_lines_apart;
+    kernel.takes_split_factors = takes_split_factors;
+  }
   return table;
 }
 

@@ -40,12 +40,36 @@ void sum_rows(const GemmRows& a, std::int32_t factor, std::int32_t* sums) {
   }
 }
 
+// Shallow layers spend much of their time between the tiles' loops. So the whole tiles have a
+// function for each common way of rounding, in which little is left to decide.
+template <std::size_t rows, std::size_t vectors>
+void multiply_by_rounding(const GemmRows& a, const GemmPanel& panel, const Epilogue& epilogue) {
+  const auto multiply_any = multiply_panel<IntegerOutput, rows, vectors>;
+  const std::int64_t whole = a.count / std::int64_t{rows} * std::int64_t{rows};
+  if (whole == 0) return multiply_any(a, panel, epilogue);
+  with_requantizer(
+      epilogue, panel.packed, vectors * vector_bytes, [&]<class Rounder>(const Rounder&) {
+        if constexpr (std::is_same_v<Rounder, AnyRequantizer>) {
+          multiply_any(a, panel, epilogue);
+        } else {
+          multiply_whole_tiles<WholeTileOutput<Rounder>, rows, vectors>(a, panel, epilogue);
+          if (whole == a.count) return;
+          GemmPanel rest = copy_by_fields(panel);
+          rest.y += whole * panel.y_step;
+          if (rest.addends != nullptr) rest.addends += whole * std::int64_t{lane_bytes};
+          multiply_any(a.after(whole), rest, epilogue);
+        }
+      });
+}
+
 template <std::size_t rows, std::size_t vectors>
 constexpr IntegerGemmKernel kernel() {
   IntegerGemmKernel row{{kernel_info("q8_gemm_", rows, "x", vectors * lanes), rows, vectors * lanes,
                          dot_group, multiply_panel<IntegerOutput, rows, vectors>,
                          prepare_operands<Operand>}};
   if constexpr (dot_group == 4 && rows != 0) row.sum_rows = sum_rows<I32>;
+  if constexpr (takes_split_factors && rows != 0) row.run = multiply_by_rounding<rows, vectors>;
+  row.takes_split_factors = takes_split_factors;
   row.arrange = IntegerSteps::arrange<vectors>;
   return row;
 }

@@ -2,8 +2,7 @@
 
 // The set's region comes after every other header.
 #include "backends/cpu/kernels/begin_set.h"
-#include "backends/cpu/kernels/loops/gemm_tiles.h"
-#include "backends/cpu/kernels/loops/requantizer.h"
+#include "backends/cpu/kernels/loops/integer_output.h"
 
 namespace ranvier::cpu::RANVIER_SET {
 namespace {
@@ -124,14 +123,6 @@ void multiply_thin(const GemmRows& a, const GemmPanel& panel, const Epilogue& ep
   }
 }
 
-void flip_signs(const std::uint8_t* from, std::size_t count, std::uint8_t sign_flip,
-                std::byte* to) {
-  for (std::size_t at = 0; at < count; at += vector_bytes) {
-    const std::size_t part = std::min(count - at, vector_bytes);
-    store_bytes(to + at, load_bytes(from + at, part) ^ splat<U8>(sign_flip), part);
-  }
-}
-
 void sum_plain_rows(const GemmRows& a, std::int32_t factor, std::int32_t* sums) {
   RowCursor cursor(a);
   for (std::int64_t row = 0; row < a.count; ++row) {
@@ -149,7 +140,7 @@ constexpr std::array thin_gemm_rows{
     ThinGemmKernel{
         {kernel_info("f32_thin_1x", thin_columns), 1, thin_columns, 1, multiply_thin<F32, 1>}},
     ThinGemmKernel{{kernel_info("q8_thin_1x", thin_columns), 1, thin_columns, 4,
-                    multiply_thin<I32, 4>, flip_signs, sum_plain_rows}}};
+                    multiply_thin<I32, 4>, prepare_operands<std::uint8_t>, sum_plain_rows}}};
 
 }  // namespace
 }  // namespace ranvier::cpu::RANVIER_SET
