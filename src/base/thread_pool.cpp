@@ -21,7 +21,7 @@ namespace ranvier {
 // their rows in its cache, and then takes what is left of the others'.
 class ParallelJob {
  public:
-  ParallelJob(std::int64_t count, int threads, Task task) : threads_(threads), task_(task) {
+  ParallelJob(std::int64_t count, int threads) {
     for (int thread = 0; thread < threads; ++thread) {
       Range& range = ranges_[static_cast<std::size_t>(thread)];
       range.next = count * thread / threads;
@@ -29,13 +29,16 @@ class ParallelJob {
     }
   }
 
-  void work(int thread) {
-    for (int turn = 0; turn < threads_; ++turn) {
-      Range& range = ranges_[static_cast<std::size_t>((thread + turn) % threads_)];
+  void work(Task task, int thread, int threads) {
+    for (int turn = 0; turn < threads; ++turn) {
+      Range& range = ranges_[static_cast<std::size_t>((thread + turn) % threads)];
       const std::atomic_ref next(range.next);
-      while (next.load(std::memory_order_relaxed) < range.end) {
-        const std::int64_t index = next.fetch_add(1, std::memory_order_relaxed);
-        if (index < range.end) task_(index, thread);
+      // A load would bring its own range's line as a shared one, and the addition fetch it again.
+      if (turn > 0 && next.load(std::memory_order_relaxed) >= range.end) continue;
+      for (std::int64_t index = 0;
+           (index = next.fetch_add(1, std::memory_order_relaxed)) < range.end;) {
+        task(index, thread);
+        if (index + 1 == range.end) break;
       }
     }
   }
@@ -45,9 +48,7 @@ class ParallelJob {
     std::int64_t next;
     std::int64_t end;
   };
-  std::array<Range, max_threads> ranges_;  // NOLINT(*-member-init): only `threads_` are used
-  int threads_;
-  Task task_;
+  std::array<Range, max_threads> ranges_;  // NOLINT(*-member-init): one for each thread
 };
 
 namespace {
@@ -94,16 +95,20 @@ class alignas(buffer_alignment) Worker {
     borrowed_.store(false, std::memory_order_release);
   }
 
-  void offer(ParallelJob& job, int thread) {
+  void offer(ParallelJob& job, Task task, int thread, int threads) {
     job_ = &job;
+    task_ = task;
     thread_ = thread;
+    threads_ = threads;
     state_.store(State::offered, std::memory_order_release);
   }
 
   /// Withdraws an offer that was not taken up, so that a step never waits for a thread to wake.
   void finish() {
     State offered = State::offered;
-    if (state_.compare_exchange_strong(offered, State::spinning, std::memory_order_acquire)) return;
+    if (state_.load(std::memory_order_relaxed) == offered &&
+        state_.compare_exchange_strong(offered, State::spinning, std::memory_order_acquire))
+      return;
     for (Backoff backoff; state_.load(std::memory_order_acquire) == State::working;) backoff.wait();
   }
 
@@ -162,7 +167,8 @@ class alignas(buffer_alignment) Worker {
         backoff = {};
       } else if (state == State::offered &&
                  state_.compare_exchange_strong(state, State::working, std::memory_order_acquire)) {
-        job_->work(thread_);
+        task_->prefetch();
+        job_->work(*task_, thread_, threads_);
         state_.store(State::spinning, std::memory_order_release);
         backoff = {};
       } else {
@@ -175,7 +181,9 @@ class alignas(buffer_alignment) Worker {
   std::atomic<bool> borrowed_ = false;
   bool started_ = false;
   int thread_ = 0;
+  int threads_ = 0;
   ParallelJob* job_ = nullptr;
+  std::optional<Task> task_;
 };
 
 namespace {
@@ -208,10 +216,11 @@ void Team::share_out(std::int64_t count, Task task) {
   }
   const auto helpers = std::span(workers_).first(
       static_cast<std::size_t>(std::min<std::int64_t>(borrowed_, count - 1)));
-  ParallelJob job(count, static_cast<int>(helpers.size()) + 1, task);
+  const int threads = static_cast<int>(helpers.size()) + 1;
+  ParallelJob job(count, threads);
   int thread = 0;
-  for (Worker* worker : helpers) worker->offer(job, ++thread);
-  job.work(0);
+  for (Worker* worker : helpers) worker->offer(job, task, ++thread, threads);
+  job.work(task, 0, threads);
   for (Worker* worker : helpers) worker->finish();
 }
 

@@ -87,6 +87,7 @@ void multiply_in_blocks(const GemmKernel& tile, const GemmRows& rows, GemmPanel 
   const std::size_t piece = divide_up(depth, divide_up(depth, block_depth));
   const std::size_t together = std::max<std::size_t>(block_depth / depth, 1);
   panel.weights = panel.packed + tile.row_bytes();
+  const std::size_t last_gap = std::exchange(panel.gap, 0);
   GemmRows block = rows;
   for (std::size_t segment = 0; segment < rows.segments.size(); segment += together) {
     block.segments =
@@ -96,6 +97,7 @@ void multiply_in_blocks(const GemmKernel& tile, const GemmRows& rows, GemmPanel 
       block.data = rows.data + first * sizeof(float);
       block.segment_bytes = floats * sizeof(float);
       const bool is_last = segment + together >= rows.segments.size() && first + piece >= depth;
+      if (is_last) panel.gap = last_gap;
       tile.run(block, panel, is_last ? epilogue : unbounded_floats);
       panel.packed = reinterpret_cast<const std::byte*>(no_bias.data());
       panel.weights += block.segments.size() * floats * tile.row_bytes();
@@ -107,8 +109,8 @@ void multiply_in_blocks(const GemmKernel& tile, const GemmRows& rows, GemmPanel 
 // Narrower panels only come last.
 bool fills_row_kernel(std::span<const Gemm::Panel> panels) {
   const GemmKernel* const tile = panels.front().kernel;
-  if (tile->run_row == nullptr || panels.size() < GemmKernel::row_panels) return false;
-  const Gemm::Panel& last = panels[GemmKernel::row_panels - 1];
+  if (tile->run_row == nullptr || panels.size() < tile->row_panels) return false;
+  const Gemm::Panel& last = panels[tile->row_panels - 1];
   return last.kernel == tile && last.columns == tile->columns;
 }
 
@@ -139,6 +141,7 @@ Gemm::Gemm(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
     : arithmetic_(arithmetic),
       layout_(layout),
       copier_(&kernels.best<CopyKernel>()),
+      result_bytes_(size_of(arithmetic.y().dtype)),
       sifts_(has_scratch && only_tile == nullptr && suits_sifting(kernels, arithmetic, layout)) {
   // One sum of each row corrects a zero point only if all columns have the same.
   const std::vector<const GemmKernel*> tiles =
@@ -214,19 +217,22 @@ GemmRows Gemm::plain_rows(const std::byte* data, std::int64_t count,
 void Gemm::multiply(const GemmRows& rows, const std::byte* packed,
                     std::span<const Panel> some_panels, const GemmOutput& output) const {
   if (sifts_) return multiply_sifted(*this, rows, packed, some_panels, output);
-  const std::size_t element_bytes = size_of(arithmetic_.y().dtype);
   const bool has_column_addends = arithmetic_.is_float() && output.addends != nullptr;
   for (std::size_t index = 0; index < some_panels.size(); ++index) {
     const Panel& panel = some_panels[index];
-    const std::size_t at = static_cast<std::size_t>(panel.first_column) * element_bytes;
-    const GemmPanel whole{packed + panel.offset, panel.columns, output.y + at, output.row_step,
-                          output.addends + (has_column_addends ? at : 0)};
+    const std::size_t at = static_cast<std::size_t>(panel.first_column) * result_bytes_;
+    GemmPanel whole{packed + panel.offset, panel.columns, output.y + at, output.row_step,
+                    output.addends + (has_column_addends ? at : 0)};
+    if (output.is_in_series && index + 1 == some_panels.size()) {
+      whole.gap =
+          packed_bytes_ + some_panels.front().offset - panel.offset - panel_bytes(*panel.kernel);
+    }
     if (sums_in_blocks_ && panel.kernel->span == 1) {
       multiply_in_blocks(*panel.kernel, rows, whole, output.epilogue);
     } else if (rows.count == 1 && fills_row_kernel(some_panels.subspan(index))) {
       panel.kernel->run_row(rows, whole, some_panels[index + 1].offset - panel.offset,
                             output.epilogue);
-      index += GemmKernel::row_panels - 1;
+      index += panel.kernel->row_panels - 1;
     } else {
       panel.kernel->run(rows, whole, output.epilogue);
     }

@@ -36,6 +36,8 @@ struct GemmOutput {
   /// Integers: what `sum_rows` gave if `needs_row_sums`, and otherwise null.
   const std::byte* addends = nullptr;
   std::byte* scratch = nullptr;  ///< `Gemm::scratch_bytes`, aligned to `buffer_alignment`.
+  /// The same panels of a like matrix, which follows this one in memory, will be used next.
+  bool is_in_series = false;
 };
 
 /// The product of any number of rows with one matrix of weights: the kernels for it, and the panels
@@ -61,6 +63,7 @@ class Gemm {
 
   /// The size of one element of a row, as the kernels read it: 4, 2 or 1.
   [[nodiscard]] std::size_t operand_bytes() const { return lane_bytes >> (kernel().group / 2); }
+  [[nodiscard]] std::size_t result_bytes() const { return result_bytes_; }
   /// Whether the kernels can read a tensor's own memory, rather than what `prepare` makes of it.
   [[nodiscard]] bool reads_in_place(std::uint8_t sign_flip) const;
   /// Turns `count` stored elements into operands. The memory for rows of them must reach
@@ -108,6 +111,7 @@ class Gemm {
   SumArithmetic arithmetic_;
   WeightLayout layout_;
   const CopyKernel* copier_;
+  std::size_t result_bytes_;
   std::vector<Panel> panels_;
   std::size_t packed_bytes_ = 0;
   std::int32_t row_sum_factor_ = 0;

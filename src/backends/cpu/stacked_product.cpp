@@ -129,8 +129,7 @@ void StackedProduct::run(const StepContext& context, const Plan& plan, const std
   std::byte* const results = context.at(plan.results);
   const auto y_step = static_cast<std::ptrdiff_t>(result_row_bytes());
   const std::span<const Gemm::Panel> panels = gemm_.panels();
-  const std::size_t together =
-      panels.front().kernel->run_row == nullptr ? 1 : GemmKernel::row_panels;
+  const std::size_t together = panels.front().kernel->row_panels;
   context.team.parallel_for(plan.panels.ranges(), [&](std::int64_t range, int /*thread*/) {
     const auto begin = static_cast<std::size_t>(plan.panels.begin(range));
     const auto end = static_cast<std::size_t>(plan.panels.end(range));

@@ -63,7 +63,7 @@ void WindowProduct::split_work() {
   const auto& [images, height, width, channels, groups] = geometry_;
   const std::int64_t columns = gemm_->layout().columns * groups;
   const auto row_bytes = static_cast<std::size_t>(pixel_bytes_ * width.stride * height.stride) +
-                         static_cast<std::size_t>(columns) * size_of(gemm_->arithmetic().y().dtype);
+                         static_cast<std::size_t>(columns) * gemm_->result_bytes();
   const std::size_t weight_bytes = gemm_->packed_bytes() * static_cast<std::size_t>(groups);
   const std::int64_t rows = height.output * width.output;
   std::int64_t bands = std::max<std::int64_t>(rows / rows_per_band(row_bytes, weight_bytes), 1);
@@ -100,7 +100,7 @@ void WindowProduct::lay_out_scratch() {
 WindowProduct::Memory WindowProduct::advanced(Memory memory, std::int64_t output_lines) const {
   const std::size_t bytes = static_cast<std::size_t>(output_lines * geometry_.width.output *
                                                      geometry_.groups * gemm_->layout().columns) *
-                            size_of(gemm_->arithmetic().y().dtype);
+                            gemm_->result_bytes();
   memory.y += bytes;
   if (memory.residual != nullptr) memory.residual += bytes;
   return memory;
@@ -186,7 +186,7 @@ void WindowProduct::run_piece(const Memory& memory, const Piece& piece) const {
       .segment_bytes = static_cast<std::size_t>(gemm_->layout().depth) * gemm_->operand_bytes()};
 
   const std::ptrdiff_t group_bytes =
-      gemm_->layout().columns * static_cast<std::ptrdiff_t>(size_of(gemm_->arithmetic().y().dtype));
+      gemm_->layout().columns * static_cast<std::ptrdiff_t>(gemm_->result_bytes());
   const std::int64_t group_panels = std::ssize(gemm_->panels());
   for (std::int64_t panel = piece.first_panel; panel < piece.end_panel;) {
     const std::int64_t group = panel < group_panels ? 0 : panel / group_panels;

@@ -132,6 +132,13 @@ void WinogradProduct::transform_down(const Band& band) const {
   }
 }
 
+GemmOutput WinogradProduct::sums_to(std::byte* plane) const {
+  return {.y = plane,
+          .row_step = output_pixel_bytes_,
+          .epilogue = filter_->gemm().arithmetic().epilogue(0),
+          .is_in_series = chunks_.ranges() > 1};
+}
+
 void WinogradProduct::multiply_windows(const Band& band, std::int64_t point) const {
   const Gemm& gemm = filter_->gemm();
   const std::ptrdiff_t line_step = input_pixels_ * input_pixel_bytes_;
@@ -143,8 +150,7 @@ void WinogradProduct::multiply_windows(const Band& band, std::int64_t point) con
     rows.line_step = line_step;
   }
   gemm.multiply(rows, band.memory.packed + filter_->matrix_at(point, 0), band.panels,
-                {output_lines_.at(band.memory.scratch, point), output_pixel_bytes_,
-                 gemm.arithmetic().epilogue(0)});
+                sums_to(output_lines_.at(band.memory.scratch, point)));
 }
 
 void WinogradProduct::multiply_tiles(const Band& band, std::int64_t point) const {
@@ -164,11 +170,10 @@ void WinogradProduct::multiply_tiles(const Band& band, std::int64_t point) const
     kernel.input(pass);
   }
   for (std::int64_t across = 0; across < winograd_points; ++across) {
-    gemm.multiply(
-        gemm.plain_rows(input_tiles_.at(scratch, across), band.strips * strip_rows_,
-                        input_pixel_bytes_),
-        band.memory.packed + filter_->matrix_at(point, across), band.panels,
-        {output_tiles_.at(scratch, across), output_pixel_bytes_, gemm.arithmetic().epilogue(0)});
+    gemm.multiply(gemm.plain_rows(input_tiles_.at(scratch, across), band.strips * strip_rows_,
+                                  input_pixel_bytes_),
+                  band.memory.packed + filter_->matrix_at(point, across), band.panels,
+                  sums_to(output_tiles_.at(scratch, across)));
   }
   // The lines have whole tiles, so the strips follow each other evenly.
   pass = {.width = band.columns,

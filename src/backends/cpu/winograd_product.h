@@ -53,6 +53,7 @@ class WinogradProduct {
     return sum_bytes / std::ptrdiff_t{lane_bytes} * stored_bytes_;
   }
   Planes add_planes(std::int64_t pixels, std::ptrdiff_t pixel_bytes);
+  [[nodiscard]] GemmOutput sums_to(std::byte* plane) const;
   void transform_down(const Band& band) const;
   void multiply_windows(const Band& band, std::int64_t point) const;
   void multiply_tiles(const Band& band, std::int64_t point) const;

@@ -48,11 +48,11 @@ struct GemmPanel {
   /// They are added to the sums.
   const std::byte* addends = nullptr;
   const std::byte* weights = nullptr;  ///< If they do not follow the header.
+  std::size_t gap = 0;  ///< From its end to the weights that are used next, which it prefetches.
 };
 
 struct GemmKernel {
   static constexpr std::size_t most_columns = 64;
-  static constexpr std::size_t row_panels = 4;
 
   KernelInfo info;
   std::size_t rows;  ///< Of a full tile.
@@ -77,6 +77,7 @@ struct GemmKernel {
   /// The few sums of one panel would wait for each other.
   void (*run_row)(const GemmRows& a, const GemmPanel& first, std::size_t panel_step,
                   const Epilogue& epilogue) = nullptr;
+  std::size_t row_panels = 1;
   bool takes_split_factors = false;
 
   /// Of a header's row, or a row of weights.

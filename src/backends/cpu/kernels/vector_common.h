@@ -42,6 +42,15 @@ RANVIER_INLINE void store_first(void* to, Vector vector, std::size_t count) {
   store_bytes(to, as<U8>(vector), count * sizeof(ElementOf<Vector>));
 }
 
+/// Keeps g++ from making `value` anew for each use, as by loading it again.
+template <class Vector>
+RANVIER_INLINE Vector in_register(Vector value) {
+#if defined(__x86_64__)
+  if constexpr (set_isa != Isa::generic) asm("" : "+v"(value));
+#endif
+  return value;
+}
+
 /// NaN passes through.
 template <class Vector>
 RANVIER_INLINE Vector clamp(Vector value, Vector low, Vector high) {

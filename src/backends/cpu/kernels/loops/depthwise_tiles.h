@@ -117,13 +117,17 @@ RANVIER_INLINE std::byte* output_line(const DepthwiseTask& task, std::int64_t li
          static_cast<std::size_t>((line - task.first_line) * task.width.output) * task.pixel_bytes;
 }
 
-/// Makes a line of padding in the scratch. All blocks read the first one of each of its pixels.
-RANVIER_INLINE void fill_padding_line(const DepthwiseTask& task) {
+/// Makes a line of padding in the scratch, if the task reads one: a block of it every `step` bytes.
+template <DepthwiseTile tile>
+RANVIER_INLINE void fill_padding_line(const DepthwiseTask& task, std::size_t step) {
+  if (task.height.source(task.first_line, 0) >= 0 &&
+      task.height.source(task.end_line - 1, 0) + input_lines<tile> <= task.height.input) {
+    return;
+  }
   const U8 padding = load<U8>(task.padding);
-  const std::size_t pixel_bytes = task.pixel_bytes;
-  std::byte* pixel = task.scratch;
-  for (std::int64_t left = task.width.input; left > 0; --left, pixel += pixel_bytes)
-    store(pixel, padding);
+  std::byte* const line = task.scratch;
+  const std::size_t line_bytes = static_cast<std::size_t>(task.width.input) * task.pixel_bytes;
+  for (std::size_t at = 0; at < line_bytes; at += step) store(line + at, padding);
 }
 
 /// Reads one block of a few lines, column by column. It holds little, so that all is in registers.
@@ -293,10 +297,7 @@ void depthwise_sliding(const DepthwiseTask& task) {
   using Slider = std::conditional_t<holds_columns, PairSlider<Block, tile, planes>,
                                     SumSlider<Block, tile, planes>>;
   const Block block(task.epilogue);
-  if (task.height.source(task.first_line, 0) < 0 ||
-      task.height.source(task.end_line - 1, 0) + input_lines<tile> > task.height.input) {
-    fill_padding_line(task);
-  }
+  fill_padding_line<tile>(task, task.pixel_bytes);  // Every block reads a pixel's first.
   for (std::int64_t line = task.first_line; line < task.end_line; line += tile.lines) {
     const std::byte* starts[input_lines<tile>];
     for (int index = 0; index < input_lines<tile>; ++index) {
@@ -321,6 +322,7 @@ void depthwise_sliding(const DepthwiseTask& task) {
 /// For stride 1: a line is one long row of channels, and the next tap is one pixel further along.
 template <class Block, DepthwiseTile tile, std::size_t planes>
 void depthwise_flat(const DepthwiseTask& task) {
+  static_assert(tile.lines % 2 == 0);
   constexpr auto block_bytes = static_cast<std::int64_t>(vector_bytes);
   const Block block(task.epilogue);
   const auto pixel_bytes = static_cast<std::int64_t>(task.pixel_bytes);
@@ -332,14 +334,13 @@ void depthwise_flat(const DepthwiseTask& task) {
   const std::size_t packed_block_bytes = task.packed_block_bytes;
   const std::byte* const packed_end = packed + task.blocks * packed_block_bytes;
 
+  fill_padding_line<tile>(task, vector_bytes);
   for (std::int64_t first = task.first_line; first < task.end_line; first += tile.lines) {
     const std::byte* inputs[input_lines<tile>];
-    std::int64_t masks[input_lines<tile>];  // Zero holds a line of padding at its start.
     RANVIER_UNROLL
     for (int line = 0; line < input_lines<tile>; ++line) {
       const std::byte* start = input_line(task, task.height.source(first, 0) + line);
-      inputs[line] = start == nullptr ? padding : start;
-      masks[line] = start == nullptr ? 0 : -1;
+      inputs[line] = start == nullptr ? task.scratch : start;
     }
     const std::int64_t live_lines = task.end_line - first;
     std::byte* const y = output_line(task, first);
@@ -355,7 +356,7 @@ void depthwise_flat(const DepthwiseTask& task) {
         if (from >= 0 && from + block_bytes <= input_bytes) [[likely]] {
           RANVIER_UNROLL
           for (int line = 0; line < input_lines<tile>; ++line) {
-            lines[line] = load<U8>(inputs[line] + (from & masks[line]));
+            lines[line] = in_register(load<U8>(inputs[line] + from));
           }
         } else {
           const std::int64_t begin = std::clamp<std::int64_t>(-from, 0, block_bytes);
@@ -363,8 +364,7 @@ void depthwise_flat(const DepthwiseTask& task) {
           const std::int64_t inside = std::clamp<std::int64_t>(from, 0, input_bytes);
           RANVIER_UNROLL
           for (int line = 0; line < input_lines<tile>; ++line) {
-            lines[line] =
-                load_between(inputs[line] + (inside & masks[line]), begin, end, load<U8>(padding));
+            lines[line] = load_between(inputs[line] + inside, begin, end, load<U8>(padding));
           }
         }
         Column<Block, tile, planes> column;
@@ -373,10 +373,13 @@ void depthwise_flat(const DepthwiseTask& task) {
         for (int line = 0; line < tile.lines; ++line) column.add_to(sums[line], line, tap, header);
       }
       RANVIER_UNROLL
-      for (int line = 0; line < tile.lines; ++line) {
+      for (int line = 0; line < tile.lines; line += 2) {
         if (line > 0 && line >= live_lines) break;
-        store_bytes(y + line * output_bytes + at, block.finish(header, sums[line].sums).bytes[0],
-                    std::min(block_bytes, output_bytes - at));
+        const Stored<2> pair = block.finish(header, sums[line].sums, sums[line + 1].sums);
+        const std::int64_t bytes = std::min(block_bytes, output_bytes - at);
+        store_bytes(y + line * output_bytes + at, pair.bytes[0], bytes);
+        if (line + 1 < live_lines)
+          store_bytes(y + (line + 1) * output_bytes + at, pair.bytes[1], bytes);
       }
       header += packed_block_bytes;
       if (header == packed_end) header = packed;

@@ -26,8 +26,10 @@ class FloatBlock {
     sums[0] = multiply_add(operands[0], load<F32>(weights), sums[0]);
   }
 
-  RANVIER_INLINE Stored<1> finish(const std::byte* /*header*/, const F32 (&sums)[1]) const {
-    return {as<U8>(clamp(sums[0], splat<F32>(min_), splat<F32>(max_)))};
+  template <class... Sums>
+  RANVIER_INLINE Stored<sizeof...(Sums)> finish(const std::byte* /*header*/,
+                                                const Sums&... sums) const {
+    return {as<U8>(clamp(sums[0], splat<F32>(min_), splat<F32>(max_)))...};
   }
 
  private:

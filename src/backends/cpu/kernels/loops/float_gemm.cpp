@@ -32,31 +32,6 @@ class SpanOutput : public FloatOutput {
   }
 };
 
-template <std::size_t vectors>
-void multiply_row(const GemmRows& a, const GemmPanel& first, std::size_t panel_step,
-                  const Epilogue& epilogue) {
-  constexpr std::size_t count = GemmKernel::row_panels * vectors;
-  const std::byte* weights = first.packed;
-  const auto next_weights = [&](std::size_t v) {
-    return load<F32>(weights + v / vectors * panel_step + v % vectors * vector_bytes);
-  };
-  F32 sums[1][count];
-  RANVIER_UNROLL
-  for (std::size_t v = 0; v < count; ++v) sums[0][v] = next_weights(v);
-  for (const std::ptrdiff_t segment : a.segments) {
-    for (std::size_t at = 0; at < a.segment_bytes; at += lane_bytes) {
-      weights += vectors * vector_bytes;
-      const F32 operand = splat<F32>(load<float>(a.data + segment + at));
-      RANVIER_UNROLL
-      for (std::size_t v = 0; v < count; ++v)
-        sums[0][v] = multiply_add(operand, next_weights(v), sums[0][v]);
-    }
-  }
-  GemmPanel all = first;
-  all.columns = count * lanes;
-  FloatOutput(epilogue).finish(sums, 1, all);
-}
-
 template <std::size_t rows, std::size_t vectors, std::size_t span = 1>
 constexpr FloatGemmKernel kernel() {
   constexpr std::size_t columns = vectors * lanes / span;
@@ -69,8 +44,10 @@ constexpr FloatGemmKernel kernel() {
                        .span = span,
                        .vectors = vectors}};
   // With more registers, the widest panel has enough sums.
-  if constexpr (vector_registers == 16 && vectors == 2 && span == 1)
-    row.run_row = multiply_row<vectors>;
+  if constexpr (vector_registers == 16 && vectors == 2 && span == 1) {
+    row.run_row = multiply_row<FloatOutput, vectors>;
+    row.row_panels = row_sums / vectors;
+  }
   return row;
 }
 

@@ -15,6 +15,12 @@ RANVIER_INLINE void spill(const Sum (&sums)[rows][vectors], Sum (&spilled)[rows]
   }
 }
 
+/// Of any address, so it takes a number.
+template <int locality = 3>
+RANVIER_INLINE void prefetch(std::uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, locality);  // NOLINT(*-int-to-ptr)
+}
+
 /// The caller has just stored each field, and a wider load would have to wait for them all.
 RANVIER_INLINE GemmPanel copy_by_fields(const GemmPanel& panel) {
   const auto alone = [](auto field) {
@@ -74,10 +80,9 @@ using StepsOf = std::conditional_t<std::is_integral_v<ElementOf<typename Output:
                                    IntegerSteps, SpreadingSteps<typename Output::Operand, span>>;
 
 /// Multiplies rows by one panel that is `vectors` wide.
-template <class Output, std::size_t vectors, std::size_t span>
+template <class Output, std::size_t vectors, std::size_t span, class Steps = StepsOf<Output, span>>
 class PanelProduct {
   using Sum = typename Output::Sum;
-  using Steps = StepsOf<Output, span>;
   static constexpr std::size_t row_bytes = vectors * vector_bytes;
   static constexpr std::size_t span_bytes = span * lane_bytes;
   static_assert(vectors * lanes <= GemmKernel::most_columns);
@@ -91,7 +96,7 @@ class PanelProduct {
         panel_(copy_by_fields(panel)),
         weights_(panel.weights != nullptr ? panel.weights
                                           : panel.packed + header_rows(Output::group) * row_bytes),
-        ahead_(reinterpret_cast<std::uintptr_t>(weights_) +
+        ahead_(reinterpret_cast<std::uintptr_t>(weights_) + panel.gap +
                a.segments.size() * ((a.segment_bytes + span_bytes - 1) / span_bytes) * row_bytes),
         ahead_step_(std::min<std::size_t>((row_bytes + tiles - 1) / tiles, 64)),
         output_(epilogue) {}
@@ -144,9 +149,7 @@ class PanelProduct {
     for (std::size_t left = rows; left > 0;
          --left, row += static_cast<std::size_t>(panel_.y_step)) {
       RANVIER_UNROLL
-      for (std::size_t line = 0; line < row_bytes / span; line += 64) {
-        __builtin_prefetch(reinterpret_cast<const void*>(row + line));  // NOLINT(*-int-to-ptr)
-      }
+      for (std::size_t line = 0; line < row_bytes / span; line += 64) prefetch(row + line);
     }
   }
 
@@ -177,15 +180,14 @@ class PanelProduct {
   RANVIER_INLINE void add(const std::byte* (&a)[rows], std::ptrdiff_t at, const std::byte*& weights,
                           Sum (&sums)[rows][vectors]) {
     if constexpr (rows == 1) {
-      // One row is bound by its own weights.
+      // One row is bound by its own weights. The CPU streams the widest rows best by itself.
+      constexpr std::size_t fetched = row_bytes < 256 ? count * row_bytes : 0;
       RANVIER_UNROLL
-      for (std::size_t line = 0; line < count * row_bytes; line += 64) {
-        const std::uintptr_t later = reinterpret_cast<std::uintptr_t>(weights) + 2048 + line;
-        __builtin_prefetch(reinterpret_cast<const void*>(later));  // NOLINT(*-int-to-ptr)
-      }
+      for (std::size_t line = 0; line < fetched; line += 64)
+        prefetch(reinterpret_cast<std::uintptr_t>(weights) + 2048 + line);
     } else if constexpr (span == 1) {
       // The next panel, or the next layer's first, comes from a slow cache while this one is used.
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead_), 0, 2);  // NOLINT(*-int-to-ptr)
+      prefetch<2>(ahead_);
       ahead_ += count * ahead_step_;
     }
     Steps::template add<count>(a, at, weights, sums);
@@ -202,12 +204,61 @@ class PanelProduct {
   Output output_;
 };
 
+/// Enough to hide their latency.
+inline constexpr std::size_t row_sums = 8;
+
+/// See `GemmKernel::run_row`.
+template <class Output, std::size_t vectors>
+void multiply_row(const GemmRows& a, const GemmPanel& first, std::size_t panel_step,
+                  const Epilogue& epilogue) {
+  using Sum = typename Output::Sum;
+  using Operand = typename Output::Operand;
+  constexpr bool are_floats = Output::group == 1;
+  constexpr std::size_t panels = row_sums / vectors;
+  constexpr std::size_t row_bytes = vectors * vector_bytes;
+  const std::byte* weights = first.packed;
+  const auto place = [&](std::size_t v) {
+    return weights + v / vectors * panel_step + v % vectors * vector_bytes;
+  };
+  Sum sums[panels][1][vectors];
+  RANVIER_UNROLL
+  for (std::size_t v = 0; v < row_sums; ++v)
+    sums[v / vectors][0][v % vectors] = load<Sum>(place(v));
+  weights += header_rows(Output::group) * row_bytes;
+  for (const std::ptrdiff_t segment : a.segments) {
+    for (std::size_t at = 0; at < a.segment_bytes; at += lane_bytes, weights += row_bytes) {
+      const Operand operand = load_repeated<Operand, 1>(a.data + segment + at);
+      RANVIER_UNROLL
+      for (std::size_t v = 0; v < row_sums; ++v) {
+        Sum& sum = sums[v / vectors][0][v % vectors];
+        sum = accumulate(sum, operand, load<Operand>(place(v)));
+      }
+    }
+  }
+  // One row waits for its weights, so the next panels' start to arrive during the epilogue.
+  // Rows of floats mostly belong to recurrent layers, which also go through their panels backwards.
+  const std::uintptr_t next = reinterpret_cast<std::uintptr_t>(weights) + (panels - 1) * panel_step;
+  RANVIER_UNROLL
+  for (std::size_t line = 0; line < (are_floats ? 0 : 32); ++line)
+    prefetch(next + line % panels * panel_step + line / panels * 64);
+  const Output output(epilogue);
+  const std::size_t y_bytes =
+      are_floats || epilogue.kind == Epilogue::Kind::sums ? row_bytes : vectors * lanes;
+  RANVIER_UNROLL
+  for (std::size_t index = 0; index < panels; ++index) {
+    GemmPanel panel{first.packed + index * panel_step, vectors * lanes, first.y + index * y_bytes,
+                    0, first.addends};
+    if (are_floats && panel.addends != nullptr) panel.addends += index * row_bytes;
+    output.finish(sums[index], 1, panel);
+  }
+}
+
 /// Leaves the rows that do not fill a tile. There is at least one.
-template <class Output, std::size_t rows, std::size_t vectors>
+template <class Output, std::size_t rows, std::size_t vectors, class Steps>
 [[gnu::noinline]] void multiply_whole_tiles(const GemmRows& a, const GemmPanel& panel,
                                             const Epilogue& epilogue) {
   const std::size_t tiles = static_cast<std::size_t>(a.count) / rows;
-  PanelProduct<Output, vectors, 1> product(a, panel, epilogue, tiles);
+  PanelProduct<Output, vectors, 1, Steps> product(a, panel, epilogue, tiles);
   do {
     product.template run_tile<rows>();
   } while (product.rows_left() >= std::int64_t{rows});

@@ -51,6 +51,52 @@ struct SpreadingSteps {
   static constexpr std::nullptr_t arrange = nullptr;
 };
 
+/// The first half of `a` and the first half of `b`, or their second halves.
+template <std::size_t half, class Vector, std::size_t... lane>
+RANVIER_INLINE Vector join_halves(Vector a, Vector b, std::index_sequence<lane...> /*lanes*/) {
+  return __builtin_shufflevector(a, b, (lane + (half + 2 * lane / lanes) * lanes / 2)...);
+}
+
+/// For a panel whose last vector is at most half full: two rows share that one, a half each.
+template <class Operand>
+struct SharingSteps {
+  static constexpr std::size_t most_lanes = 1;
+  static constexpr std::size_t least_rows = 2;
+  static constexpr std::make_index_sequence<lanes> all{};
+
+  template <class Sum, std::size_t rows, std::size_t vectors>
+  RANVIER_INLINE static void reorder(Sum (&sums)[rows][vectors]) {
+    RANVIER_UNROLL
+    for (std::size_t row = 0; row < rows; row += 2) {
+      const Sum upper = sums[row][vectors - 1];
+      const Sum lower = sums[row + 1][vectors - 1];
+      sums[row][vectors - 1] = join_halves<0>(upper, lower, all);
+      sums[row + 1][vectors - 1] = join_halves<1>(upper, lower, all);
+    }
+  }
+
+  template <std::size_t count, class Sum, std::size_t rows, std::size_t vectors>
+  RANVIER_INLINE static void add(const std::byte* const (&a)[rows], std::ptrdiff_t at,
+                                 const std::byte* weights, Sum (&sums)[rows][vectors]) {
+    constexpr std::size_t last = vectors - 1;
+    Operand w[vectors];
+    RANVIER_UNROLL
+    for (std::size_t v = 0; v < vectors; ++v) w[v] = load<Operand>(weights + v * vector_bytes);
+    w[last] = join_halves<0>(w[last], w[last], all);
+    RANVIER_UNROLL
+    for (std::size_t row = 0; row < rows; row += 2) {
+      const Operand upper = in_register(load_repeated<Operand, 1>(a[row] + at));
+      const Operand lower = in_register(load_repeated<Operand, 1>(a[row + 1] + at));
+      RANVIER_UNROLL
+      for (std::size_t v = 0; v < last; ++v) {
+        sums[row][v] = accumulate(sums[row][v], upper, w[v]);
+        sums[row + 1][v] = accumulate(sums[row + 1][v], lower, w[v]);
+      }
+      sums[row][last] = accumulate(sums[row][last], join_halves<0>(upper, lower, all), w[last]);
+    }
+  }
+};
+
 #if !defined(RANVIER_ARM_SET)
 using IntegerSteps = SpreadingSteps<I32>;
 

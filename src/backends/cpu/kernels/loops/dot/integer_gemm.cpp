@@ -44,6 +44,9 @@ void sum_rows(const GemmRows& a, std::int32_t factor, std::int32_t* sums) {
 // function for each common way of rounding, in which little is left to decide.
 template <std::size_t rows, std::size_t vectors>
 void multiply_by_rounding(const GemmRows& a, const GemmPanel& panel, const Epilogue& epilogue) {
+  // One vector is bound by its loads, and four have little to gain.
+  using HalfFullSteps =
+      std::conditional_t<vectors == 2 || vectors == 3, SharingSteps<I32>, IntegerSteps>;
   const auto multiply_any = multiply_panel<IntegerOutput, rows, vectors>;
   const std::int64_t whole = a.count / std::int64_t{rows} * std::int64_t{rows};
   if (whole == 0) return multiply_any(a, panel, epilogue);
@@ -52,7 +55,12 @@ void multiply_by_rounding(const GemmRows& a, const GemmPanel& panel, const Epilo
         if constexpr (std::is_same_v<Rounder, AnyRequantizer>) {
           multiply_any(a, panel, epilogue);
         } else {
-          multiply_whole_tiles<WholeTileOutput<Rounder>, rows, vectors>(a, panel, epilogue);
+          using Output = WholeTileOutput<Rounder>;
+          if (panel.columns <= vectors * lanes - lanes / 2) {
+            multiply_whole_tiles<Output, rows, vectors, HalfFullSteps>(a, panel, epilogue);
+          } else {
+            multiply_whole_tiles<Output, rows, vectors, IntegerSteps>(a, panel, epilogue);
+          }
           if (whole == a.count) return;
           GemmPanel rest = copy_by_fields(panel);
           rest.y += whole * panel.y_step;
@@ -69,6 +77,10 @@ constexpr IntegerGemmKernel kernel() {
                          prepare_operands<Operand>}};
   if constexpr (dot_group == 4 && rows != 0) row.sum_rows = sum_rows<I32>;
   if constexpr (takes_split_factors && rows != 0) row.run = multiply_by_rounding<rows, vectors>;
+  if constexpr (!is_arm(set_isa) && dot_group == 4 && vectors == vector_registers / 8) {
+    row.run_row = multiply_row<IntegerOutput, vectors>;
+    row.row_panels = row_sums / vectors;
+  }
   row.takes_split_factors = takes_split_factors;
   row.arrange = IntegerSteps::arrange<vectors>;
   return row;
