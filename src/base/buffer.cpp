@@ -21,6 +21,12 @@ void fault_in(void* memory, std::size_t bytes) {
     madvise(memory, bytes / page * page, populate_write);
 }
 
+// A prefetch would skip the pages of a file that are not mapped yet.
+void read_ahead(const void* memory, std::size_t bytes) {
+  const auto* const first = static_cast<const volatile std::uint8_t*>(memory);
+  for (std::size_t at = 0; at < bytes; at += buffer_alignment) static_cast<void>(first[at]);
+}
+
 Buffer::Buffer(std::size_t bytes, Use use) : size_(bytes) {
   Allowance::spend_bytes(bytes);
   // Huge pages spare a buffer most of its TLB misses, and map it evenly onto the second-level

@@ -46,6 +46,9 @@ class Buffer {
 /// Gets the pages of memory that is about to be written, for less than a fault on each would cost.
 void fault_in(void* memory, std::size_t bytes);
 
+/// Brings memory into the caches in its own order, which is quicker than a transpose would.
+void read_ahead(const void* memory, std::size_t bytes);
+
 /// Read-only bytes, which keep alive whatever holds them: a mapped file, or a copy.
 using SharedBytes = std::shared_ptr<const std::byte>;
 

@@ -38,14 +38,15 @@ Registers cpuid(unsigned leaf, unsigned subleaf) {
 // The built-in also asks whether the operating system saves the registers.
 IsaSet detect() {
   __builtin_cpu_init();
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                    (cpuid(1, 0).ecx & bit_F16C) != 0;
+  const unsigned features = cpuid(1, 0).ecx;  // Once: a hypervisor takes long over each.
+  const bool avx2 =
+      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && (features & bit_F16C) != 0;
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
                       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512vl");
   IsaSet set;
   set[index_of(Isa::generic)] = true;
-  set[index_of(Isa::sse41)] = (cpuid(1, 0).ecx & bit_SSE4_1) != 0;
+  set[index_of(Isa::sse41)] = (features & bit_SSE4_1) != 0;
   set[index_of(Isa::avx2)] = avx2;
   set[index_of(Isa::avxvnni)] = avx2 && (cpuid(7, 1).eax & bit_AVXVNNI) != 0;
   set[index_of(Isa::avx512)] = avx512;

@@ -8,6 +8,17 @@
 
 namespace ranvier {
 
+SharedQuantization::SharedQuantization(Quantization plain)
+    : SharedQuantization(std::move(plain.scales), std::move(plain.zero_points), plain.axis) {}
+
+SharedQuantization::operator Quantization() const {
+  return {scales.to_vector(), zero_points.to_vector(), axis};
+}
+
+TensorType TensorType::quantized(DataType dtype, float scale, std::int32_t zero_point) {
+  return {dtype, {{scale}, {zero_point}, 0}};
+}
+
 std::string to_string(const TensorType& type) {
   if (!type.is_quantized()) return to_string(type.dtype);
   if (type.is_per_channel()) {
@@ -18,7 +29,7 @@ std::string to_string(const TensorType& type) {
 }
 
 void check_quantization(const TensorType& type) {
-  const Quantization& quantization = type.quantization;
+  const SharedQuantization& quantization = type.quantization;
   require(quantization.scales.size() == quantization.zero_points.size(),
           "{} scales need as many zero points, got {}", quantization.scales.size(),
           quantization.zero_points.size());

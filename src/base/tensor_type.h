@@ -4,19 +4,36 @@
 #include <cstdint>
 #include <string>
 #include <type_traits>
+#include <utility>
 
+#include "base/shared_list.h"
 #include "ranvier/tensor.h"
 
 namespace ranvier {
 
+/// A `Quantization` that is cheap to copy: a graph is copied several times on its way to a plan,
+/// and may have a scale for each of its channels.
+struct SharedQuantization {
+  SharedQuantization() = default;
+  SharedQuantization(SharedList<float> its_scales, SharedList<std::int32_t> its_zero_points,
+                     std::size_t its_axis = 0)
+      : scales(std::move(its_scales)), zero_points(std::move(its_zero_points)), axis(its_axis) {}
+  SharedQuantization(Quantization plain);  // NOLINT(google-explicit-constructor): stands in for it
+  operator Quantization() const;           // NOLINT(google-explicit-constructor)
+
+  SharedList<float> scales;
+  SharedList<std::int32_t> zero_points;
+  std::size_t axis = 0;
+
+  friend bool operator==(const SharedQuantization&, const SharedQuantization&) = default;
+};
+
 /// What a tensor's elements are, and what they stand for.
 struct TensorType {
   DataType dtype = DataType::float32;
-  Quantization quantization{};
+  SharedQuantization quantization{};
 
-  static TensorType quantized(DataType dtype, float scale, std::int32_t zero_point) {
-    return {dtype, {{scale}, {zero_point}, 0}};
-  }
+  static TensorType quantized(DataType dtype, float scale, std::int32_t zero_point);
 
   [[nodiscard]] bool is_quantized() const { return !quantization.scales.empty(); }
   [[nodiscard]] bool is_per_channel() const { return quantization.scales.size() > 1; }

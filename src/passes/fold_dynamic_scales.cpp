@@ -118,9 +118,9 @@ class DynamicLayerFusion {
     if (weight_scales.empty() || !std::ranges::all_of(weight_scales, is_scale)) return false;
 
     Value weights = graph_.values[layer.inputs[ops::dynamic::weights]];
-    Quantization& coding = weights.type.quantization;
+    SharedQuantization& coding = weights.type.quantization;
     if (weights.type.is_per_channel() && coding.axis != axis_) return false;
-    coding.zero_points.resize(weight_scales.size(), weights.type.zero_point());
+    coding.zero_points.edit().resize(weight_scales.size(), weights.type.zero_point());
     coding.scales = std::move(weight_scales);
     coding.axis = axis_;
     layer.inputs[ops::dynamic::weights] = graph_.add_value(std::move(weights));

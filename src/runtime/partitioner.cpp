@@ -79,6 +79,8 @@ std::vector<Partition> cut_graph(const Graph& graph, std::span<const Backend* co
 
 Extract extract_partition(const Graph& graph, const Uses& uses, const Partition& partition) {
   Extract extract;
+  extract.graph.nodes.reserve(partition.last - partition.first);
+  extract.graph.values.reserve(std::min(graph.values.size(), 4 * extract.graph.nodes.capacity()));
   std::unordered_map<ValueId, ValueId> inner;
   const auto bring_in = [&](ValueId outer) {
     return inner[outer] = extract.graph.add_value(graph.values[outer]);

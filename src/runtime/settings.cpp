@@ -38,14 +38,19 @@ bool parse_switch(const std::string& text) {
 }
 
 // The option if it is set, or else the variable, or else `fallback`; each passed through `accept`.
-template <class T, class Parse, class Accept>
+// A fallback that takes time to find is given as a function.
+template <class T, class Parse, class Fallback, class Accept>
 T choose(const std::optional<T>& option, const char* variable, const Parse& parse,
-         const T& fallback, const Accept& accept) {
+         const Fallback& fallback, const Accept& accept) {
   if (option) return accept(*option);
   if (const auto text = environment_variable(variable)) {
     return with_context(variable, [&] { return T(accept(parse(*text))); });
   }
-  return accept(fallback);
+  if constexpr (std::is_invocable_v<Fallback>) {
+    return accept(fallback());
+  } else {
+    return accept(T(fallback));
+  }
 }
 
 }  // namespace
@@ -57,7 +62,7 @@ Settings resolve_settings(const Options& options) {
       choose(options.backend, "RANVIER_BACKEND", as_is, std::string("cpu"),
              [](const std::string& list) { return join(parse_backend_names(list), ","); });
   settings.threads =
-      choose(options.threads, "RANVIER_THREADS", parser_of<int>("threads"), default_threads(),
+      choose(options.threads, "RANVIER_THREADS", parser_of<int>("threads"), default_threads,
              [](int threads) {
                if (threads < 1)
                  fail(ErrorKind::bad_option, "threads must be 1 or more, got {}", threads);

@@ -160,8 +160,8 @@ class ValueShuffler {
       const std::size_t axis = shape[0] == 1 ? shape.rank() - 1 : 0;
       type = {DataType::int8, {{}, {}, axis}};
       for (std::int64_t channel = 0; channel < shape[axis]; ++channel) {
-        type.quantization.scales.push_back(random_.real(0.0005F, 0.005F));
-        type.quantization.zero_points.push_back(0);
+        type.quantization.scales.edit().push_back(random_.real(0.0005F, 0.005F));
+        type.quantization.zero_points.edit().push_back(0);
       }
     }
     return random_.tensor(type, shape);

@@ -64,8 +64,9 @@ struct SumCase {
     };
     const std::int32_t first = any_zero();
     for (std::int64_t index = 0; index < scales; ++index) {
-      type.quantization.scales.push_back(random.pick({1.0F, random.real(0.5F, 2)}));
-      type.quantization.zero_points.push_back(zeros == WeightZeros::one ? first : any_zero());
+      type.quantization.scales.edit().push_back(random.pick({1.0F, random.real(0.5F, 2)}));
+      type.quantization.zero_points.edit().push_back(zeros == WeightZeros::one ? first
+                                                                               : any_zero());
     }
     return type;
   }

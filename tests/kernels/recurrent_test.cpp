@@ -122,7 +122,7 @@ TestGraph quantized_lstm(Random& random) {
     };
     for (std::size_t index = 0; index < lstm::lengths; ++index) {
       std::optional<Tensor>& part = layer.parts[index];
-      if (part && random.one_in(3)) stretch(part->type.quantization.scales[0]);
+      if (part && random.one_in(3)) stretch(part->type.quantization.scales.edit()[0]);
     }
     if (random.one_in(3)) stretch(layer.op.hidden_scale);
     layer.op.hidden_zero_point = random.quantized_type(DataType::int8, 1).zero_point();

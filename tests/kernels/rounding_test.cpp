@@ -38,9 +38,9 @@ TestGraph sums_at_ties(Random& random, ops::Conv conv, const Shape& filter, std:
   TensorType weights{DataType::int8, {{}, {}, 0}};
   std::vector<std::int32_t> biases;
   for (std::int64_t channel = 0; channel < channels; ++channel) {
-    weights.quantization.scales.push_back(std::ldexp(
+    weights.quantization.scales.edit().push_back(std::ldexp(
         random.pick({0.5F, 0.75F, random.real(0.5F, 0.99F), random.real(0.5F, 0.99F)}), -shift));
-    weights.quantization.zero_points.push_back(0);
+    weights.quantization.zero_points.edit().push_back(0);
   }
   // Two scales that nearly cancel give the multipliers all of their 31 bits.
   const float x_scale = random.real(1, 2);
@@ -67,19 +67,19 @@ TEST(Rounding, ProductsAtTies) {
 }
 
 TEST(Rounding, DepthwiseSumsAtTies) {
-  check_every_row<cpu::IntegerDepthwiseKernel>(
-      {.cases = 30}, [](const cpu::DepthwiseKernel& row, Random& random) {
-        const std::int64_t channels = row.is_flat ? 8 : 128;
-        const std::int64_t size = std::max(row.tile.size, 1);
-        const ops::WindowAxis axis{std::max(row.tile.stride, 1)};
-        TestGraph test = sums_at_ties(random, {.window = {{axis, axis}}, .groups = channels},
-                                      {channels, size, size, 1}, channels);
-        if (row.planes == 2) {
-          // The first channel's weights become 9-bit ones.
-          test.graph.values[test.graph.nodes[0].inputs[1]].type.quantization.zero_points[0] = 1;
-        }
-        return test;
-      });
+  check_every_row<cpu::IntegerDepthwiseKernel>({.cases = 30}, [](const cpu::DepthwiseKernel& row,
+                                                                 Random& random) {
+    const std::int64_t channels = row.is_flat ? 8 : 128;
+    const std::int64_t size = std::max(row.tile.size, 1);
+    const ops::WindowAxis axis{std::max(row.tile.stride, 1)};
+    TestGraph test = sums_at_ties(random, {.window = {{axis, axis}}, .groups = channels},
+                                  {channels, size, size, 1}, channels);
+    if (row.planes == 2) {
+      // The first channel's weights become 9-bit ones.
+      test.graph.values[test.graph.nodes[0].inputs[1]].type.quantization.zero_points.edit()[0] = 1;
+    }
+    return test;
+  });
 }
 
 // One operand is a row that repeats, or is spelled out.

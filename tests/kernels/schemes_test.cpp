@@ -71,11 +71,11 @@ struct Layer {
   Tensor random_weights(Random& random, DataType dtype, bool has_zeros) const {
     TensorType type{dtype, {{}, {}, axis}};
     for (std::int64_t count = random.one_in(2) ? weights[axis] : 1; count > 0; --count) {
-      type.quantization.scales.push_back(random.real(0.5F, 2));
-      type.quantization.zero_points.push_back(has_zeros
-                                                  ? random.quantized_type(dtype, 1).zero_point()
-                                              : dtype == uint8 ? 128
-                                                               : 0);
+      type.quantization.scales.edit().push_back(random.real(0.5F, 2));
+      type.quantization.zero_points.edit().push_back(
+          has_zeros        ? random.quantized_type(dtype, 1).zero_point()
+          : dtype == uint8 ? 128
+                           : 0);
     }
     Tensor tensor = random.tensor(type, weights);
     tensor.bytes[0] = std::byte{100};  // So that they do not fit 4 bits by chance.

@@ -57,8 +57,8 @@ TestGraph weighted_graph(Draw& draw, Operator op, const Shape& x, const Shape& w
   if (draw.is_8bit() && draw.one_in(2)) {
     type = {DataType::int8, {{}, {}, axis}};
     for (std::int64_t channel = 0; channel < weights[axis]; ++channel) {
-      type.quantization.scales.push_back(draw.real(0.005F, 0.02F));
-      type.quantization.zero_points.push_back(static_cast<int>(draw.between(-3, 3)));
+      type.quantization.scales.edit().push_back(draw.real(0.005F, 0.02F));
+      type.quantization.zero_points.edit().push_back(static_cast<int>(draw.between(-3, 3)));
     }
   }
   std::vector operands{draw.values(x), draw.tensor(type, weights)};

@@ -199,9 +199,11 @@ std::int64_t Gemm::copy_lanes(const Panel& panel, const void* weights, std::int6
       unit};
   const auto bytes = static_cast<std::size_t>(layout_.segments * block.planes.to);
   if (block.columns.from == unit) block.unit *= std::exchange(block.columns.count, 1);
-  copier_->copy(block,
-                static_cast<const std::byte*>(weights) + first_column * layout_.column_step * size,
-                group == 2 ? rows + bytes : rows);
+  const auto* from =
+      static_cast<const std::byte*>(weights) + first_column * layout_.column_step * size;
+  if (layout_.column_step == layout_.segments * layout_.depth)
+    read_ahead(from, panel.columns * static_cast<std::size_t>(layout_.column_step * size));
+  copier_->copy(block, from, group == 2 ? rows + bytes : rows);
   if (group == 2) {
     std::array<std::int16_t, 2 * GemmKernel::most_columns> zeros{};
     for (std::size_t at = 0; at < 2 * panel.columns; ++at) {

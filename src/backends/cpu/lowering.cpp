@@ -82,10 +82,16 @@ std::shared_ptr<std::byte> Lowering::allocate_weights(std::size_t bytes) {
   if (!weights_ || weights_used_ + bytes > weights_->size()) {
     weights_ = std::make_shared<Buffer>(std::max(bytes, next_chunk_bytes(graph, position_)),
                                         Buffer::Use::filled_in_parts);
-    weights_used_ = 0;
+    weights_used_ = weights_present_ = 0;
   }
-  fault_in(weights_->data() + weights_used_, bytes);
   weights_used_ += bytes;
+  if (weights_used_ > weights_present_) {
+    // Small layers get their pages together.
+    constexpr std::size_t least = 64 << 10;
+    const std::size_t end = std::min(weights_used_ + least, weights_->size());
+    fault_in(weights_->data() + weights_present_, end - weights_present_);
+    weights_present_ = end;
+  }
   return {weights_, weights_->data() + weights_used_ - bytes};
 }
 

@@ -49,6 +49,7 @@ class Lowering {
   std::size_t position_ = 0;    // Of the last node that the current operator covers.
   std::shared_ptr<Buffer> weights_;
   std::size_t weights_used_ = 0;
+  std::size_t weights_present_ = 0;  // How far its pages have been asked for.
   bool has_guessed_shapes_ = false;
   std::optional<ResolvedShapes> likely_shapes_;
 };

@@ -25,7 +25,7 @@ std::int32_t read_lane(const std::byte* lane) {
 
 Rescale largest_rescale(const TensorType& x, const TensorType& weights, const TensorType& y,
                         ops::Layer layer) {
-  const std::vector<float>& scales = weights.quantization.scales;
+  const SharedList<float>& scales = weights.quantization.scales;
   const std::int64_t largest = std::ranges::find(scales, std::ranges::max(scales)) - scales.begin();
   return ops::weighted_sum_rescale(x, weights, y, largest, layer);
 }
@@ -63,7 +63,7 @@ SumArithmetic::SumArithmetic(const TensorType& x, const TensorType& weights, con
 }
 
 bool SumArithmetic::has_one_weight_zero() const {
-  const std::vector<std::int32_t>& zeros = weights_->quantization.zero_points;
+  const SharedList<std::int32_t>& zeros = weights_->quantization.zero_points;
   return std::ranges::adjacent_find(zeros, std::not_equal_to{}) == zeros.end();
 }
 

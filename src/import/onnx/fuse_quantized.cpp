@@ -47,7 +47,7 @@ bool only_selects(const Node& node) {
 // The same real values in int8 or uint8.
 TensorType with_byte_type(TensorType type, DataType dtype) {
   if (type.dtype != dtype)
-    type.quantization.zero_points[0] += dtype == DataType::uint8 ? 128 : -128;
+    type.quantization.zero_points.edit()[0] += dtype == DataType::uint8 ? 128 : -128;
   type.dtype = dtype;
   return type;
 }
@@ -255,7 +255,7 @@ class QuantizedFusion {
   bool fuse_softmax(const Node& node) {
     if (!targets_.contains(node.outputs[0])) return false;
     TensorType type = targets_[node.outputs[0]];
-    type.quantization.zero_points[0] = static_cast<std::int32_t>(range_of(type.dtype).min);
+    type.quantization.zero_points.edit()[0] = static_cast<std::int32_t>(range_of(type.dtype).min);
     ops::Softmax softmax = *node.op.as<ops::Softmax>();
     softmax.rescales = true;
     // The kernel is at its best when it knows that the axis is the last.
@@ -301,8 +301,8 @@ class QuantizedFusion {
     }
     TensorType sums{DataType::int32};
     for (const float scale : weights.quantization.scales)
-      sums.quantization.scales.push_back(scale * graph_.type(inputs[0]).scale());
-    sums.quantization.zero_points.resize(sums.quantization.scales.size());
+      sums.quantization.scales.edit().push_back(scale * graph_.type(inputs[0]).scale());
+    sums.quantization.zero_points.edit().resize(sums.quantization.scales.size());
     if (node.input(2) != no_value) {
       inputs[2] = integer_bias(node.inputs[2], sums);
       if (inputs[2] == no_value) return false;

@@ -41,19 +41,17 @@ bool is_single(const Lowering& op, ValueId id) {
 // The type that constant inputs give to `x`: a scale at `at`, and a zero point after it.
 TensorType read_scaled_type(const Lowering& op, ValueId x, DataType dtype, std::size_t at,
                             std::int64_t axis) {
-  TensorType type{dtype};
+  Quantization quantization;
+  auto& [scales, zeros, channel_axis] = quantization;
   static_cast<void>(op.input(at));
-  for (const double scale : op.constant_reals(at))
-    type.quantization.scales.push_back(static_cast<float>(scale));
-  for (const std::int64_t zero : op.constant_integers(at + 1))
-    type.quantization.zero_points.push_back(wrap_to_int32(zero));
-  auto& [scales, zeros, channel_axis] = type.quantization;
+  for (const double scale : op.constant_reals(at)) scales.push_back(static_cast<float>(scale));
+  for (const std::int64_t zero : op.constant_integers(at + 1)) zeros.push_back(wrap_to_int32(zero));
   require(!scales.empty(), "input {} holds no scale", at);
   if (zeros.size() <= 1) zeros.resize(scales.size(), zeros.empty() ? 0 : zeros[0]);
   if (scales.size() == 1) scales.resize(zeros.size(), scales[0]);
   if (scales.size() > 1)
     channel_axis = axis >= 0 ? static_cast<std::size_t>(axis) : resolve_axis(axis, op.rank(x));
-  return type;
+  return {dtype, std::move(quantization)};
 }
 
 ValueId dequantize_as(Lowering& op, ValueId x, const TensorType& type) {
@@ -163,8 +161,8 @@ ValueId with_zero_points(Lowering& op, ValueId x, std::size_t at, std::int64_t a
   const bool varies = std::ranges::count(zeros, zeros[0]) != std::ssize(zeros);
   type.quantization = {{}, {}, varies ? resolve_axis(axis, op.rank(x)) : 0};
   for (const std::int64_t zero : std::span(zeros).first(varies ? zeros.size() : 1)) {
-    type.quantization.scales.push_back(1);
-    type.quantization.zero_points.push_back(wrap_to_int32(zero));
+    type.quantization.scales.edit().push_back(1);
+    type.quantization.zero_points.edit().push_back(wrap_to_int32(zero));
   }
   return relabelled(op, x, type);
 }
@@ -242,8 +240,8 @@ ValueId real_bias(Lowering& op, std::size_t at, std::size_t x_at, std::size_t we
   const ValueId bias = op.input(at);
   const float x_scale = read_scaled_type(op, bias, DataType::int32, x_at, 0).scale();
   TensorType type = read_scaled_type(op, bias, DataType::int32, weights_at, -1);
-  for (float& scale : type.quantization.scales) scale *= x_scale * factor;
-  std::ranges::fill(type.quantization.zero_points, 0);
+  for (float& scale : type.quantization.scales.edit()) scale *= x_scale * factor;
+  std::ranges::fill(type.quantization.zero_points.edit(), 0);
   return dequantize_as(op, bias, type);
 }
 

@@ -39,6 +39,7 @@ GraphBuilder::GraphBuilder(const ModelFile& file, std::int64_t subgraph, GraphBu
   }
   subgraph_ = file.subgraphs()[static_cast<std::size_t>(subgraph)];
   tensors_ = subgraph_.tables(subgraph_field::tensors);
+  graph.values.reserve(tensors_.size() * 3 / 2);  // Lowering adds some.
   graph.values.resize(tensors_.size());
   is_declared_.resize(tensors_.size());
 }

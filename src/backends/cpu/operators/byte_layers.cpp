@@ -288,8 +288,8 @@ struct PhaseFilter {
     }
     const Operand& given_bias = optional_operand(operands, 2);
     for (std::int64_t column = 0; column < shape[0]; ++column) {
-      type.quantization.scales.push_back(operands[1].type->scale(column % given[0]));
-      type.quantization.zero_points.push_back(0);
+      type.quantization.scales.edit().push_back(operands[1].type->scale(column % given[0]));
+      type.quantization.zero_points.edit().push_back(0);
       if (!given_bias.present() || column % given[0] != 0) continue;
       bias.insert(bias.end(), given_bias.as<std::byte>(),
                   given_bias.as<std::byte>() + given_bias.bytes());

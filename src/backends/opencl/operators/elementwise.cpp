@@ -197,7 +197,7 @@ PlanNode lower_convert(const Node& node, Lowering& lowering) {
     return lower_lookup(lowering, requantizing_table(x, y, lowering.rounding));
   }
 
-  const Quantization& quantization = (is_floating(x.dtype) ? y : x).quantization;
+  const SharedQuantization& quantization = (is_floating(x.dtype) ? y : x).quantization;
   std::vector<std::array<std::int32_t, 2>> entries;
   entries.reserve(quantization.scales.size());
   for (const float scale : quantization.scales) {

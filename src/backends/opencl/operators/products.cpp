@@ -110,7 +110,8 @@ class WeightedNode {
 
   Place pack_in_run(Planner& planner, const Node& node, const parameters::Packing& packing) const {
     const TensorType& type = *planner.shapes()[node.inputs[1]].type;
-    std::vector<std::int32_t> zeros = type.quantization.zero_points;  // After their count.
+    std::vector<std::int32_t> zeros =
+        type.quantization.zero_points.to_vector();  // After their count.
     zeros.insert(zeros.begin(), narrow(std::ssize(zeros)));
     const std::size_t element = is_floating(type.dtype) ? sizeof(float) : sizeof(std::int16_t);
     const Place packed = planner.scratch(static_cast<std::size_t>(packing.items) * element);
