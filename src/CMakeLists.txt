@@ -12,7 +12,7 @@ list(FILTER engine_sources EXCLUDE REGEX "/kernels/loops/|/src/api/tflite_c/[^/]
 
 # Code that runs once for each model, or only to report on it, is compiled to be small.
 set(compact_folders "import(/builder|/onnx|/tflite)?|inspect|passes|backends/opencl(/operators)?")
-set(compact_paths "/src/((${compact_folders})/[^/]*|base/format.cpp)$")
+set(compact_paths "/src/((${compact_folders})/[^/]*|(base/format|api/builder|api/inspect).cpp)$")
 set(compact_sources ${engine_sources})
 list(FILTER compact_sources INCLUDE REGEX ${compact_paths})
 list(FILTER engine_sources EXCLUDE REGEX ${compact_paths})

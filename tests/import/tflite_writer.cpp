@@ -80,7 +80,7 @@ std::int32_t TfliteWriter::tensor(const TensorType& type, const Shape& shape) {
                {3, "t" + std::to_string(tensors.size())},
                {8, true}};
   if (type.is_quantized()) {
-    const auto& [scales, zero_points, axis] = type.quantization;
+    const auto [scales, zero_points, axis] = Quantization(type.quantization);
     table[4] = Fields{{2, scales},
                       {3, std::vector<std::int64_t>(zero_points.begin(), zero_points.end())},
                       {6, static_cast<std::int32_t>(axis)}};

@@ -359,6 +359,25 @@ TEST(FoldKernels, PoolsAndReductions) {
   });
 }
 
+TEST(FoldKernels, LongSumsOverPixels) {
+  check_against_reference("f32_sum_of_cells", {}, {.cases = 20}, [](Random& random) {
+    const Shape shape{random.between(1, 3), random.between(20, 45), random.between(20, 45),
+                      40 + awkward_extent(random, 100)};
+    const Tensor x = values(random, {}, shape, 0.02F, {});
+    if (random.one_in(2)) {
+      const Pool whole{
+          Pool::Function::average, {{{}, {}}}, {shape[1], shape[2]}, any_activation(random)};
+      return single_node(whole, {x}, {});
+    }
+    const auto axes = random.one_in(3)   ? std::vector{0, 1, 2}
+                      : random.one_in(3) ? std::vector{0, 1}
+                                         : std::vector{1, 2};
+    return single_node(
+        Reduce{random.pick({Reduce::Function::mean, Reduce::Function::sum}), random.one_in(2)},
+        {x, Tensor::of({std::ssize(axes)}, axes)}, {});
+  });
+}
+
 TEST(NormKernels, Floats) {
   check_every_row<FloatNormKernel>({.cases = 24}, [](const FloatNormKernel& row, Random& random) {
     const std::int64_t inner = row.takes_columns ? awkward_extent(random, 50) + 1 : 1;
@@ -409,14 +428,16 @@ TEST(NormKernels, Bytes) {
   check_every_row<ByteNormKernel>({}, [](const ByteNormKernel& row, Random& random) {
     const TensorType type = any_bytes(random);
     const auto lowest = static_cast<std::int32_t>(range_of(type.dtype).min);
-    const Shape shape{1, random.pick({1, 3, 20}), awkward_extent(random, random.pick({20, 1200}))};
+    const Shape shape{random.between(1, 2), random.pick({1, 3, 20, 70}),
+                      awkward_extent(random, random.pick({20, 130, 1200, 9000}))};
+    const std::int64_t axis = shape[2] > 1200 ? -1 : random.pick({-1, -1, 1});
     TestGraph test;
     const ValueId x = pass_on(random, test, test.input(random.tensor(type, shape)));
-    const ValueId y =
-        row.norm == Norm::l2
-            ? test.node(L2Norm{}, {x}, TensorType::quantized(type.dtype, 1.F / 128, lowest + 128))
-            : test.node(Softmax{-1, random.pick({0.001F, 1.F, 1.F, 500.F})}, {x},
-                        TensorType::quantized(type.dtype, 1.F / 256, lowest));
+    const ValueId y = row.norm == Norm::l2
+                          ? test.node(L2Norm{.axis = axis}, {x},
+                                      TensorType::quantized(type.dtype, 1.F / 128, lowest + 128))
+                          : test.node(Softmax{axis, random.pick({0.001F, 1.F, 1.F, 500.F})}, {x},
+                                      TensorType::quantized(type.dtype, 1.F / 256, lowest));
     test.output(pass_on(random, test, y));
     return test;
   });

@@ -43,7 +43,7 @@ std::vector<Recording> recordings() {
     fields >> next.name >> dtype;
     for (TensorType* type : {&next.a, &next.b, &next.y}) {
       *type = TensorType::quantized(dtype == "int8" ? DataType::int8 : DataType::uint8, 1, 0);
-      fields >> type->quantization.scales[0] >> type->quantization.zero_points[0];
+      fields >> type->quantization.scales.edit()[0] >> type->quantization.zero_points.edit()[0];
     }
     std::size_t code = 0;
     fields >> code >> next.size >> next.real >> next.checksum;

@@ -182,13 +182,15 @@ void Gemm::write_headers(const Panel& panel, const void* bias, std::int64_t firs
   }
 }
 
-// Where a lane's weights are neighbours in the tensor, packing is a transpose of such units, which
-// has a kernel. Returns how many weights of each segment that covers.
+// Where a lane's weights are neighbours in the tensor, packing is a transpose of such units. Where
+// the columns are, it interleaves a few rows. Both have a kernel. Returns how many weights of each
+// segment that covers.
 std::int64_t Gemm::copy_lanes(const Panel& panel, const void* weights, std::int64_t first_column,
                               std::byte* rows) const {
   const auto group = static_cast<std::ptrdiff_t>(kernel().group);
   const std::ptrdiff_t lanes = layout_.depth / group;
-  if ((group != 1 && layout_.depth_step != 1) || lanes == 0) return 0;
+  const bool interleaves = group != 1 && layout_.depth_step != 1;
+  if ((interleaves && (layout_.column_step != 1 || layout_.segments != 1)) || lanes == 0) return 0;
   const auto size = static_cast<std::ptrdiff_t>(size_of(arithmetic_.weights().dtype));
   const std::ptrdiff_t unit = group * size;
   const std::ptrdiff_t row_bytes = static_cast<std::ptrdiff_t>(panel.kernel->columns) * unit;
@@ -198,7 +200,14 @@ std::int64_t Gemm::copy_lanes(const Panel& panel, const void* weights, std::int6
       {static_cast<std::ptrdiff_t>(panel.columns), layout_.column_step * size, unit},
       unit};
   const auto bytes = static_cast<std::size_t>(layout_.segments * block.planes.to);
-  if (block.columns.from == unit) block.unit *= std::exchange(block.columns.count, 1);
+  if (interleaves) {
+    block = {block.rows,
+             {block.columns.count, size, unit},
+             {group, layout_.depth_step * size, size},
+             size};
+  } else if (block.columns.from == unit) {
+    block.unit *= std::exchange(block.columns.count, 1);
+  }
   const auto* from =
       static_cast<const std::byte*>(weights) + first_column * layout_.column_step * size;
   if (layout_.column_step == layout_.segments * layout_.depth)
@@ -231,8 +240,8 @@ void Gemm::finish_column(const void* weights, std::int64_t column, std::int64_t 
   for (std::int64_t segment = 0; segment < layout_.segments; ++segment) {
     const auto* from = static_cast<const std::uint8_t*>(weights) + column * layout_.column_step +
                        segment * layout_.segment_step;
-    pack_rest(from + copied, layout_.depth - copied, layout_.depth_step, flip, zero,
-              lane + static_cast<std::size_t>(segment) * segment_bytes, row_bytes);
+    pack_rest(from + copied * layout_.depth_step, layout_.depth - copied, layout_.depth_step, flip,
+              zero, lane + static_cast<std::size_t>(segment) * segment_bytes, row_bytes);
   }
 }
 

@@ -45,7 +45,7 @@ class LineChain {
   }
 
   void append(InPlaceStage stage, const host::HostOperator& op) {
-    links_.back().reworks.push_back(std::move(stage));
+    if (stage.run) links_.back().reworks.push_back(std::move(stage));
     links_.back().stage.last = &op;
   }
 

@@ -54,7 +54,7 @@ class LineOperator {
 /// An elementwise operator, planned to rework whole pixels of a tensor where they lie.
 struct InPlaceStage {
   std::string_view kernel;
-  /// `offset` is where `data` would be in the whole tensor.
+  /// `offset` is where `data` would be in the whole tensor. Empty if there is nothing to do.
   std::function<void(const StepContext&, std::byte* data, std::size_t offset, std::size_t bytes)>
       run;
 };

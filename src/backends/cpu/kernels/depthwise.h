@@ -106,7 +106,9 @@ struct DepthwiseKernel {
 };
 
 // Within a set, the more specialised come first.
-struct FloatDepthwiseKernel : DepthwiseKernel {};
+struct FloatDepthwiseKernel : DepthwiseKernel {
+  static constexpr bool skips_sse41 = true;
+};
 struct IntegerDepthwiseKernel : DepthwiseKernel {
   static constexpr bool uses_dot = true;
 };

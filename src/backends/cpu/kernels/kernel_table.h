@@ -91,6 +91,10 @@ template <class Row, KernelSet set>
 template <class Row>
 concept UsesDot = Row::uses_dot;
 
+/// A family whose generic rows are as fast on x86 leaves out those of SSE4.1, to save their size.
+template <class Row>
+concept SkipsSse41 = Row::skips_sse41;
+
 template <class Row, KernelSet... sets>
 void append_kernel_rows(std::vector<const Row*>& table) {
   for (const std::span<const Row> rows : {kernel_rows<Row, sets>()...}) {
@@ -108,7 +112,9 @@ std::vector<const Row*> kernel_table() {
   if constexpr (UsesDot<Row>) append_kernel_rows<Row, avx512vnni>(table);
   append_kernel_rows<Row, avx512>(table);
   if constexpr (UsesDot<Row>) append_kernel_rows<Row, avxvnni>(table);
-  append_kernel_rows<Row, avx2, sse41, generic>(table);
+  append_kernel_rows<Row, avx2>(table);
+  if constexpr (!SkipsSse41<Row>) append_kernel_rows<Row, sse41>(table);
+  append_kernel_rows<Row, generic>(table);
 #else
   if constexpr (UsesDot<Row>) append_kernel_rows<Row, i8mm, dotprod>(table);
   append_kernel_rows<Row, neon, generic>(table);

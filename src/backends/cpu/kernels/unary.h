@@ -38,6 +38,9 @@ struct ByteTableKernel {
   KernelInfo info;
   void (*run)(const ops::ByteTable& table, const std::uint8_t* x, std::uint8_t* y,
               std::size_t count);
+  /// For `rows` of `length` bytes, which follow each other in `x` and are `y_step` apart in `y`.
+  void (*run_rows)(const ops::ByteTable& table, const std::uint8_t* x, std::uint8_t* y,
+                   std::size_t length, std::size_t rows, std::ptrdiff_t y_step);
 };
 
 /// How bytes stand for real numbers.

@@ -56,7 +56,9 @@ struct WinogradKernel {
   [[nodiscard]] constexpr std::int64_t outputs() const { return winograd_points + 1 - taps; }
 };
 
-struct FloatWinogradKernel : WinogradKernel {};
+struct FloatWinogradKernel : WinogradKernel {
+  static constexpr bool skips_sse41 = true;
+};
 
 /// From bytes to bytes, over int16 operands and int32 sums. Nothing is rounded on the way, so it
 /// gives a plain product's very sums, as long as each, without its bias, is below `sum_limit`.

@@ -130,7 +130,7 @@ class ByteChainOperator final : public CpuOperator, public InPlaceOperator {
     const ByteClamp bounds = stored_bounds();
     if (!only_clamps_) {
       plan_map(builder, table_kernel_, stored_table(), 0.3);
-    } else if (bounds.low == 0 && bounds.high == 255 && bounds.x_flip == bounds.y_flip) {
+    } else if (changes_nothing()) {
       builder.view(outputs[0], inputs[0]);
     } else {
       plan_map(builder, clamp_kernel_, bounds, 0.05);
@@ -139,6 +139,7 @@ class ByteChainOperator final : public CpuOperator, public InPlaceOperator {
 
   [[nodiscard]] std::optional<InPlaceStage> in_place_stage(PlanBuilder& /*builder*/,
                                                            ValueId /*image*/) const override {
+    if (changes_nothing()) return InPlaceStage{};
     return only_clamps_ ? map_in_place(clamp_kernel_, stored_bounds())
                         : map_in_place(table_kernel_, stored_table());
   }
@@ -147,6 +148,11 @@ class ByteChainOperator final : public CpuOperator, public InPlaceOperator {
   [[nodiscard]] ByteClamp stored_bounds() const {
     return {sign_flip(inputs[0]), unsigned_table_.front(), unsigned_table_.back(),
             sign_flip(outputs[0])};
+  }
+
+  [[nodiscard]] bool changes_nothing() const {
+    const ByteClamp bounds = stored_bounds();
+    return only_clamps_ && bounds.low == 0 && bounds.high == 255 && bounds.x_flip == bounds.y_flip;
   }
 
   [[nodiscard]] ByteTable stored_table() const {

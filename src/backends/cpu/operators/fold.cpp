@@ -73,6 +73,50 @@ class FoldOperator : public CpuOperator {
     });
   }
 
+  // For floats that are summed over each of some runs of `cells` neighbouring cells, as a global
+  // pool's are. A long run is summed in stretches first: each stays in the cache while its channels
+  // take turns, and goes to the thread that wrote it. The stretches depend on the run alone.
+  bool try_plan_stretches(PlanBuilder& builder, std::int64_t cells, std::size_t cell_bytes,
+                          const FoldArithmetic& numbers) const {
+    constexpr std::int64_t stretch_bytes = 32 << 10;
+    constexpr std::int64_t least_cells = 16;
+    const std::int64_t run_bytes = cells * static_cast<std::int64_t>(cell_bytes);
+    const WorkSplit stretches(cells,
+                              std::min(run_bytes / stretch_bytes, cells / least_cells) / 4 * 4);
+    const std::int64_t each = stretches.ranges();
+    if (size_ == 1 || fold_ != Fold::sum || each == 1) return false;
+    const std::size_t runs = builder.shapes()[outputs[0]].bytes() / cell_bytes;
+    const std::int64_t count = static_cast<std::int64_t>(runs) * each;
+    const WorkSplit tasks(count,
+                          task_count(static_cast<double>(builder.shapes()[inputs[0]].bytes()) / 16,
+                                     builder.options().threads));
+    const FoldKernel& kernel = *find_kernel(false);
+    FoldArithmetic plain = arithmetic(ops::Activation::none(), Rounding::nearest_even);
+    plain.rescale.factor = 1;
+    const auto sum = [&kernel, cell_bytes](const FoldArithmetic& with, const std::byte* from,
+                                           std::int64_t terms, std::byte* to) {
+      const FoldRun::Axis along{static_cast<std::size_t>(terms), cell_bytes};
+      kernel.run(with,
+                 {from, from + along.count * cell_bytes, to, {{{}, {}, along}}, cell_bytes, 1});
+    };
+    const Slot x = builder.read(inputs[0]);
+    const Slot y = builder.write(outputs[0]);
+    const Slot sums = builder.scratch(static_cast<std::size_t>(count) * cell_bytes);
+    builder.add_step({kernel.info.name()}, [=](const StepContext& context) {
+      context.team.parallel_for(tasks.ranges(), [&](std::int64_t task, int /*thread*/) {
+        for (std::int64_t index = tasks.begin(task); index < tasks.end(task); ++index) {
+          const std::int64_t first = stretches.begin(index % each);
+          sum(plain, context.at(x) + (index / each * cells + first) * cell_bytes,
+              stretches.end(index % each) - first, context.at(sums) + index * cell_bytes);
+        }
+      });
+      for (std::size_t run = 0; run < runs; ++run)
+        sum(numbers, context.at(sums) + run * each * cell_bytes, each,
+            context.at(y) + run * cell_bytes);
+    });
+    return true;
+  }
+
   const TensorType& x_type_;
   const TensorType& y_type_;
   std::size_t size_;
@@ -93,6 +137,16 @@ class PoolOperator final : public FoldOperator, public LineOperator {
     const Shape& x = builder.shape(inputs[0]);
     const Rows rows = plan_rows(x);
     const auto& [depth, height, width] = rows.axes;
+    const auto is_whole = [](const ops::SlidingAxis& axis) {
+      return axis.output == 1 && axis.taps == axis.input && axis.pad_before == 0 &&
+             axis.dilation == 1;
+    };
+    if (size_ > 1 && std::ranges::all_of(rows.axes, is_whole)) {
+      const std::int64_t cells = depth.input * height.input * width.input;
+      FoldArithmetic numbers = rows.numbers;
+      set_divisor(numbers, cells, cells);
+      if (try_plan_stretches(builder, cells, rows.origin.cell_bytes, numbers)) return;
+    }
     auto bytes_read = static_cast<double>(builder.shapes()[outputs[0]].bytes());
     for (const ops::SlidingAxis& axis : rows.axes) {
       bytes_read *= static_cast<double>(std::min(axis.taps, axis.input));
@@ -264,6 +318,9 @@ class ReduceOperator final : public FoldOperator {
     } else if (op_.function == ops::Reduce::Function::mean) {
       numbers.rescale.factor = 1.0F / static_cast<float>(count);
     }
+    if (!groups.joins_cell && groups.folded.size() == 1 &&
+        try_plan_stretches(builder, count, groups.cell_bytes, numbers))
+      return;
     const FoldKernel& kernel = *find_kernel(groups.joins_cell);
     add_tasks(builder, kernel, origin, static_cast<std::int64_t>(y.bytes() / origin.y_step),
               static_cast<double>(x.bytes()),

@@ -100,16 +100,22 @@ struct CopyStep {
   void rescale(const Rescaling& rescaling, const StepContext& context, std::int64_t part) const {
     const ops::MoveAxis rows = rescaling.move.axes[0];
     const std::int64_t length = rescaling.move.axes[1].extent;
-    const WorkSplit split(rows.extent * length, parts);
+    // Whole rows, unless there are too few to share out.
+    const bool splits_rows = rows.extent >= parts;
+    const WorkSplit split(splits_rows ? rows.extent : length, parts);
+    const std::int64_t first = split.begin(part);
+    const std::int64_t count = split.end(part) - first;
     const auto* from = context.at<const std::uint8_t>(rescaling.from);
-    for (std::int64_t at = split.begin(part), end = split.end(part); at < end;) {
-      const std::int64_t row = at / length;
-      std::uint8_t* to = context.at<std::uint8_t>(rescaling.to) + rescaling.move.to +
-                         row * (rows.to_step - length);
-      const std::int64_t stop = std::min(end, (row + 1) * length);
-      rescaling.kernel->run(rescaling.table, from + at, to + at,
-                            static_cast<std::size_t>(stop - at));
-      at = stop;
+    std::uint8_t* to = context.at<std::uint8_t>(rescaling.to) + rescaling.move.to;
+    if (count == 0) return;
+    if (splits_rows) {
+      return rescaling.kernel->run_rows(rescaling.table, from + first * length,
+                                        to + first * rows.to_step, static_cast<std::size_t>(length),
+                                        static_cast<std::size_t>(count), rows.to_step);
+    }
+    for (std::int64_t row = 0; row < rows.extent; ++row) {
+      rescaling.kernel->run(rescaling.table, from + row * length + first,
+                            to + row * rows.to_step + first, static_cast<std::size_t>(count));
     }
   }
 };

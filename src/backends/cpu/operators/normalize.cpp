@@ -213,6 +213,7 @@ class ByteNormOperator final : public CpuOperator {
         node_(node),
         kernel_(*lowering.kernels.find<ByteNormKernel>(
             [&](const ByteNormKernel& row) { return row.norm == norm; })),
+        copier_(lowering.kernels.best<CopyKernel>()),
         axis_(axis) {
     if (const auto* softmax = node.op.as<ops::Softmax>()) {
       tables_.emplace(*softmax, lowering.graph.type(inputs[0]), lowering.graph.type(outputs[0]));
@@ -220,14 +221,13 @@ class ByteNormOperator final : public CpuOperator {
   }
 
   // Otherwise some shape might need the reference loop, and that needs the types as they are.
-  [[nodiscard]] bool takes_either_sign() const override { return tables_ && axis_ == -1; }
+  [[nodiscard]] bool takes_either_sign() const override { return tables_.has_value(); }
 
   void plan(PlanBuilder& builder) const override {
     const Operand& input = builder.shapes()[inputs[0]];
     const ops::Lines lines = ops::Lines::along(input.shape, axis_);
-    if (lines.inner > 1 || (!tables_ && lines.extent > ByteLines::longest_l2_row)) {
-      builder.add_reference_step(
-          node_, lines.inner > 1 ? "the axis is not the innermost" : "the axis is too long");
+    if (!tables_ && lines.extent > ByteLines::longest_l2_row) {
+      builder.add_reference_step(node_, "the axis is too long");
       return;
     }
     const ByteLines origin{
@@ -239,6 +239,7 @@ class ByteNormOperator final : public CpuOperator {
         .is_signed = input.dtype() == DataType::int8};
     const Slot x = builder.read(inputs[0]);
     const Slot y = builder.write_in_place(outputs[0], inputs);
+    if (lines.inner > 1) return plan_columns(builder, lines, origin, x, y);
     add_split_step(builder, kernel_.info.name(), lines.outer,
                    3 * static_cast<double>(lines.extent) + 100, 1,
                    [=, this](const StepContext& context, std::size_t first, std::size_t count) {
@@ -251,8 +252,39 @@ class ByteNormOperator final : public CpuOperator {
   }
 
  private:
+  // Columns are turned into rows and back, a strip at a time.
+  void plan_columns(PlanBuilder& builder, const ops::Lines& lines, const ByteLines& origin, Slot x,
+                    Slot y) const {
+    static constexpr std::int64_t strip = buffer_alignment;
+    const std::int64_t extent = lines.extent;
+    const std::int64_t inner = lines.inner;
+    const std::int64_t strips = divide_up(inner, strip);
+    const Slot turned = builder.scratch(builder.shapes()[inputs[0]].bytes());
+    const auto run_strip = [=, this](const StepContext& context, std::int64_t index) {
+      const std::int64_t column = index % strips * strip;
+      const std::int64_t count = std::min(inner - column, strip);
+      const std::int64_t plane = index / strips * extent * inner;
+      std::byte* const rows = context.at(turned) + plane + column * extent;
+      copier_.copy({{}, {count, 1, extent}, {extent, inner, 1}, 1}, context.at(x) + plane + column,
+                   rows);
+      ByteLines part = origin;
+      part.x = part.y = reinterpret_cast<std::uint8_t*>(rows);
+      part.count = static_cast<std::size_t>(count);
+      kernel_.run(part);
+      copier_.copy({{}, {extent, 1, inner}, {count, extent, 1}, 1}, rows,
+                   context.at(y) + plane + column);
+    };
+    add_split_step(builder, kernel_.info.name(), lines.outer * strips,
+                   static_cast<double>(std::min(inner, strip) * (3 * extent + 100)), 1,
+                   [run_strip](const StepContext& context, std::size_t first, std::size_t count) {
+                     for (std::size_t index = first; index < first + count; ++index)
+                       run_strip(context, static_cast<std::int64_t>(index));
+                   });
+  }
+
   const Node& node_;
   const ByteNormKernel& kernel_;
+  const CopyKernel& copier_;
   std::int64_t axis_;
   std::optional<ops::QuantizedSoftmax> tables_;
 };

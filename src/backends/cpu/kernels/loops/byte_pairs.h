@@ -91,7 +91,8 @@ template <BinaryFunction function>
 /// With the exact rounding.
 ///
 /// A sum or a difference in fixed point is within 3 of its units of the real one, and in floats
-/// within 80. So floats give its result, unless one lies that near to a tie.
+/// within 80. So floats give its result, unless one lies that near to a tie. Where the scales are
+/// powers of two apart, ties are common, but then neither way has any error.
 template <BinaryFunction function>
 class ExactBytePairs {
  public:
@@ -103,7 +104,17 @@ class ExactBytePairs {
         writer_(arithmetic.epilogue),
         a_factor_(whole_factor(arithmetic.a)),
         b_factor_(whole_factor(arithmetic.b)),
-        safe_distance_(0.5F - 0x1p-24F - 96 * arithmetic.y_rescale.factor) {}
+        safe_distance_(0.5F - 0x1p-24F - 96 * arithmetic.y_rescale.factor) {
+    const auto is_power = [](const Rescale& rescale) {
+      return rescale.multiplier.mantissa == 1 << 30;
+    };
+    if (is_power(arithmetic.a.rescale) && is_power(arithmetic.b.rescale) &&
+        is_power(arithmetic.y_rescale) && std::min(a_factor_, b_factor_) >= 0x1p-8F &&
+        std::max(a_factor_, b_factor_) <= 0x1p6F) {
+      away_from_zero_ = 1 + 0x1p-20F;
+      safe_distance_ = 1;
+    }
+  }
 
   RANVIER_INLINE U8 operator()(U8 a, U8 b) const {
     if constexpr (function == BinaryFunction::add || function == BinaryFunction::sub) {
@@ -118,7 +129,7 @@ class ExactBytePairs {
         const F32 real =
             multiply_add(wide_a[part], splat<F32>(a_factor_),
                          wide_b[part] * (function == BinaryFunction::add ? b_factor_ : -b_factor_));
-        results[part] = round_to_int(real);
+        results[part] = round_to_int(real * away_from_zero_);
         farthest = max(farthest, as<I32>(real - to_float(results[part])) & 0x7FFFFFFF);
       }
       if (!any_lane(as<F32>(farthest) >= safe_distance_)) [[likely]]
@@ -139,6 +150,7 @@ class ExactBytePairs {
   float a_factor_;
   float b_factor_;
   float safe_distance_;  // From a whole number.
+  float away_from_zero_ = 1;
 };
 
 /// Multiplies many rows by the one of operand `gate`, as squeeze-and-excite does. A block of that

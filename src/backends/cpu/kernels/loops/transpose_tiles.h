@@ -8,7 +8,7 @@ namespace ranvier::cpu::RANVIER_SET {
 
 /// Shuffles are cheapest within segments of this many bytes.
 inline constexpr std::size_t segment_bytes = 16;
-/// Tiles of a third or fourth segment would only fit fewer matrices: memory is the limit by then.
+/// Wider tiles fit fewer matrices, and of small elements they would take many registers.
 inline constexpr std::size_t most_segments = set_isa != Isa::generic && vector_bytes >= 32 ? 2 : 1;
 
 template <class T, std::size_t segments = 1>
@@ -45,11 +45,14 @@ struct Shuffles {
   template <std::size_t... i>
   RANVIER_INLINE static Vector load_segments(const std::byte* from, std::ptrdiff_t step,
                                              std::index_sequence<i...> /*elements*/) {
-    using Segment = typename Shuffles<T>::Vector;
     if constexpr (segments == 1) {
-      return load<Segment>(from);
+      return load<Vector>(from);
     } else {
-      return __builtin_shufflevector(load<Segment>(from), load<Segment>(from + step), i...);
+      using Half = Shuffles<T, segments / 2>;
+      constexpr typename Half::Elements half;
+      return __builtin_shufflevector(Half::load_segments(from, step, half),
+                                     Half::load_segments(from + step * (segments / 2), step, half),
+                                     i...);
     }
   }
 
@@ -135,7 +138,9 @@ bool copy_tiles(const CopyBlock& block, const std::byte* from, std::byte* to) {
   // Within a patch, whole cache lines are used on both sides before the next are touched.
   constexpr std::ptrdiff_t size = sizeof(T);
   constexpr std::ptrdiff_t patch_rows = 256 / size;
-  constexpr std::ptrdiff_t patch_columns = std::max(64 / size, Tile::columns);
+  // Lines that are written far apart are fetched sooner in runs, if what is read then stays cached.
+  const bool scatters = rows.to > columns.from && columns.from <= 1024;
+  const std::ptrdiff_t patch_columns = std::max((scatters ? 256 : 64) / size, Tile::columns);
   for (std::ptrdiff_t plane = 0; plane < planes.count; ++plane) {
     for (std::ptrdiff_t top = 0; top < rows.count; top += patch_rows) {
       const std::ptrdiff_t bottom = std::min(top + patch_rows, rows.count);
@@ -195,6 +200,9 @@ bool copy_pairs(const CopyBlock& block, const std::byte* from, std::byte* to) {
 /// For a block whose rows are read densely and whose columns are written so. False if no tile fits.
 template <class T>
 bool transpose(const CopyBlock& block, const std::byte* from, std::byte* to) {
+  if constexpr (most_segments == 2 && vector_bytes == 64 && sizeof(T) == 4) {
+    if (copy_tiles<T, SquareTile<T, 4>>(block, from, to)) return true;  // It writes whole lines.
+  }
   return copy_pairs<T>(block, from, to) ||
          copy_tiles<T, SquareTile<T, most_segments>>(block, from, to) ||
          copy_tiles<T, SquareTile<T, 1>>(block, from, to) || copy_narrow<T, 2>(block, from, to) ||

@@ -6,16 +6,25 @@
 namespace ranvier::cpu::RANVIER_SET {
 namespace {
 
-void look_bytes_up(const ops::ByteTable& table, const std::uint8_t* x, std::uint8_t* y,
-                   std::size_t count) {
+void look_rows_up(const ops::ByteTable& table, const std::uint8_t* x, std::uint8_t* y,
+                  std::size_t length, std::size_t rows, std::ptrdiff_t y_step) {
   const ByteLookup look_up(table.data());
-  for (; count >= vector_bytes; count -= vector_bytes, x += vector_bytes, y += vector_bytes) {
-    store(y, look_up(load<U8>(x)));
+  const std::size_t whole = length / vector_bytes * vector_bytes;
+  const std::size_t rest = length - whole;
+  for (std::ptrdiff_t y_at = 0; rows > 0; --rows, x += length, y_at += y_step) {
+    for (std::size_t at = 0; at < whole; at += vector_bytes)
+      store(y + y_at + at, look_up(load<U8>(x + at)));
+    if (rest > 0) store_bytes(y + y_at + whole, look_up(load_bytes(x + whole, rest)), rest);
   }
-  if (count > 0) store_bytes(y, look_up(load_bytes(x, count)), count);
 }
 
-constexpr std::array table_rows{ByteTableKernel{kernel_info("u8_table"), look_bytes_up}};
+void look_bytes_up(const ops::ByteTable& table, const std::uint8_t* x, std::uint8_t* y,
+                   std::size_t count) {
+  look_rows_up(table, x, y, count, 1, 0);
+}
+
+constexpr std::array table_rows{
+    ByteTableKernel{kernel_info("u8_table"), look_bytes_up, look_rows_up}};
 
 }  // namespace
 }  // namespace ranvier::cpu::RANVIER_SET
