@@ -23,10 +23,6 @@ class FunctionRef<Result(Args...)> {
     return call_(callable_, std::forward<Args>(arguments)...);
   }
 
-  void prefetch() const {
-    for (int i = -1; i < 3; ++i) __builtin_prefetch(static_cast<const char*>(callable_) + 64 * i);
-  }
-
  private:
   const void* callable_;
   Result (*call_)(const void*, Args...);

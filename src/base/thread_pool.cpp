@@ -167,7 +167,6 @@ class alignas(buffer_alignment) Worker {
         backoff = {};
       } else if (state == State::offered &&
                  state_.compare_exchange_strong(state, State::working, std::memory_order_acquire)) {
-        task_->prefetch();
         job_->work(*task_, thread_, threads_);
         state_.store(State::spinning, std::memory_order_release);
         backoff = {};

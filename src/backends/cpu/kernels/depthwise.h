@@ -77,7 +77,7 @@ struct DepthwiseTask {
 
 struct DepthwiseKernel {
   /// The kernel of any size computes up to this many pixels at once.
-  static constexpr std::size_t most_pixels = 4;
+  static constexpr std::size_t most_pixels = 8;
 
   KernelInfo info;
   DepthwiseTile tile;
@@ -95,13 +95,15 @@ struct DepthwiseKernel {
   std::size_t least_pixel_bytes = 0;
   bool takes_split_factors = false;
 
-  /// The kernel of any size keeps a pointer for each pixel and tap, the taps rounded up to whole
-  /// groups. The others keep an input line of padding.
+  /// A scratch begins with an input line of padding, and a cache line more.
+  static std::size_t padding_line_bytes(const DepthwiseTask& task) {
+    return static_cast<std::size_t>(task.width.input) * task.pixel_bytes / 64 * 64 + 128;
+  }
+  /// After it, the kernel of any size keeps a pointer for each pixel and tap, the taps rounded up
+  /// to whole groups.
   [[nodiscard]] std::size_t scratch_bytes(const DepthwiseTask& task) const {
     const auto taps = static_cast<std::size_t>(task.height.taps * task.width.taps + tile.group);
-    return tile.size == 0
-               ? taps * sizeof(void*) * most_pixels
-               : static_cast<std::size_t>(task.width.input) * task.pixel_bytes + block_bytes;
+    return padding_line_bytes(task) + (tile.size == 0 ? taps * sizeof(void*) * most_pixels : 0);
   }
 };
 

@@ -118,10 +118,11 @@ RANVIER_INLINE std::byte* output_line(const DepthwiseTask& task, std::int64_t li
 }
 
 /// Makes a line of padding in the scratch, if the task reads one: a block of it every `step` bytes.
-template <DepthwiseTile tile>
-RANVIER_INLINE void fill_padding_line(const DepthwiseTask& task, std::size_t step) {
+/// Each output line reads `span` input lines.
+RANVIER_INLINE void fill_padding_line(const DepthwiseTask& task, std::int64_t span,
+                                      std::size_t step) {
   if (task.height.source(task.first_line, 0) >= 0 &&
-      task.height.source(task.end_line - 1, 0) + input_lines<tile> <= task.height.input) {
+      task.height.source(task.end_line - 1, 0) + span <= task.height.input) {
     return;
   }
   const U8 padding = load<U8>(task.padding);
@@ -297,7 +298,8 @@ void depthwise_sliding(const DepthwiseTask& task) {
   using Slider = std::conditional_t<holds_columns, PairSlider<Block, tile, planes>,
                                     SumSlider<Block, tile, planes>>;
   const Block block(task.epilogue);
-  fill_padding_line<tile>(task, task.pixel_bytes);  // Every block reads a pixel's first.
+  fill_padding_line(task, input_lines<tile>,
+                    task.pixel_bytes);  // Every block reads a pixel's first.
   for (std::int64_t line = task.first_line; line < task.end_line; line += tile.lines) {
     const std::byte* starts[input_lines<tile>];
     for (int index = 0; index < input_lines<tile>; ++index) {
@@ -334,7 +336,7 @@ void depthwise_flat(const DepthwiseTask& task) {
   const std::size_t packed_block_bytes = task.packed_block_bytes;
   const std::byte* const packed_end = packed + task.blocks * packed_block_bytes;
 
-  fill_padding_line<tile>(task, vector_bytes);
+  fill_padding_line(task, input_lines<tile>, vector_bytes);
   for (std::int64_t first = task.first_line; first < task.end_line; first += tile.lines) {
     const std::byte* inputs[input_lines<tile>];
     RANVIER_UNROLL
@@ -387,75 +389,6 @@ void depthwise_flat(const DepthwiseTask& task) {
   }
 }
 
-/// Points at the input pixel of each tap, for `pixels` outputs from `column` on; past the line's
-/// end and past the last tap, at padding. They are stored by tap, then by pixel.
-template <std::size_t pixels>
-RANVIER_INLINE void list_taps(const DepthwiseTask& task, std::int64_t line, std::int64_t column,
-                              std::size_t padded_taps, const std::byte** taps) {
-  const ops::SlidingAxis width = task.width;
-  const std::byte** tap = taps;
-  for (std::int64_t row = 0; row < task.height.taps; ++row) {
-    const std::byte* start = input_line(task, task.height.source(line, row));
-    const auto columns = static_cast<std::uint64_t>(start == nullptr ? 0 : width.input);
-    for (std::int64_t index = 0; index < width.taps; ++index) {
-      RANVIER_UNROLL
-      for (std::int64_t pixel = 0; pixel < static_cast<std::int64_t>(pixels); ++pixel) {
-        const auto source = static_cast<std::uint64_t>(width.source(column + pixel, index));
-        *tap++ = source < columns ? start + source * task.pixel_bytes : task.padding;
-      }
-    }
-  }
-  while (tap < taps + padded_taps * pixels) *tap++ = task.padding;
-}
-
-/// Any size, stride and dilation. A lane takes any `group` taps, wherever they lie.
-template <class Block, std::size_t pixels>
-void depthwise_any(const DepthwiseTask& task) {
-  static_assert(pixels <= DepthwiseKernel::most_pixels);
-  const Block block(task.epilogue);
-  const auto taps = static_cast<std::size_t>(task.height.taps * task.width.taps);
-  const std::size_t padded_taps = (taps + Block::group - 1) / Block::group * Block::group;
-  const std::size_t planes = Block::group == 4 ? task.planes : 1;
-  auto** const sources = reinterpret_cast<const std::byte**>(task.scratch);
-  for (std::int64_t line = task.first_line; line < task.end_line; ++line) {
-    for (std::int64_t column = 0; column < task.width.output; column += pixels) {
-      list_taps<pixels>(task, line, column, padded_taps, sources);
-      std::byte* const y = output_line(task, line) + column * task.pixel_bytes;
-      for (std::size_t index = task.first_block; index < task.end_block; ++index) {
-        const std::size_t at = index * vector_bytes;
-        const std::size_t bytes = std::min(vector_bytes, task.pixel_bytes - at);
-        const std::byte* const header = task.packed + index * task.packed_block_bytes;
-        const std::byte* weights = header + BlockSums<Block>::header_bytes;
-        BlockSums<Block> sums[pixels];
-        RANVIER_UNROLL
-        for (auto& pixel_sums : sums) pixel_sums.start(header);
-        for (std::size_t tap = 0; tap < padded_taps; tap += Block::group) {
-          RANVIER_UNROLL
-          for (std::size_t pixel = 0; pixel < pixels; ++pixel) {
-            U8 members[Block::group];
-            RANVIER_UNROLL
-            for (std::size_t member = 0; member < Block::group; ++member) {
-              members[member] = load_bytes(sources[(tap + member) * pixels + pixel] + at, bytes);
-            }
-            typename Block::Sum operands[Block::vectors];
-            Block::zip(members, operands);
-            for (std::size_t plane = 0; plane < planes; ++plane) {
-              sums[pixel].add(operands, weights + plane * BlockSums<Block>::row_bytes);
-            }
-          }
-          weights += planes * BlockSums<Block>::row_bytes;
-        }
-        RANVIER_UNROLL
-        for (std::size_t pixel = 0; pixel < pixels; ++pixel) {
-          if (column + static_cast<std::int64_t>(pixel) >= task.width.output) break;
-          store_bytes(y + pixel * task.pixel_bytes + at,
-                      block.finish(header, sums[pixel].sums).bytes[0], bytes);
-        }
-      }
-    }
-  }
-}
-
 // Rows of the table.
 
 template <class Block, int size, int stride, int lines, std::size_t planes = 1>
@@ -482,16 +415,6 @@ constexpr DepthwiseKernel flat_kernel() {
           planes,
           true,
           depthwise_flat<Block, tile, planes>};
-}
-
-template <class Block, std::size_t pixels>
-constexpr DepthwiseKernel any_size_kernel() {
-  return {kernel_info(Block::type_name, "_depthwise_any"),
-          {.group = Block::group},
-          vector_bytes,
-          0,
-          false,
-          depthwise_any<Block, pixels>};
 }
 
 }  // namespace ranvier::cpu::RANVIER_SET

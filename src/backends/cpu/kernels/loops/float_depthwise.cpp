@@ -3,6 +3,7 @@
 // The set's region comes after every other header.
 #include "backends/cpu/kernels/begin_set.h"
 #include "backends/cpu/kernels/loops/depthwise_patches.h"
+#include "backends/cpu/kernels/loops/depthwise_taps.h"
 
 namespace ranvier::cpu::RANVIER_SET {
 namespace {
@@ -50,7 +51,7 @@ constexpr auto rows = std::to_array<FloatDepthwiseKernel>({
     {sliding_kernel<FloatBlock, 3, 2, has_many_pointers ? 3 : 2>()},
     {sliding_kernel<FloatBlock, 5, 1, 2>()},
     {sliding_kernel<FloatBlock, 5, 2, is_roomy ? 2 : 1>()},
-    {any_size_kernel<FloatBlock, 4>()},
+    {any_size_kernel<FloatBlock, 4, set_isa != Isa::generic>()},
 });
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 // The set's region comes after every other header.
 #include "backends/cpu/kernels/begin_set.h"
-#include "backends/cpu/kernels/loops/depthwise_tiles.h"
+#include "backends/cpu/kernels/loops/depthwise_taps.h"
 #include "backends/cpu/kernels/loops/requantizer.h"
 
 namespace ranvier::cpu::RANVIER_SET {

@@ -1,0 +1,115 @@
+#pragma once
+
+// A depthwise convolution of any size, stride and dilation, through a list of pointers to its taps.
+
+#include "backends/cpu/kernels/loops/depthwise_tiles.h"
+
+namespace ranvier::cpu::RANVIER_SET {
+
+/// Points at the input pixel of each tap, for `pixels` outputs from `column` on, or else at
+/// padding. They are stored by tap, then by pixel. The taps that fill the last group have weights
+/// of zero, and repeat the last real one.
+template <std::size_t pixels>
+RANVIER_INLINE void list_taps(const DepthwiseTask& task, std::int64_t line, std::int64_t column,
+                              std::size_t padded_taps, const std::byte** taps) {
+  const ops::SlidingAxis width = task.width;
+  const std::byte** tap = taps;
+  for (std::int64_t row = 0; row < task.height.taps; ++row) {
+    const std::byte* start = input_line(task, task.height.source(line, row));
+    if (start == nullptr) start = task.scratch;
+    const auto columns = static_cast<std::uint64_t>(width.input);
+    for (std::int64_t index = 0; index < width.taps; ++index) {
+      RANVIER_UNROLL
+      for (std::int64_t pixel = 0; pixel < static_cast<std::int64_t>(pixels); ++pixel) {
+        const auto source = static_cast<std::uint64_t>(width.source(column + pixel, index));
+        *tap++ = source < columns ? start + source * task.pixel_bytes : task.padding;
+      }
+    }
+  }
+  for (; tap < taps + padded_taps * pixels; ++tap) *tap = *(tap - pixels);
+}
+
+/// A lane takes any `group` taps, wherever they lie.
+template <class Block, std::size_t pixels>
+void depthwise_any(const DepthwiseTask& task) {
+  static_assert(pixels <= DepthwiseKernel::most_pixels);
+  const Block block(task.epilogue);
+  const auto taps = static_cast<std::size_t>(task.height.taps * task.width.taps);
+  const std::size_t padded_taps = (taps + Block::group - 1) / Block::group * Block::group;
+  const std::size_t planes = Block::group == 4 ? task.planes : 1;
+  auto** const sources =
+      reinterpret_cast<const std::byte**>(task.scratch + DepthwiseKernel::padding_line_bytes(task));
+  const ops::SlidingAxis width = task.width;
+  const std::int64_t last_inside = width.input - (width.taps - 1) * width.dilation - 1;
+  fill_padding_line(task, task.height.span(1), vector_bytes);
+  for (std::int64_t line = task.first_line; line < task.end_line; ++line) {
+    std::int64_t listed = -1;  // The first input column of a list that has none of padding.
+    for (std::int64_t column = 0; column < task.width.output; column += pixels) {
+      const std::int64_t first = width.source(column, 0);
+      const bool is_inside =
+          first >= 0 && width.source(column + std::int64_t{pixels} - 1, 0) <= last_inside;
+      std::size_t shift = 0;
+      if (is_inside && listed >= 0) {
+        shift = static_cast<std::size_t>(first - listed) * task.pixel_bytes;
+      } else {
+        list_taps<pixels>(task, line, column, padded_taps, sources);
+        listed = is_inside ? first : -1;
+      }
+      std::byte* const y = output_line(task, line) + column * task.pixel_bytes;
+      for (std::size_t index = task.first_block; index < task.end_block; ++index) {
+        const std::size_t at = index * vector_bytes;
+        const std::size_t bytes = std::min(vector_bytes, task.pixel_bytes - at);
+        const std::byte* const header = task.packed + index * task.packed_block_bytes;
+        const std::byte* weights = header + BlockSums<Block>::header_bytes;
+        BlockSums<Block> sums[pixels];
+        RANVIER_UNROLL
+        for (auto& pixel_sums : sums) pixel_sums.start(header);
+        for (std::size_t tap = 0; tap < padded_taps; tap += Block::group) {
+          RANVIER_UNROLL
+          for (std::size_t pixel = 0; pixel < pixels; ++pixel) {
+            U8 members[Block::group];
+            RANVIER_UNROLL
+            for (std::size_t member = 0; member < Block::group; ++member) {
+              members[member] =
+                  load_bytes(sources[(tap + member) * pixels + pixel] + (shift + at), bytes);
+            }
+            typename Block::Sum operands[Block::vectors];
+            Block::zip(members, operands);
+            for (std::size_t plane = 0; plane < planes; ++plane) {
+              sums[pixel].add(operands, weights + plane * BlockSums<Block>::row_bytes);
+            }
+          }
+          weights += planes * BlockSums<Block>::row_bytes;
+        }
+        RANVIER_UNROLL
+        for (std::size_t pixel = 0; pixel < pixels; ++pixel) {
+          if (column + static_cast<std::int64_t>(pixel) >= task.width.output) break;
+          store_bytes(y + pixel * task.pixel_bytes + at,
+                      block.finish(header, sums[pixel].sums).bytes[0], bytes);
+        }
+      }
+    }
+  }
+}
+
+// Twice the pixels hide more latency, unless many of them would lie past the line's end.
+template <class Block, std::size_t pixels>
+void depthwise_any_by_width(const DepthwiseTask& task) {
+  const auto outputs = static_cast<std::size_t>(task.width.output);
+  const bool is_wide = outputs >= 8 * pixels || (outputs - 1) % (2 * pixels) >= pixels;
+  (is_wide ? depthwise_any<Block, 2 * pixels> : depthwise_any<Block, pixels>)(task);
+}
+
+template <class Block, std::size_t pixels, bool may_double = false>
+constexpr DepthwiseKernel any_size_kernel() {
+  auto* run = depthwise_any<Block, pixels>;
+  if constexpr (may_double) run = depthwise_any_by_width<Block, pixels>;
+  return {kernel_info(Block::type_name, "_depthwise_any"),
+          {.group = Block::group},
+          vector_bytes,
+          0,
+          false,
+          run};
+}
+
+}  // namespace ranvier::cpu::RANVIER_SET
