@@ -1,6 +1,6 @@
 # What bench/run loads into Python, beside the peers.
-add_library(ranvier_bench MODULE EXCLUDE_FROM_ALL shim.cpp hide_avx512.cpp)
-target_link_libraries(ranvier_bench PRIVATE ranvier::ranvier)
+add_library(ranvier_bench MODULE EXCLUDE_FROM_ALL shim.cpp hide_avx512.cpp round_trip.cpp)
+target_link_libraries(ranvier_bench PRIVATE ranvier::ranvier Threads::Threads)
 
 add_executable(nnapi_overhead EXCLUDE_FROM_ALL nnapi_overhead.cpp)
 target_link_libraries(nnapi_overhead PRIVATE ranvier_engine ranvier::neuralnetworks)

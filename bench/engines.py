@@ -54,6 +54,13 @@ def hide_avx512(library: Path) -> None:
         raise RuntimeError("this machine cannot hide AVX-512: its CPU lacks the flag cpuid_fault")
 
 
+def round_trip_seconds(library: Path) -> float:
+    """Of a cache line between two cores."""
+    measure = ctypes.CDLL(str(library)).bench_round_trip
+    measure.restype = ctypes.c_double
+    return float(measure())
+
+
 class Ranvier:
     def __init__(
         self, build: Build, work: Workload, threads: int, exact: bool = False, bf16: bool = False

@@ -65,6 +65,7 @@ def _header(titles: Sequence[str], align: str = "---:") -> str:
 
 SPEED_HEADER = _header(
     ["Model", *PEERS, OURS, "Speed-up", "On 2 threads", "2 threads over 1", "Exact over default"]
+    + ["Round trip, ns"]
 )
 STARTUP_HEADER = _header(
     ["Model"]
@@ -83,7 +84,8 @@ def speed_line(name: str, row: Json) -> str:
         _figure(row, fewest, EXACT, "over_ours"),
     ]
     times = (_cell(runtimes.get(runtime)) for runtime in (*PEERS, OURS))
-    return _line([name, *times, *map(_ratio, ratios)])
+    trip = row["threads"].get("2", {}).get("round_trip_ns")
+    return _line([name, *times, *map(_ratio, ratios), f"{trip:.0f}" if trip else ""])
 
 
 def bf16_line(name: str, row: Json) -> str:

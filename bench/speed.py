@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from bench.engines import Build, Engine, Ranvier
+from bench.engines import Build, Engine, Ranvier, round_trip_seconds
 from bench.peers import Peer, peers_for
-from bench.timing import median_ratio, time_in_turns
+from bench.timing import median_ratio, time_in_turns, wait_until_idle
 from bench.workload import Workload
 
 OURS = "Ranvier"
@@ -69,7 +69,17 @@ def measure(build: Build, work: Workload, counts: list[int], seconds: float) -> 
                 entries[peer.name, count] = entry
 
     runs = {key: entry.engine.run for key, entry in entries.items()}
-    times = time_in_turns(runs, max(counts) > 1, LEAST_ROUNDS, seconds * len(counts))
+    threaded = max(counts) > 1
+    trips: list[float] = []
+
+    def note_round_trip() -> None:
+        if threaded:
+            wait_until_idle()
+            trips.append(round_trip_seconds(build.library))
+
+    times = time_in_turns(runs, threaded, LEAST_ROUNDS, seconds * len(counts), note_round_trip)
+    if trips:
+        rows[max(counts)]["round_trip_ns"] = 1e9 * statistics.median(trips)
     for (name, count), entry in entries.items():
         figures = rows[count]["runtimes"][name] = {
             "ms": 1000 * statistics.median(times[name, count]),

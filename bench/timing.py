@@ -35,7 +35,11 @@ def _turn(run: Callable[[], object]) -> float:
 
 
 def time_in_turns(
-    rivals: Mapping[Key, Callable[[], object]], threaded: bool, rounds: int, seconds: float = 0
+    rivals: Mapping[Key, Callable[[], object]],
+    threaded: bool,
+    rounds: int,
+    seconds: float = 0,
+    after_round: Callable[[], object] = lambda: None,
 ) -> dict[Key, list[float]]:
     """For each rival, its seconds for one call in each round. Who goes first alternates."""
     times: dict[Key, list[float]] = {key: [] for key in rivals}
@@ -47,6 +51,7 @@ def time_in_turns(
                 wait_until_idle()
             times[key].append(_turn(rivals[key]))
         order.reverse()
+        after_round()
     return times
 
 

@@ -68,3 +68,13 @@ endif()
 if(NOT RANVIER_SANITIZE)
   include(emulated.cmake)
 endif()
+
+# The promise is made for the compiler that releases are built with.
+if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT RANVIER_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU"
+   AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_test(NAME package.library_is_under_5_mb
+           COMMAND ${CMAKE_COMMAND} -DSTRIP=${CMAKE_STRIP} -DLIBRARY=$<TARGET_FILE:ranvier>
+                   -DSTRIPPED=${CMAKE_CURRENT_BINARY_DIR}/stripped.so
+                   -P ${CMAKE_CURRENT_SOURCE_DIR}/library_size.cmake)
+  set_tests_properties(package.library_is_under_5_mb PROPERTIES LABELS package)
+endif()
