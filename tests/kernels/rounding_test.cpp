@@ -86,9 +86,12 @@ TEST(Rounding, DepthwiseSumsAtTies) {
 TEST(Rounding, EveryPairOfBytes) {
   using Function = ops::Binary::Function;
   check_every_row<cpu::BinaryKernel>(
-      {.cases = 24},
+      {.cases = 40},
       [](const cpu::BinaryKernel& row, Random& random) {
+        // With powers of two, many results are ties.
+        const bool are_powers = random.one_in(2);
         const auto scale = [&] {
+          if (are_powers) return std::ldexp(1.0F, -random.pick({3, 3, 4, 4, 5, 6, 9, 11, 13}));
           return random.pick({0.0625F, 0.125F, random.real(0.02F, 0.2F), random.real(0.02F, 0.2F)});
         };
         const auto type = [&](float size) { return unsigned_bytes(size, random.between(0, 255)); };
@@ -98,9 +101,9 @@ TEST(Rounding, EveryPairOfBytes) {
             bytes_of_type(type(scale()), random.one_in(3) ? whole : Shape{256},
                           [](std::int64_t at) { return at; })};
         if (random.one_in(2)) std::swap(operands[0], operands[1]);
-        const float y_scale =
-            scale() * (row.function == Function::mul ? random.pick({1.0F, 16.0F, 300.0F})
-                                                     : random.pick({0.01F, 1.0F, 1.0F}));
+        const float y_scale = scale() * (row.function == Function::mul
+                                             ? random.pick({1.0F, 16.0F, 300.0F})
+                                             : random.pick({are_powers ? 2 : 0.01F, 1.0F, 1.0F}));
         return single_node(ops::Binary{row.function}, operands, type(y_scale), 2);
       },
       {},
