@@ -63,10 +63,8 @@ def _header(titles: Sequence[str], align: str = "---:") -> str:
     return f"{_line(titles)}\n|---|{f'{align}|' * (len(titles) - 1)}"
 
 
-SPEED_HEADER = _header(
-    ["Model", *PEERS, OURS, "Speed-up", "On 2 threads", "2 threads over 1", "Exact over default"]
-    + ["Round trip, ns"]
-)
+RATIO_TITLES = ("Speed-up", "On 2 threads", "2 threads over 1", "Exact over default")
+SPEED_HEADER = _header(["Model", *PEERS, OURS, *RATIO_TITLES, "Round trip, ns"])
 STARTUP_HEADER = _header(
     ["Model"]
     + [f"{name}, {unit}" for unit in ("ms", "MiB") for name in (*PEERS, OURS)]

@@ -331,9 +331,10 @@ TestGraph reduce_case(Random& random, const FoldKernel& row, TensorType type) {
   std::vector<std::int32_t> axes;
   for (std::size_t axis = 0; axis + 1 < shape.rank(); ++axis) {
     if (random.one_in(2)) axes.push_back(static_cast<std::int32_t>(axis));
-    if (!axes.empty() && random.one_in(20)) shape[static_cast<std::size_t>(axes.back())] = 0;
   }
   if (row.joins_cell) axes.push_back(-1);
+  // With another axis empty, the last one would not decide the kernel.
+  if (!axes.empty() && random.one_in(15)) shape[resolve_axis(axes.back(), shape.rank())] = 0;
   auto function = row.fold == Fold::sum   ? random.pick({mean, sum})
                   : row.fold == Fold::max ? max
                                           : min;

@@ -20,6 +20,7 @@ TensorType unsigned_bytes(float scale, std::int64_t zero_point) {
 Tensor bytes_of_type(const TensorType& type, const Shape& shape,
                      const std::function<std::int64_t(std::int64_t)>& element) {
   std::vector<std::uint8_t> elements;
+  elements.reserve(static_cast<std::size_t>(shape.elements()));
   for (std::int64_t at = 0; at < shape.elements(); ++at)
     elements.push_back(static_cast<std::uint8_t>(element(at)));
   Tensor tensor = Tensor::of(shape, elements);

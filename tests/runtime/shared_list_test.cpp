@@ -19,7 +19,7 @@ TEST(SharedList, AnEmptiedListEqualsANewOne) {
   SharedList<int> list{1};
   list.edit().clear();
   EXPECT_TRUE(list.empty());
-  EXPECT_TRUE(list == SharedList<int>());
+  EXPECT_EQ(list, SharedList<int>());
 }
 
 }  // namespace
