@@ -31,18 +31,19 @@ Buffer::Buffer(std::size_t bytes, Use use) : size_(bytes) {
   Allowance::spend_bytes(bytes);
   // Huge pages spare a buffer most of its TLB misses, and map it evenly onto the second-level
   // cache. But one can take milliseconds to get, where memory must be compacted or a hypervisor
-  // must supply it. Weights are read in order, and gain little for that, unless they are very
-  // large.
+  // must supply it. So only a very large buffer waits for them. What every run uses starts on
+  // small pages, which Linux joins in the background. Weights are read in order, and gain little.
   constexpr std::size_t huge_page = std::size_t{2} << 20;
-  const bool is_large = bytes >= (use == Use::in_every_run ? huge_page / 2 : 16 * huge_page);
+  const bool is_very_large = bytes >= 16 * huge_page;
+  const bool is_large = is_very_large || (use == Use::in_every_run && bytes >= huge_page / 2);
   const std::size_t alignment = is_large ? huge_page : buffer_alignment;
   const std::size_t spare =
       is_large && bytes % huge_page >= huge_page / 2 ? huge_page - bytes % huge_page : 0;
   void* memory = ::operator new(bytes + spare, std::align_val_t{alignment}, std::nothrow);
   if (memory == nullptr) fail(ErrorKind::limit, "out of memory: cannot allocate {} bytes", bytes);
   bytes_ = {static_cast<std::byte*>(memory), Free{alignment}};
+  if (!is_very_large && use != Use::filled_in_parts) fault_in(memory, bytes);
   if (is_large) madvise(memory, (bytes + spare) / huge_page * huge_page, MADV_HUGEPAGE);
-  if (!is_large && use != Use::filled_in_parts) fault_in(memory, bytes);
 }
 
 void Buffer::Free::operator()(std::byte* bytes) const {

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/allowance.h"
+#include "base/arithmetic.h"
 #include "base/error.h"
 
 namespace ranvier {
@@ -64,21 +65,38 @@ ResolvedShapes::ResolvedShapes(const Graph& graph, const ShapeFlow& flow,
     input.shape = inputs[index].shape;
     check_channels(*input.type, input.shape);
     if (flow.decides_shapes[index]) {
-      const Buffer& copy = planned_data_.emplace_back(input.bytes());
-      copy_bytes(copy.data(), inputs[index].data, input.bytes());
-      input.data = copy.data();
+      std::byte* const copy = allocate(input.bytes());
+      copy_bytes(copy, inputs[index].data, input.bytes());
+      input.data = copy;
     }
   }
+  std::vector<Operand> node_inputs;
+  std::vector<Result> results;
   for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
-    with_context(node.label, [&] { resolve(node, flow.is_planned[index], evaluation); });
+    with_context(node.label,
+                 [&] { resolve(node, flow.is_planned[index], evaluation, node_inputs, results); });
   }
 }
 
-void ResolvedShapes::resolve(const Node& node, bool is_planned, const Evaluation& evaluation) {
-  const std::vector<Operand> inputs = operands(node);
+// Nearly all are a few numbers, so they share buffers.
+std::byte* ResolvedShapes::allocate(std::size_t bytes) {
+  constexpr std::size_t alignment = 16;
+  if (bytes >= room_.size()) {
+    const std::size_t least = std::size_t{256} << std::min<std::size_t>(planned_data_.size(), 4);
+    const Buffer& buffer = planned_data_.emplace_back(std::max(bytes, least));
+    room_ = {buffer.data(), buffer.size()};
+  }
+  return std::exchange(room_, room_.subspan(std::min(round_up(bytes, alignment), room_.size())))
+      .data();
+}
+
+void ResolvedShapes::resolve(const Node& node, bool is_planned, const Evaluation& evaluation,
+                             std::vector<Operand>& inputs, std::vector<Result>& results) {
+  inputs.clear();
+  results.clear();
+  for (const ValueId id : node.inputs) inputs.push_back((*this)[id]);
   const std::vector<Shape> shapes = node.op.infer(inputs);
-  std::vector<Result> results;
   for (std::size_t index = 0; index < node.outputs.size(); ++index) {
     Operand& output = values_[node.outputs[index]];
     output.shape = shapes.at(index);
@@ -87,7 +105,7 @@ void ResolvedShapes::resolve(const Node& node, bool is_planned, const Evaluation
     if (index == 0) Allowance::check_step(node.op.operations(inputs, output.shape));
     check_channels(*output.type, output.shape);
     if (is_planned) {
-      results.push_back({output.type, output.shape, planned_data_.emplace_back(bytes).data()});
+      results.push_back({output.type, output.shape, allocate(bytes)});
       output.data = results.back().data;
     }
   }

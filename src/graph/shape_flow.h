@@ -33,10 +33,14 @@ class ResolvedShapes {
   [[nodiscard]] std::int64_t multiply_adds(const Node& node) const;
 
  private:
-  void resolve(const Node& node, bool is_planned, const Evaluation& evaluation);
+  // `inputs` and `results` are only there to be reused.
+  void resolve(const Node& node, bool is_planned, const Evaluation& evaluation,
+               std::vector<Operand>& inputs, std::vector<Result>& results);
+  std::byte* allocate(std::size_t bytes);
 
   std::vector<Operand> values_;
   std::vector<Buffer> planned_data_;
+  std::span<std::byte> room_;  // What is left of the last.
 };
 
 }  // namespace ranvier

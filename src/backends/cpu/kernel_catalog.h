@@ -37,7 +37,7 @@ class KernelCatalog {
   template <class Row>
   [[nodiscard]] std::vector<const Row*> rows() const {
     if (const Row* row = pinned_->find<Row>()) return {row};
-    std::vector<const Row*> table = kernel_table<Row>();
+    std::vector<const Row*> table = whole_table<Row>();
     std::erase_if(table, [&](const Row* row) { return !is_usable(row->info.isa(), cap_); });
     return table;
   }
@@ -45,8 +45,9 @@ class KernelCatalog {
   /// The first of those that `suits`, or null.
   template <class Row, class Predicate>
   [[nodiscard]] const Row* find(const Predicate& suits) const {
-    for (const Row* row : rows<Row>()) {
-      if (suits(*row)) return row;
+    if (const Row* row = pinned_->find<Row>()) return suits(*row) ? row : nullptr;
+    for (const Row* row : whole_table<Row>()) {
+      if (is_usable(row->info.isa(), cap_) && suits(*row)) return row;
     }
     return nullptr;
   }
@@ -59,10 +60,17 @@ class KernelCatalog {
   /// For a family with one row in each set.
   template <class Row>
   [[nodiscard]] const Row& best() const {
-    return *rows<Row>().front();
+    return *find<Row>([](const Row& /*row*/) { return true; });
   }
 
  private:
+  // Never destroyed, since a thread may still be planning when the process exits.
+  template <class Row>
+  static const std::vector<const Row*>& whole_table() {
+    static const auto* const table = new std::vector<const Row*>(kernel_table<Row>());
+    return *table;
+  }
+
   Isa cap_;
   const PinnedKernels* pinned_;
 };

@@ -134,8 +134,9 @@ class HostPartition final : public CompiledPartition {
   }
 
   [[nodiscard]] std::unique_ptr<Plan> plan(const ResolvedShapes& shapes) const override {
-    MemoryLayout layout;
+    MemoryLayout layout(3 * operators_.size());
     std::vector<Step> steps;
+    steps.reserve(operators_.size());
     PlanBuilder(graph_, operators_, shapes, last_use_, options_, layout, steps).build();
     return std::make_unique<HostPlan>(backend_, shapes, std::move(layout), std::move(steps));
   }

@@ -14,7 +14,11 @@ namespace ranvier::host {
 /// inside another slot. Time is counted in operators.
 class MemoryLayout {
  public:
-  MemoryLayout() { add_fixed(nullptr); }
+  explicit MemoryLayout(std::size_t likely_slots = 0) {
+    entries_.reserve(likely_slots);
+    addresses_.reserve(likely_slots);
+    add_fixed(nullptr);
+  }
 
   Slot add_fixed(const void* address);
   Slot add_input(std::size_t index);
