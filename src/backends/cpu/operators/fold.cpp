@@ -74,15 +74,16 @@ class FoldOperator : public CpuOperator {
   }
 
   // For floats that are summed over each of some runs of `cells` neighbouring cells, as a global
-  // pool's are. A long run is summed in stretches first: each stays in the cache while its channels
-  // take turns, and goes to the thread that wrote it. The stretches depend on the run alone.
+  // pool's are. A long run is summed in stretches first, so that each can go to the thread that
+  // wrote it. The stretches depend on the run alone.
   bool try_plan_stretches(PlanBuilder& builder, std::int64_t cells, std::size_t cell_bytes,
                           const FoldArithmetic& numbers) const {
     constexpr std::int64_t stretch_bytes = 32 << 10;
     constexpr std::int64_t least_cells = 16;
+    constexpr std::int64_t most = 8;
     const std::int64_t run_bytes = cells * static_cast<std::int64_t>(cell_bytes);
-    const WorkSplit stretches(cells,
-                              std::min(run_bytes / stretch_bytes, cells / least_cells) / 4 * 4);
+    const WorkSplit stretches(
+        cells, std::min({run_bytes / stretch_bytes, cells / least_cells, most}) / 4 * 4);
     const std::int64_t each = stretches.ranges();
     if (size_ == 1 || fold_ != Fold::sum || each == 1) return false;
     const std::size_t runs = builder.shapes()[outputs[0]].bytes() / cell_bytes;
