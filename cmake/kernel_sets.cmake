@@ -20,4 +20,11 @@ function(ranvier_kernel_set set header)
   # On Arm, g++ would move all of a tile's loads to the front, and then run out of registers.
   target_compile_options(kernels_${set} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>
                                                $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
+  # 8-bit depthwise loops share one index between many lines. g++ would give each line its own, and x86
+  # has too few registers for those.
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+    list(FILTER sources INCLUDE REGEX "integer_depthwise.cpp$")
+    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS
+                                $<$<CXX_COMPILER_ID:GNU>:-fno-ivopts>)
+  endif()
 endfunction()

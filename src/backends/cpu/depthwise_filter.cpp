@@ -131,7 +131,7 @@ void DepthwiseFilter::pack(const void* weights, const void* bias, std::byte* pac
       write_rows(values.data() + 1, packed + header_rows(group()) * step, at);
     }
     if (are_small) SumArithmetic::mark_small_sums(packed, step);
-    if (kernel_->takes_split_factors) arithmetic_.split_factors(packed, step);
+    if (kernel_->rescales_by_fma) arithmetic_.rewrite_for_fma(packed, step, filter_.tap_count);
   }
 }
 

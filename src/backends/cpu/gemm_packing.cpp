@@ -150,7 +150,8 @@ void Gemm::pack(const void* weights, const void* bias, std::int64_t first_column
       }
       if (are_small) SumArithmetic::mark_small_sums(header, row_bytes);
     }
-    if (panel.kernel->takes_split_factors) arithmetic_.split_factors(header, row_bytes);
+    if (panel.kernel->rescales_by_fma)
+      arithmetic_.rewrite_for_fma(header, row_bytes, layout_.segments * layout_.depth);
     if (panel.kernel->arrange == nullptr) continue;
     const std::size_t count = divide_up(static_cast<std::size_t>(layout_.depth), kernel().group);
     for (std::size_t segment = 0; std::cmp_less(segment, layout_.segments); ++segment) {

@@ -41,6 +41,8 @@ SumArithmetic::SumArithmetic(const TensorType& x, const TensorType& weights, con
     return;
   }
   x_zero_ = unsigned_zero_point(x);
+  const SharedList<std::int32_t>& zeros = weights.quantization.zero_points;
+  has_one_weight_zero_ = std::ranges::adjacent_find(zeros, std::not_equal_to{}) == zeros.end();
   if (y.dtype == DataType::int32) {
     epilogue_.kind = Kind::sums;
     return;
@@ -60,11 +62,6 @@ SumArithmetic::SumArithmetic(const TensorType& x, const TensorType& weights, con
   } else {
     epilogue_.kind = Kind::exact_bytes;
   }
-}
-
-bool SumArithmetic::has_one_weight_zero() const {
-  const SharedList<std::int32_t>& zeros = weights_->quantization.zero_points;
-  return std::ranges::adjacent_find(zeros, std::not_equal_to{}) == zeros.end();
 }
 
 Epilogue SumArithmetic::epilogue(std::uint8_t output_flip) const {
@@ -138,8 +135,30 @@ void SumArithmetic::mark_small_sums(std::byte* header, std::size_t row_bytes) {
   }
 }
 
+void SumArithmetic::rewrite_for_fma(std::byte* header, std::size_t row_bytes,
+                                    std::int64_t terms) const {
+  if (epilogue_.is_exact()) split_factors(header, row_bytes);
+  if (epilogue_.kind == Epilogue::Kind::plain_bytes) raise_sums(header, row_bytes, terms);
+}
+
+void SumArithmetic::raise_sums(std::byte* header, std::size_t row_bytes, std::int64_t terms) const {
+  const bool is_centred = has_one_weight_zero_ && weight_zero(0) == 0;
+  const std::int64_t reach = terms * 255 * (is_centred ? 128 : 255);
+  const auto factor = [&](const std::byte* lane) {
+    return std::bit_cast<float>(read_lane(lane + row_bytes));
+  };
+  for (const std::byte* lane = header; lane != header + row_bytes; lane += lane_bytes) {
+    // Sums beyond 2^23 must saturate. From 2^26 on, their floats no longer fit int32.
+    const std::int64_t highest = factor(lane) * sum_raiser >= 256 ? 1 << 26 : 1 << 23;
+    if (read_lane(lane) + reach > highest || read_lane(lane) - reach < -(1 << 30)) return;
+  }
+  for (std::byte* lane = header; lane != header + row_bytes; lane += lane_bytes) {
+    write_lane(lane, read_lane(lane) + std::bit_cast<std::int32_t>(sum_raiser));
+    write_lane(lane + 2 * row_bytes, -sum_raiser * factor(lane));
+  }
+}
+
 void SumArithmetic::split_factors(std::byte* header, std::size_t row_bytes) const {
-  if (!epilogue_.is_exact()) return;
   const auto split = [&](const std::byte* lane) {
     const std::int32_t third = read_lane(lane + 2 * row_bytes);
     return SplitFactor::of({read_lane(lane + row_bytes),

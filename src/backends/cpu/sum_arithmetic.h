@@ -54,7 +54,7 @@ class SumArithmetic {
   [[nodiscard]] std::int32_t weight_zero(std::int64_t channel) const {
     return weights_->zero_point(channel) - weight_flip();
   }
-  [[nodiscard]] bool has_one_weight_zero() const;
+  [[nodiscard]] bool has_one_weight_zero() const { return has_one_weight_zero_; }
 
   /// `output_flip` is the output's `sign_flip`.
   [[nodiscard]] Epilogue epilogue(std::uint8_t output_flip) const;
@@ -74,16 +74,21 @@ class SumArithmetic {
   /// For a written header, all of whose channels have them.
   static void mark_small_sums(std::byte* header, std::size_t row_bytes);
 
-  /// Rewrites an exact header with `SplitFactor`s, if all of its factors can be.
-  void split_factors(std::byte* header, std::size_t row_bytes) const;
+  /// Gives a written header `SplitFactor`s or raised sums, if all of its channels allow that. Each
+  /// sum has `terms` products.
+  void rewrite_for_fma(std::byte* header, std::size_t row_bytes, std::int64_t terms) const;
 
  private:
+  void split_factors(std::byte* header, std::size_t row_bytes) const;
+  void raise_sums(std::byte* header, std::size_t row_bytes, std::int64_t terms) const;
+
   const TensorType* x_;
   const TensorType* weights_;
   const TensorType* y_;
   ops::Layer layer_;
   Epilogue epilogue_;
   std::int32_t x_zero_ = 0;  // Of unsigned bytes.
+  bool has_one_weight_zero_ = true;
   bool allows_bf16_ = false;
 };
 

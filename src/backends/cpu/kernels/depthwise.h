@@ -6,6 +6,8 @@
 #include "backends/cpu/kernels/kernel_table.h"
 #include "backends/cpu/kernels/line_ring.h"
 #include "backends/cpu/kernels/weighted_sum.h"
+#include "base/arithmetic.h"
+#include "base/buffer.h"
 #include "ops/window.h"
 
 // Depthwise kernels work on blocks: one vector of stored channels. For 8-bit channels they zip the
@@ -93,11 +95,12 @@ struct DepthwiseKernel {
   bool keeps_lines_apart = false;
   /// If not 0, it takes only pixels of at least this size, made of whole blocks.
   std::size_t least_pixel_bytes = 0;
-  bool takes_split_factors = false;
+  bool rescales_by_fma = false;  ///< Its headers go through `SumArithmetic::rewrite_for_fma`.
 
   /// A scratch begins with an input line of padding, and a cache line more.
   static std::size_t padding_line_bytes(const DepthwiseTask& task) {
-    return static_cast<std::size_t>(task.width.input) * task.pixel_bytes / 64 * 64 + 128;
+    const std::size_t line_bytes = static_cast<std::size_t>(task.width.input) * task.pixel_bytes;
+    return round_up(line_bytes, buffer_alignment) + buffer_alignment;
   }
   /// After it, the kernel of any size keeps a pointer for each pixel and tap, the taps rounded up
   /// to whole groups.

@@ -78,7 +78,7 @@ struct GemmKernel {
   void (*run_row)(const GemmRows& a, const GemmPanel& first, std::size_t panel_step,
                   const Epilogue& epilogue) = nullptr;
   std::size_t row_panels = 1;
-  bool takes_split_factors = false;
+  bool rescales_by_fma = false;  ///< Its headers go through `SumArithmetic::rewrite_for_fma`.
 
   /// Of a header's row, or a row of weights.
   [[nodiscard]] constexpr std::size_t row_bytes() const { return columns * span * lane_bytes; }

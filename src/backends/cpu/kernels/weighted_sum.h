@@ -28,6 +28,13 @@ constexpr std::size_t header_rows(std::size_t group) { return group == 1 ? 1 : 3
 inline constexpr std::int64_t small_sum_limit = 1 << 22;
 inline constexpr double small_result_limit = 32767;  ///< For a sum times its factor.
 
+// Sets with fused multiply-adds spare `plain_bytes` the first conversion. Added to the bits of
+// 2^23, a sum from 0 to 2^23 is that much above it, so `float * factor - 2^23 * factor` is the
+// product of the sum and the factor. A negative sum gives some negative number, and a larger sum a
+// larger one, and both saturate as they should. A header that allows this has those bits added to
+// its biases, and the second term in its third row.
+inline constexpr float sum_raiser = 0x1p23F;
+
 /// An exact multiplier as the sum of two floats, for sets that can round floats downwards.
 ///
 /// With a right shift of n, the two roundings give floor(sum * factor + 1/2 + e), where e is

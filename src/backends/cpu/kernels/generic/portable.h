@@ -34,7 +34,14 @@ RANVIER_PRIMITIVE I32 round_to_int(F32 value) {
 }
 
 #if defined(RANVIER_ROUNDS_DOWN)
-// Only sets that define this have the next two.
+// Only sets that define this have the next three.
+
+/// a * b + c, rounded once, to the nearest.
+RANVIER_PRIMITIVE F32 multiply_add_fused(F32 a, F32 b, F32 c) {
+  for (std::size_t lane = 0; lane < lanes; ++lane)
+    c[lane] = __builtin_fmaf(a[lane], b[lane], c[lane]);
+  return c;
+}
 
 /// a * b + c, rounded once, downwards. A long double holds what the kernels ask for exactly.
 RANVIER_PRIMITIVE F32 multiply_add_down(F32 a, F32 b, F32 c) {

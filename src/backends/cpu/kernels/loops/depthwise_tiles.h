@@ -5,11 +5,11 @@
 //
 //     using Sum;  group;  vectors;                          // sums in a block
 //     static void zip(const U8* lines, Sum (&operands)[vectors]);    // of `group` lines
-//     static void add(Sum (&sums)[vectors], const Sum (&operands)[vectors],
+//     static void add<is_shared>(Sum (&sums)[vectors], const Sum (&operands)[vectors],
 //                     const std::byte* weights, int first, int end);  // other lines meet zeros
 //     Stored<n> finish(const std::byte* header, const Sum (&sums)[vectors]...) const;
-//     void with_finisher(const std::byte* header, use) const;  // 8 bits only: calls `use` with
-//                                                              // a `finish` for that header alone
+//     void with_finisher(const std::byte* header, use) const;  // calls `use` with a `finish`
+//                                                              // for that header alone
 
 namespace ranvier::cpu::RANVIER_SET {
 
@@ -37,9 +37,11 @@ struct BlockSums {
     }
   }
 
+  /// If `is_shared`, other sums are about to take the same weights, which are then loaded once.
+  template <bool is_shared = false>
   RANVIER_INLINE void add(const typename Block::Sum (&operands)[Block::vectors],
                           const std::byte* weights, int first = 0, int end = Block::group) {
-    Block::add(sums, operands, weights, first, end);
+    Block::template add<is_shared>(sums, operands, weights, first, end);
   }
 
   RANVIER_INLINE void copy_from(const BlockSums& other) {
@@ -78,6 +80,7 @@ class Column {
   }
 
   /// Adds its products with the filter's column `tap` to the sums of output line `line`.
+  template <bool is_shared = false>
   RANVIER_INLINE void add_to(BlockSums<Block>& sums, int line, int tap,
                              const std::byte* header) const {
     RANVIER_UNROLL
@@ -88,8 +91,9 @@ class Column {
       const std::size_t first = (packed_before[row + tile.group] * tile.size + in_set) * planes;
       RANVIER_UNROLL
       for (std::size_t plane = 0; plane < planes; ++plane) {
-        sums.add(operands_[g], header + sums.header_bytes + (first + plane) * sums.row_bytes, -row,
-                 tile.size - row);
+        sums.template add<is_shared>(operands_[g],
+                                     header + sums.header_bytes + (first + plane) * sums.row_bytes,
+                                     -row, tile.size - row);
       }
     }
   }
@@ -250,23 +254,24 @@ class SumSlider {
   }
 };
 
-/// For stride 1: the zipped columns wait in registers instead, and two outputs share each load of
-/// a weight. Blocks of bytes have too many weights to hold, and are bound by those loads otherwise.
+/// The zipped columns wait in registers instead, and two outputs share each load of a weight.
+/// Blocks of bytes have too many weights to hold, and are bound by those loads otherwise.
 template <class Block, DepthwiseTile tile, std::size_t planes>
 struct PairSlider {
   static constexpr int first_column = 0;
+  static constexpr int kept = tile.size - tile.stride;  ///< Columns that the next pair reads too.
 
   template <class Finisher>
   RANVIER_INLINE static void run(ColumnReader<tile> reader, const Finisher& block,
                                  const std::byte* header, std::byte* y, std::int64_t outputs,
                                  std::size_t pixel_bytes, std::int64_t live_lines) {
     const std::size_t line_bytes = static_cast<std::size_t>(outputs) * pixel_bytes;
-    Column<Block, tile, planes> columns[tile.size + 1];
+    Column<Block, tile, planes> columns[tile.size + tile.stride];
     RANVIER_UNROLL
-    for (int index = 0; index < tile.size - 1; ++index) reader.read_next(columns[index]);
+    for (int index = 0; index < kept; ++index) reader.read_next(columns[index]);
     for (; outputs > 0; outputs -= 2, y += 2 * pixel_bytes) {
-      reader.read_next(columns[tile.size - 1]);
-      reader.read_next(columns[tile.size]);
+      RANVIER_UNROLL
+      for (int index = kept; index < tile.size + 1; ++index) reader.read_next(columns[index]);
       RANVIER_UNROLL
       for (int line = 0; line < tile.lines; ++line) {
         if (line > 0 && line >= live_lines) break;
@@ -276,8 +281,11 @@ struct PairSlider {
         right.start(header);
         RANVIER_UNROLL
         for (int tap = 0; tap < tile.size; ++tap) {
-          columns[tap].add_to(left, line, tap, header);
-          columns[tap + 1].add_to(right, line, tap, header);
+          // As late as can be, since a stride of 2 has more columns than fit the registers.
+          if (line == 0 && tap + tile.stride > tile.size)
+            reader.read_next(columns[tap + tile.stride]);
+          columns[tap].template add_to<true>(left, line, tap, header);
+          columns[tap + tile.stride].template add_to<true>(right, line, tap, header);
         }
         const Stored<2> pair = block.finish(header, left.sums, right.sums);
         store_bytes(y + line * line_bytes, pair.bytes[0], reader.bytes());
@@ -285,16 +293,16 @@ struct PairSlider {
           store_bytes(y + line * line_bytes + pixel_bytes, pair.bytes[1], reader.bytes());
       }
       RANVIER_UNROLL
-      for (int index = 0; index < tile.size - 1; ++index)
-        columns[index].copy_from(columns[index + 2]);
+      for (int index = 0; index < kept; ++index)
+        columns[index].copy_from(columns[index + 2 * tile.stride]);
     }
   }
 };
 
 template <class Block, DepthwiseTile tile, std::size_t planes>
 void depthwise_sliding(const DepthwiseTask& task) {
-  constexpr bool holds_columns =
-      tile.size == 3 && tile.stride == 1 && Block::group == 4 && vector_registers == 32;
+  constexpr bool holds_columns = tile.size == 3 && Block::group == 4 && vector_registers == 32 &&
+                                 (tile.stride == 1 || has_masks);
   using Slider = std::conditional_t<holds_columns, PairSlider<Block, tile, planes>,
                                     SumSlider<Block, tile, planes>>;
   const Block block(task.epilogue);
@@ -307,84 +315,115 @@ void depthwise_sliding(const DepthwiseTask& task) {
     }
     for (std::size_t index = task.first_block; index < task.end_block; ++index) {
       const std::byte* const header = task.packed + index * task.packed_block_bytes;
-      const auto slide = [&](const auto& finisher) __attribute__((always_inline)) {
+      block.with_finisher(header, [&](const auto& finisher) __attribute__((always_inline)) {
         Slider::run({task, starts, index, Slider::first_column}, finisher, header,
                     output_line(task, line) + index * vector_bytes, task.width.output,
                     task.pixel_bytes, task.end_line - line);
-      };
-      if constexpr (Block::group != 1) {
-        block.with_finisher(header, slide);
-      } else {
-        slide(block);
-      }
+      });
     }
   }
 }
 
 /// For stride 1: a line is one long row of channels, and the next tap is one pixel further along.
+/// A block's weights recur every `period` bytes, and `places` of those share each load of them.
 template <class Block, DepthwiseTile tile, std::size_t planes>
-void depthwise_flat(const DepthwiseTask& task) {
+class FlatLines {
   static_assert(tile.lines % 2 == 0);
-  constexpr auto block_bytes = static_cast<std::int64_t>(vector_bytes);
-  const Block block(task.epilogue);
-  const auto pixel_bytes = static_cast<std::int64_t>(task.pixel_bytes);
-  const std::int64_t input_bytes = task.width.input * pixel_bytes;
-  const std::int64_t output_bytes = task.width.output * pixel_bytes;
-  const std::int64_t lead = task.width.pad_before * pixel_bytes;
-  const std::byte* const padding = task.padding;
-  const std::byte* const packed = task.packed;
-  const std::size_t packed_block_bytes = task.packed_block_bytes;
-  const std::byte* const packed_end = packed + task.blocks * packed_block_bytes;
+  static constexpr auto block_bytes = static_cast<std::int64_t>(vector_bytes);
+  static constexpr int places = Block::group == 4 && has_masks ? 2 : 1;
 
-  fill_padding_line(task, input_lines<tile>, vector_bytes);
-  for (std::int64_t first = task.first_line; first < task.end_line; first += tile.lines) {
-    const std::byte* inputs[input_lines<tile>];
+ public:
+  RANVIER_INLINE FlatLines(const DepthwiseTask& task, std::int64_t first)
+      : padding_(task.padding),
+        y_(output_line(task, first)),
+        live_lines_(task.end_line - first),
+        pixel_bytes_(static_cast<std::int64_t>(task.pixel_bytes)),
+        input_bytes_(task.width.input * pixel_bytes_),
+        output_bytes_(task.width.output * pixel_bytes_),
+        lead_(task.width.pad_before * pixel_bytes_),
+        period_(static_cast<std::int64_t>(task.blocks) * block_bytes) {
     RANVIER_UNROLL
     for (int line = 0; line < input_lines<tile>; ++line) {
       const std::byte* start = input_line(task, task.height.source(first, 0) + line);
-      inputs[line] = start == nullptr ? task.scratch : start;
+      inputs_[line] = start == nullptr ? task.scratch : start;
     }
-    const std::int64_t live_lines = task.end_line - first;
-    std::byte* const y = output_line(task, first);
-    const std::byte* header = packed;
-    for (std::int64_t at = 0; at < output_bytes; at += block_bytes) {
-      BlockSums<Block> sums[tile.lines];
+  }
+
+  template <class Finisher>
+  RANVIER_INLINE void run(const Finisher& block, const std::byte* header, std::int64_t at) const {
+    for (; at < output_bytes_; at += places * period_) {
+      BlockSums<Block> sums[places][tile.lines];
       RANVIER_UNROLL
-      for (auto& line_sums : sums) line_sums.start(header);
+      for (int index = 0; index < places * tile.lines; ++index)
+        sums[index / tile.lines][index % tile.lines].start(header);
       RANVIER_UNROLL
       for (int tap = 0; tap < tile.size; ++tap) {
-        const std::int64_t from = at - lead + tap * pixel_bytes;
-        U8 lines[input_lines<tile>];
-        if (from >= 0 && from + block_bytes <= input_bytes) [[likely]] {
-          RANVIER_UNROLL
-          for (int line = 0; line < input_lines<tile>; ++line) {
-            lines[line] = in_register(load<U8>(inputs[line] + from));
-          }
-        } else {
-          const std::int64_t begin = std::clamp<std::int64_t>(-from, 0, block_bytes);
-          const std::int64_t end = std::clamp(input_bytes - from, begin, block_bytes);
-          const std::int64_t inside = std::clamp<std::int64_t>(from, 0, input_bytes);
-          RANVIER_UNROLL
-          for (int line = 0; line < input_lines<tile>; ++line) {
-            lines[line] = load_between(inputs[line] + inside, begin, end, load<U8>(padding));
-          }
-        }
-        Column<Block, tile, planes> column;
-        column.set(lines);
+        Column<Block, tile, planes> columns[places];
         RANVIER_UNROLL
-        for (int line = 0; line < tile.lines; ++line) column.add_to(sums[line], line, tap, header);
+        for (int place = 0; place < places; ++place)
+          read(at + place * period_ - lead_ + tap * pixel_bytes_, columns[place]);
+        RANVIER_UNROLL
+        for (int index = 0; index < places * tile.lines; ++index) {
+          columns[index % places].template add_to<(places > 1)>(
+              sums[index % places][index / places], index / places, tap, header);
+        }
       }
       RANVIER_UNROLL
-      for (int line = 0; line < tile.lines; line += 2) {
-        if (line > 0 && line >= live_lines) break;
-        const Stored<2> pair = block.finish(header, sums[line].sums, sums[line + 1].sums);
-        const std::int64_t bytes = std::min(block_bytes, output_bytes - at);
-        store_bytes(y + line * output_bytes + at, pair.bytes[0], bytes);
-        if (line + 1 < live_lines)
-          store_bytes(y + (line + 1) * output_bytes + at, pair.bytes[1], bytes);
+      for (int place = 0; place < places; ++place) {
+        const std::int64_t to = at + place * period_;
+        if (place > 0 && to >= output_bytes_) break;
+        const std::int64_t bytes = std::min(block_bytes, output_bytes_ - to);
+        RANVIER_UNROLL
+        for (int line = 0; line < tile.lines; line += 2) {
+          if (line > 0 && line >= live_lines_) break;
+          const Stored<2> pair =
+              block.finish(header, sums[place][line].sums, sums[place][line + 1].sums);
+          store_bytes(y_ + line * output_bytes_ + to, pair.bytes[0], bytes);
+          if (line + 1 < live_lines_)
+            store_bytes(y_ + (line + 1) * output_bytes_ + to, pair.bytes[1], bytes);
+        }
       }
-      header += packed_block_bytes;
-      if (header == packed_end) header = packed;
+    }
+  }
+
+ private:
+  RANVIER_INLINE void read(std::int64_t from, Column<Block, tile, planes>& column) const {
+    U8 lines[input_lines<tile>];
+    if (from >= 0 && from + block_bytes <= input_bytes_) [[likely]] {
+      RANVIER_UNROLL
+      for (int line = 0; line < input_lines<tile>; ++line)
+        lines[line] = in_register(load<U8>(inputs_[line] + from));
+    } else {
+      const std::int64_t begin = std::clamp<std::int64_t>(-from, 0, block_bytes);
+      const std::int64_t end = std::clamp(input_bytes_ - from, begin, block_bytes);
+      const std::int64_t inside = std::clamp<std::int64_t>(from, 0, input_bytes_);
+      RANVIER_UNROLL
+      for (int line = 0; line < input_lines<tile>; ++line)
+        lines[line] = load_between(inputs_[line] + inside, begin, end, load<U8>(padding_));
+    }
+    column.set(lines);
+  }
+
+  const std::byte* inputs_[input_lines<tile>];
+  const std::byte* padding_;
+  std::byte* y_;
+  std::int64_t live_lines_;
+  std::int64_t pixel_bytes_;
+  std::int64_t input_bytes_;
+  std::int64_t output_bytes_;
+  std::int64_t lead_;
+  std::int64_t period_;
+};
+
+template <class Block, DepthwiseTile tile, std::size_t planes>
+void depthwise_flat(const DepthwiseTask& task) {
+  const Block block(task.epilogue);
+  fill_padding_line(task, input_lines<tile>, vector_bytes);
+  for (std::int64_t first = task.first_line; first < task.end_line; first += tile.lines) {
+    const FlatLines<Block, tile, planes> lines(task, first);
+    for (std::size_t index = 0; index < task.blocks; ++index) {
+      const std::byte* const header = task.packed + index * task.packed_block_bytes;
+      lines.run(block, header, static_cast<std::int64_t>(index * vector_bytes));
     }
   }
 }

@@ -22,6 +22,7 @@ class FloatBlock {
     operands[0] = as<F32>(lines[0]);
   }
 
+  template <bool>
   RANVIER_INLINE static void add(F32 (&sums)[1], const F32 (&operands)[1], const std::byte* weights,
                                  int /*first*/, int /*end*/) {
     sums[0] = multiply_add(operands[0], load<F32>(weights), sums[0]);
@@ -31,6 +32,11 @@ class FloatBlock {
   RANVIER_INLINE Stored<sizeof...(Sums)> finish(const std::byte* /*header*/,
                                                 const Sums&... sums) const {
     return {as<U8>(clamp(sums[0], splat<F32>(min_), splat<F32>(max_)))...};
+  }
+
+  template <class Use>
+  RANVIER_INLINE void with_finisher(const std::byte* /*header*/, const Use& use) const {
+    use(*this);
   }
 
  private:

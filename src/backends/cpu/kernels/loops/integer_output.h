@@ -174,6 +174,12 @@ class IntegerOutput {
   template <std::size_t rows, std::size_t vectors>
   RANVIER_INLINE void finish(I32 (&sums)[rows][vectors], std::size_t live, GemmPanel& panel) const {
     add_row_terms(sums, live, panel);
+    if (has_raised_sums(epilogue_, panel.packed, vectors * vector_bytes)) {
+      // Few rows would wait longer for the header's third row than they do for this.
+      RANVIER_UNROLL
+      for (std::size_t index = 0; index < rows * vectors; ++index)
+        sums[index / vectors][index % vectors] -= as<I32>(splat<F32>(sum_raiser));
+    }
     if (has_small_sums(epilogue_, panel.packed, vectors * vector_bytes)) {
       if (epilogue_.kind == Kind::plain_bytes) {
         store_rows(sums, live, panel,

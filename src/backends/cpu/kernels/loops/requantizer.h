@@ -6,17 +6,18 @@ namespace ranvier::cpu::RANVIER_SET {
 
 /// Fewer instructions for the same bits, which an epilogue or a header may allow. See
 /// kernels/weighted_sum.h.
-enum class Shortcut : std::uint8_t { none, small_sums, only_offsets, split_factors };
+enum class Shortcut : std::uint8_t { none, small_sums, raised_sums, only_offsets, split_factors };
 
 #if defined(RANVIER_ROUNDS_DOWN)
 inline constexpr bool rounds_down = true;
 #else
 inline constexpr bool rounds_down = false;
-F32 multiply_add_down(F32 a, F32 b, F32 c);  // Named below, and never called.
+F32 multiply_add_fused(F32 a, F32 b, F32 c);  // Named below, and never called.
+F32 multiply_add_down(F32 a, F32 b, F32 c);
 I32 floor_to_int(F32 value);
 #endif
 /// Where products are this quick, rounding is much of a layer's time.
-inline constexpr bool takes_split_factors = rounds_down && dot_group == 4;
+inline constexpr bool rescales_by_fma = rounds_down && dot_group == 4;
 
 RANVIER_INLINE bool has_small_sums(const Epilogue& epilogue, const std::byte* header,
                                    std::size_t row_bytes) {
@@ -24,9 +25,15 @@ RANVIER_INLINE bool has_small_sums(const Epilogue& epilogue, const std::byte* he
          load<std::int32_t>(header + 2 * row_bytes) != 0;
 }
 
+RANVIER_INLINE bool has_raised_sums(const Epilogue& epilogue, const std::byte* header,
+                                    std::size_t row_bytes) {
+  return rescales_by_fma && epilogue.kind <= Epilogue::Kind::bytes &&
+         load<std::int32_t>(header + 2 * row_bytes) != 0;
+}
+
 /// For an exact epilogue.
 RANVIER_INLINE bool has_split_factors(const std::byte* header, std::size_t row_bytes) {
-  return takes_split_factors && load<std::uint32_t>(header + 2 * row_bytes) + 64 > 128;
+  return rescales_by_fma && load<std::uint32_t>(header + 2 * row_bytes) + 64 > 128;
 }
 
 /// `multiply_exact` by a `SplitFactor`, as far as a byte can tell. `sum` is a whole number.
@@ -53,7 +60,8 @@ template <Epilogue::Kind kind, Shortcut shortcut = Shortcut::none>
 class Requantizer {
   using Kind = Epilogue::Kind;
   static constexpr bool is_small = shortcut == Shortcut::small_sums;
-  static constexpr bool is_split = takes_split_factors && shortcut == Shortcut::split_factors;
+  static constexpr bool is_raised = rescales_by_fma && shortcut == Shortcut::raised_sums;
+  static constexpr bool is_split = rescales_by_fma && shortcut == Shortcut::split_factors;
   static constexpr bool only_offsets = shortcut == Shortcut::only_offsets;
   static constexpr bool is_plain = kind == Kind::plain_bytes || kind == Kind::plain_exact_bytes;
   static constexpr bool keeps_a_bit =
@@ -74,6 +82,10 @@ class Requantizer {
     if constexpr (keeps_a_bit) {
       const I32 product = multiply_q31(sum, load<I32>(factors));
       return (is_plain ? product : product + (sum >> 31)) >> load<I32>(factors + row_bytes);
+    }
+    if constexpr (is_raised) {
+      return round_to_int(multiply_add_fused(as<F32>(sum), in_register(load<F32>(factors)),
+                                             in_register(load<F32>(factors + row_bytes))));
     }
     if constexpr (is_small) {
       F32 shifter = splat<F32>(integer_shifter);
@@ -139,16 +151,24 @@ class AnyRequantizer {
   RANVIER_INLINE Stored<sizeof...(Sums)> finish(const std::byte* header, std::size_t row_bytes,
                                                 const Sums&... sums) const {
     using Kind = Epilogue::Kind;
-    if (epilogue_.kind == Kind::plain_bytes) [[likely]] {
+    if (has_raised_sums(epilogue_, header, row_bytes)) [[likely]] {
+      if (epilogue_.kind == Kind::plain_bytes) [[likely]] {
+        return Requantizer<Kind::plain_bytes, Shortcut::raised_sums>(epilogue_).finish(
+            header, row_bytes, sums...);
+      }
+      return Requantizer<Kind::bytes, Shortcut::raised_sums>(epilogue_).finish(header, row_bytes,
+                                                                               sums...);
+    }
+    if (!rescales_by_fma && epilogue_.kind == Kind::plain_bytes) [[likely]] {
       return Requantizer<Kind::plain_bytes>(epilogue_).finish(header, row_bytes, sums...);
     }
-    if (epilogue_.kind == Kind::bytes)
+    if (epilogue_.kind <= Kind::bytes)
       return Requantizer<Kind::bytes>(epilogue_).finish(header, row_bytes, sums...);
     if (has_split_factors(header, row_bytes)) {
       return Requantizer<Kind::exact_bytes, Shortcut::split_factors>(epilogue_).finish(
           header, row_bytes, sums...);
     }
-    if (!takes_split_factors && epilogue_.kind == Kind::plain_exact_bytes) {
+    if (!rescales_by_fma && epilogue_.kind == Kind::plain_exact_bytes) {
       return Requantizer<Kind::plain_exact_bytes>(epilogue_).finish(header, row_bytes, sums...);
     }
     if (epilogue_.kind == Kind::exact_bytes)
@@ -173,8 +193,9 @@ RANVIER_INLINE void with_requantizer(const Epilogue& epilogue, const std::byte* 
         return use(Requantizer<Kind::plain_bytes, Shortcut::small_sums>(epilogue));
       return use(Requantizer<Kind::bytes, Shortcut::small_sums>(epilogue));
     }
-  } else if constexpr (takes_split_factors) {
-    if (epilogue.kind == Kind::plain_bytes) return use(Requantizer<Kind::plain_bytes>(epilogue));
+  } else if constexpr (rescales_by_fma) {
+    if (epilogue.kind == Kind::plain_bytes && has_raised_sums(epilogue, header, row_bytes))
+      return use(Requantizer<Kind::plain_bytes, Shortcut::raised_sums>(epilogue));
     if (epilogue.only_offsets)
       return use(Requantizer<Kind::bytes, Shortcut::only_offsets>(epilogue));
     if (epilogue.is_exact() && has_split_factors(header, row_bytes)) {

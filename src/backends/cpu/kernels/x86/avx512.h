@@ -61,6 +61,8 @@ RANVIER_INLINE F32 multiply_add(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a,
 RANVIER_INLINE I32 round_to_int(F32 value) { return as<I32>(_mm512_cvtps_epi32(value)); }
 
 #define RANVIER_ROUNDS_DOWN
+RANVIER_INLINE F32 multiply_add_fused(F32 a, F32 b, F32 c) { return multiply_add(a, b, c); }
+
 RANVIER_INLINE F32 multiply_add_down(F32 a, F32 b, F32 c) {
   asm("vfmadd231ps %{rd-sae%}, %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
   return c;

@@ -59,6 +59,7 @@ class ByteBlock {
     }
   }
 
+  template <bool is_shared>
   RANVIER_INLINE static void add(I32 (&sums)[4], const I32 (&operands)[4], const std::byte* weights,
                                  [[maybe_unused]] int first, [[maybe_unused]] int end) {
     RANVIER_UNROLL
@@ -74,7 +75,8 @@ class ByteBlock {
 #if defined(RANVIER_AVX2_SET)
       sums[v] = dot_from(sums[v], operands[v], load<I32>(weights));
 #else
-      sums[v] = dot(sums[v], less_offset(operands[v]), load<I32>(weights));
+      const I32 row = load<I32>(weights);
+      sums[v] = dot(sums[v], less_offset(operands[v]), is_shared ? in_register(row) : row);
 #endif
     }
   }
@@ -126,7 +128,7 @@ constexpr auto kernels() {
   *row = {any_size_kernel<ByteBlock, vector_registers == 32 ? 2 : 1>()};
   for (DepthwiseKernel& kernel : table) {
     kernel.keeps_lines_apart = keeps_lines_apart;
-    kernel.takes_split_factors = takes_split_factors;
+    kernel.rescales_by_fma = rescales_by_fma;
   }
   return table;
 }

@@ -76,12 +76,12 @@ constexpr IntegerGemmKernel kernel() {
                          dot_group, multiply_panel<IntegerOutput, rows, vectors>,
                          prepare_operands<Operand>}};
   if constexpr (dot_group == 4 && rows != 0) row.sum_rows = sum_rows<I32>;
-  if constexpr (takes_split_factors && rows != 0) row.run = multiply_by_rounding<rows, vectors>;
+  if constexpr (rescales_by_fma && rows != 0) row.run = multiply_by_rounding<rows, vectors>;
   if constexpr (!is_arm(set_isa) && dot_group == 4 && vectors == vector_registers / 8) {
     row.run_row = multiply_row<IntegerOutput, vectors>;
     row.row_panels = row_sums / vectors;
   }
-  row.takes_split_factors = takes_split_factors;
+  row.rescales_by_fma = rescales_by_fma;
   row.arrange = IntegerSteps::arrange<vectors>;
   return row;
 }
