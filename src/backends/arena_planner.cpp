@@ -15,7 +15,7 @@ ArenaPlan plan_arena(std::span<const Lifetime> buffers, std::size_t alignment) {
                            [&](std::size_t i) { return buffers[i].bytes; });
 
   // A buffer is listed for each stretch of steps that it reaches, so it meets only its neighbours.
-  constexpr std::size_t stretch = 32;
+  constexpr std::size_t stretch = 8;
   struct Placed {
     std::size_t begin, end, first_step, last_step;
   };
@@ -25,6 +25,7 @@ ArenaPlan plan_arena(std::span<const Lifetime> buffers, std::size_t alignment) {
     last_part = std::max(last_part, buffer.first_step / stretch);
   }
   std::vector<std::vector<Placed>> placed(last_part + 1);
+  for (std::vector<Placed>& part : placed) part.reserve(3 * stretch);
   std::vector<Placed> rivals;
   ArenaPlan plan{std::vector<std::size_t>(buffers.size()), 0};
   for (const std::size_t index : by_size) {

@@ -58,6 +58,12 @@ ShapeFlow::ShapeFlow(const Graph& graph) : is_planned(graph.nodes.size()) {
 
 ResolvedShapes::ResolvedShapes(const Graph& graph, const ShapeFlow& flow,
                                std::span<const Operand> inputs, const Evaluation& evaluation) {
+  // The last run's weights have pushed these out of the caches, and here the misses overlap.
+  for (const Node& node : graph.nodes) {
+    __builtin_prefetch(node.inputs.data());
+    __builtin_prefetch(node.outputs.data());
+    node.op.prefetch();
+  }
   values_.reserve(graph.values.size());
   for (ValueId id = 0; id < graph.values.size(); ++id) values_.push_back(graph.operand(id));
   for (std::size_t index = 0; index < inputs.size(); ++index) {

@@ -59,6 +59,7 @@ class Operator {
   }
 
   [[nodiscard]] std::string_view name() const { return home_->name(); }
+  void prefetch() const { __builtin_prefetch(home_.get()); }
   void check(const Signature& signature) const { home_->check(signature); }
   [[nodiscard]] std::vector<Shape> infer(Operands inputs) const { return home_->infer(inputs); }
   void evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) const;

@@ -12,6 +12,8 @@ namespace ranvier {
 std::span<const Pass> canonical_passes() {
   static constexpr auto passes = std::to_array<Pass>({
       {"fold_constants", fold_constants},
+      {"fold_kept_extents", fold_kept_extents},
+      {"remove_dead_nodes", remove_dead_nodes},
       {"recognize_formulas", recognize_formulas},
       {"recognize_shuffles", recognize_shuffles},
       {"sink_transposes", sink_transposes},

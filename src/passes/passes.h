@@ -23,6 +23,8 @@ void run_passes(Graph& graph, std::span<const Pass> passes, const Evaluation& ev
 
 /// Evaluates the nodes whose inputs are all constants.
 void fold_constants(Graph& graph, const Evaluation& evaluation);
+/// Gives a reshape constant extents, where it computes them only to keep some of its input's.
+void fold_kept_extents(Graph& graph, const Evaluation& evaluation);
 /// Makes one transpose of several in a row, drops it if it moves nothing, and shares equal ones.
 /// So operators that an importer has wrapped in transposes end up next to each other.
 void merge_transposes(Graph& graph, const Evaluation& evaluation);

@@ -128,8 +128,9 @@ class PartitionRunner final : public StageRunner {
       inputs.reserve(inputs_.size());
       for (const ValueId id : stage_.extract.outer_inputs) inputs.push_back(frame[id]);
       const Allowance allowance(stage_.limits, context.limits);
+      // First, so that the new plan gets memory that is in the cache.
+      if (plans_.size() == plans_kept) plans_.pop_back();
       plans_.emplace_front(stage_, inputs);
-      if (plans_.size() > plans_kept) plans_.pop_back();
     }
     return plans_.front();
   }

@@ -19,6 +19,8 @@
 #include "ops/matmul.h"
 #include "ops/reduce.h"
 #include "ops/reshape.h"
+#include "ops/softmax.h"
+#include "ops/transpose.h"
 #include "ops/unary.h"
 #include "runtime/settings.h"
 #include "support/fake_backend.h"
@@ -130,6 +132,23 @@ TEST(Explain, TracesAFormulaThatARewriteReplaced) {
   const Explanation explanation = explain_on_cpu(test);
   EXPECT_EQ(explanation.steps.size(), 1);
   EXPECT_THAT(explanation.nodes[3].fused, ElementsAre(0, 1, 2));
+}
+
+TEST(Explain, NamesTheKernelOfAFusedAttention) {
+  TestGraph test;
+  const ValueId x = test.input(Random(1).tensor({}, {5, 2, 8}));
+  const auto transposed = [&](const std::vector<int>& order) {
+    return test.node(ops::Transpose{}, {x, test.constant(Tensor::of({3}, order))}, {});
+  };
+  const ValueId queries = transposed({1, 0, 2});
+  const ValueId scores = test.node(ops::MatMul{}, {queries, transposed({1, 2, 0})}, {});
+  const ValueId shares = test.node(ops::Softmax{}, {scores}, {});
+  test.output(test.node(ops::MatMul{}, {shares, test.input(Random(2).tensor({}, {2, 5, 8}))}, {}));
+  const Explanation explanation = explain_on_cpu(test);
+  EXPECT_THAT(fates_of(explanation),
+              ElementsAre(Fate::runs, Fate::fused, Fate::fused, Fate::fused, Fate::fused));
+  for (const NodeReport& node : explanation.nodes)
+    EXPECT_THAT(node.kernels, ElementsAre(HasSubstr("attention")));
 }
 
 TEST(Explain, KeepsApartTheNodesOfSubgraphsAndThoseWithOddNames) {

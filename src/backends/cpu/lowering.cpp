@@ -68,7 +68,7 @@ const Node* Lowering::fusable_writer(ValueId id) const {
 void Lowering::absorb(const Node& node, CpuOperator& op) {
   position_ = static_cast<std::size_t>(&node - graph.nodes.data());
   is_taken_[position_] = true;
-  op.label += " + " + node.label;
+  op.label += (op.label.empty() ? "" : " + ") + node.label;
   op.outputs = node.outputs;
 }
 

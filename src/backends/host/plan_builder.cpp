@@ -28,6 +28,11 @@ PlanBuilder::PlanBuilder(const Graph& graph, OperatorSpan operators, const Resol
 }
 
 void PlanBuilder::build() {
+  // The last run's weights have pushed these out of the caches, and here the misses overlap.
+  for (const auto& op : operators_) {
+    __builtin_prefetch(op->inputs.data());
+    __builtin_prefetch(op->outputs.data());
+  }
   for (now_ = 0; now_ < operators_.size(); now_ += current_.size()) {
     current_ = operators_.subspan(now_, 1);
     const HostOperator& op = *current_.front();

@@ -287,9 +287,8 @@ std::unique_ptr<CpuOperator> lower_attention(const Node& node, Lowering& lowerin
   if (!pattern) return nullptr;
   auto op = std::make_unique<AttentionOperator>(*pattern, lowering.kernels);
   std::ranges::sort(pattern->nodes);
+  op->label.clear();  // So that its nodes are named once each, in their order.
   for (const Node* part : pattern->nodes) lowering.absorb(*part, *op);
-  op->label =
-      "attention from " + pattern->nodes.front()->label + " to " + pattern->nodes.back()->label;
   return op;
 }
 
