@@ -34,6 +34,9 @@ RANVIER_INLINE Vector splat(ElementOf<Vector> value) {
 /// `count` elements, up to a whole vector, and zeros after them. It reads nothing beyond them.
 template <class Vector>
 RANVIER_INLINE Vector load_first(const void* from, std::size_t count) {
+  // g++ would take a load with a full mask through the stack.
+  if (__builtin_constant_p(count) && count * sizeof(ElementOf<Vector>) == vector_bytes)
+    return load<Vector>(from);
   return as<Vector>(load_bytes(from, count * sizeof(ElementOf<Vector>)));
 }
 

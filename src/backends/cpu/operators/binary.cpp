@@ -43,8 +43,8 @@ void run_spread_bytes(const BinaryKernel& kernel, const BinaryArithmetic& arithm
   }
 }
 
-// Where one short row meets many, as a bias or a gate does, each would end in a partial vector. So
-// the one is repeated, and the many are taken as a few long rows.
+// Where one short row meets many, as a bias or a gate does, each would start a loop and may end in
+// a partial vector. So the one is repeated, and the many are taken as a few long rows.
 void run_binary_rows(const BinaryKernel& kernel, const BinaryArithmetic& arithmetic,
                      BroadcastRows rows) {
   if (kernel.dtype == DataType::uint8 && rows.rows >= 8 &&
@@ -59,14 +59,14 @@ void run_binary_rows(const BinaryKernel& kernel, const BinaryArithmetic& arithme
   BroadcastRows::Input& many = rows.inputs[1 - repeating];
   const std::size_t bytes = many.row_step;
   if (rows.rows < 8 || one.row_step != 0 || one.is_spread || many.is_spread ||
-      bytes % buffer_alignment == 0 || bytes > room / 8) {
+      bytes > room / (bytes % buffer_alignment == 0 ? 16 : 8)) {
     kernel.run(arithmetic, rows);
     return;
   }
   const std::size_t size = bytes / rows.width;
   const std::size_t total = rows.rows * bytes;
   const std::size_t length = std::min(
-      {round_up(room / 8, std::lcm(bytes, buffer_alignment)), room / bytes * bytes, total});
+      {round_up(room / 4, std::lcm(bytes, buffer_alignment)), room / bytes * bytes, total});
   alignas(buffer_alignment) std::array<std::byte, room> repeated;
   std::memcpy(repeated.data(), one.data, bytes);
   for (std::size_t filled = bytes; filled < length; filled *= 2) {

@@ -13,21 +13,57 @@ class SpanOutput : public FloatOutput {
  public:
   RANVIER_INLINE explicit SpanOutput(const Epilogue& epilogue) : FloatOutput(epilogue) {}
 
-  template <std::size_t left = span, std::size_t rows, std::size_t vectors>
+  template <std::size_t rows, std::size_t vectors>
   RANVIER_INLINE void finish(const F32 (&sums)[rows][vectors], std::size_t live,
                              GemmPanel& panel) const {
-    if constexpr (left == 1) {
-      FloatOutput::finish(sums, live, panel);
-    } else {
-      F32 halved[rows][(vectors + 1) / 2];
-      RANVIER_UNROLL
-      for (std::size_t row = 0; row < rows; ++row) {
+    constexpr std::size_t columns = vectors * lanes / span;
+    // Short rows that follow each other in memory share their vectors.
+    if constexpr (columns % lanes != 0 && rows >= 6) {
+      if (live == rows && panel.columns == columns && panel.y_step == columns * lane_bytes) {
+        F32 joined[1][rows * vectors];
         RANVIER_UNROLL
-        for (std::size_t v = 0; v < vectors; v += 2) {
-          halved[row][v / 2] = add_pairs(sums[row][v], sums[row][std::min(v + 1, vectors - 1)]);
-        }
+        for (std::size_t index = 0; index < rows * vectors; ++index)
+          joined[0][index] = sums[index / vectors][index % vectors];
+        finish_joined<rows * columns>(added_up<span>(joined).sums[0], panel);
+        return advance(panel, rows);
       }
-      finish<left / 2>(halved, live, panel);
+    }
+    FloatOutput::finish(added_up<span>(sums).sums, live, panel);
+  }
+
+ private:
+  template <std::size_t rows, std::size_t vectors>
+  struct Tile {
+    F32 sums[rows][vectors];
+  };
+
+  template <std::size_t left, std::size_t rows, std::size_t vectors>
+  RANVIER_INLINE static auto added_up(const F32 (&sums)[rows][vectors]) {
+    constexpr std::size_t halves = (vectors + 1) / 2;
+    if constexpr (left == 1) {
+      Tile<rows, vectors> same;
+      spill(sums, same.sums);
+      return same;
+    } else {
+      F32 halved[rows][halves];
+      RANVIER_UNROLL
+      for (std::size_t index = 0; index < rows * halves; ++index) {
+        const std::size_t v = index % halves * 2;
+        halved[index / halves][v / 2] =
+            add_pairs(sums[index / halves][v], sums[index / halves][v + 1 < vectors ? v + 1 : v]);
+      }
+      return added_up<left / 2>(halved);
+    }
+  }
+
+  template <std::size_t count, std::size_t vectors>
+  RANVIER_INLINE void finish_joined(const F32 (&sums)[vectors], const GemmPanel& panel) const {
+    RANVIER_UNROLL
+    for (std::size_t v = 0; v < vectors; ++v) {
+      const std::size_t filled = v + 1 < vectors ? lanes : count - v * lanes;
+      const auto at = static_cast<std::ptrdiff_t>(v * vector_bytes);
+      panel.addends == nullptr ? finish_vector<false>(sums[v], filled, at, panel)
+                               : finish_vector<true>(sums[v], filled, at, panel);
     }
   }
 };

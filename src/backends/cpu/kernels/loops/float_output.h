@@ -18,7 +18,8 @@ class FloatOutput {
   template <std::size_t rows, std::size_t vectors>
   RANVIER_INLINE void finish(const F32 (&sums)[rows][vectors], std::size_t live,
                              GemmPanel& panel) const {
-    if (!has_masks && panel.columns != vectors * lanes) [[unlikely]] {
+    // With masks, the last vector may be part of one.
+    if (panel.columns < (has_masks ? (vectors - 1) * lanes : vectors * lanes)) [[unlikely]] {
       F32 spilled[rows][vectors];
       spill(sums, spilled);
       finish_narrow(&spilled[0][0], live, vectors, GemmPanel(panel), min_, max_);
@@ -27,28 +28,37 @@ class FloatOutput {
     } else {
       finish_in_registers<true>(sums, live, panel);
     }
-    const std::ptrdiff_t done = static_cast<std::ptrdiff_t>(live) * panel.y_step;
+    advance(panel, live);
+  }
+
+ protected:
+  RANVIER_INLINE static void advance(GemmPanel& panel, std::size_t rows) {
+    const std::ptrdiff_t done = static_cast<std::ptrdiff_t>(rows) * panel.y_step;
     panel.y += done;
     if (panel.addends != nullptr) panel.addends += done;
+  }
+
+  /// Finishes `count` sums, which go `at` bytes into the tile.
+  template <bool adds>
+  RANVIER_INLINE void finish_vector(F32 sum, std::size_t count, std::ptrdiff_t at,
+                                    const GemmPanel& panel) const {
+    if constexpr (adds) sum += load_first<F32>(panel.addends + at, count);
+    store_first(panel.y + at, clamp(sum, splat<F32>(min_), splat<F32>(max_)), count);
   }
 
  private:
   template <bool adds, std::size_t rows, std::size_t vectors>
   RANVIER_INLINE void finish_in_registers(const F32 (&sums)[rows][vectors], std::size_t live,
                                           const GemmPanel& panel) const {
-    const F32 low = splat<F32>(min_);
-    const F32 high = splat<F32>(max_);
+    const std::size_t last = has_masks ? panel.columns - (vectors - 1) * lanes : lanes;
     std::ptrdiff_t at = 0;
     RANVIER_UNROLL
     for (std::size_t row = 0; row < rows; ++row, at += panel.y_step) {
       if (row >= live) break;
       RANVIER_UNROLL
       for (std::size_t v = 0; v < vectors; ++v) {
-        F32 value = sums[row][v];
-        const std::size_t count =
-            has_masks ? std::clamp(panel.columns, v * lanes, (v + 1) * lanes) - v * lanes : lanes;
-        if constexpr (adds) value += load_first<F32>(panel.addends + at + v * vector_bytes, count);
-        store_first(panel.y + at + v * vector_bytes, clamp(value, low, high), count);
+        finish_vector<adds>(sums[row][v], v + 1 < vectors ? lanes : last,
+                            at + static_cast<std::ptrdiff_t>(v * vector_bytes), panel);
       }
     }
   }

@@ -120,15 +120,14 @@ class PanelProduct {
     Steps::reorder(sums);
     multiply(a, sums);
     Steps::reorder(sums);
-#if defined(__x86_64__)
     if constexpr (Output::group == 1 && set_isa == Isa::avx512) {
       // Otherwise g++ keeps one of the sums in memory throughout the loop.
       RANVIER_UNROLL
       for (std::size_t index = 0; index < rows * vectors; ++index) {
-        asm("" : "+v"(sums[index / vectors][index % vectors]));
+        Sum& sum = sums[index / vectors][index % vectors];
+        sum = in_register(sum);
       }
     }
-#endif
     constexpr bool is_bf16 = Output::group == 2 && std::is_same_v<Sum, F32>;
     if constexpr ((vector_registers == 16 || is_bf16) && Output::group != 1 && rows * vectors > 8) {
       // The loop needs every register. If the epilogue's needs are weighed with its own, g++ keeps
@@ -146,6 +145,7 @@ class PanelProduct {
   template <std::size_t rows>
   RANVIER_INLINE void prefetch_addends() const {
     auto row = reinterpret_cast<std::uintptr_t>(panel_.addends);
+    RANVIER_UNROLL
     for (std::size_t left = rows; left > 0;
          --left, row += static_cast<std::size_t>(panel_.y_step)) {
       RANVIER_UNROLL
