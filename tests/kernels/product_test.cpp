@@ -504,6 +504,31 @@ TEST(Kernels, DeepFloatProductsAreSummedInBlocks) {
   });
 }
 
+TEST(TransposedConvStep, JoinsThePhasesOfFewChannels) {
+  check_against_reference("deal_phases", {}, {150, sum_tolerance}, [](Random& random) {
+    ops::TransposedConv op{
+        .window = {{}, random.pick({ops::Padding::given, ops::Padding::same_upper})}};
+    Shape x{random.between(1, 2)};
+    Shape filter{random.between(1, 12)};
+    for (std::size_t axis = 0; axis < 2; ++axis) {
+      ops::WindowAxis window{random.between(1, 4)};
+      x.push_back(random.between(1, 9));
+      filter.push_back(window.stride * random.between(1, 2));
+      const std::int64_t last = (x.back() - 1) * window.stride + filter.back() - 1;
+      window.pad_before = random.between(0, last / 2);
+      window.pad_after = random.between(0, last - window.pad_before);
+      op.window.axes.push_back(window);
+      op.output_padding[axis] = random.pick({0, 0, 1, 5});
+    }
+    filter.push_back(awkward_extent(random, 20));
+    x.push_back(filter.back());
+    const WeightZeros zeros = random.pick({WeightZeros::none, WeightZeros::one, WeightZeros::any});
+    SumCase sum(random, random.one_in(2), zeros, x, filter, 0);
+    sum.input_count = 1;
+    return sum.graph(op);
+  });
+}
+
 TEST(TransposedConvStep, MatchesTheReference) {
   check_against_reference("gemm", {}, {300, sum_tolerance}, [](Random& random) {
     using enum ops::Padding;

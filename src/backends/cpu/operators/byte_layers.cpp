@@ -5,8 +5,8 @@
 #include <cstring>
 #include <optional>
 
+#include "backends/cpu/joined_phases.h"
 #include "backends/cpu/operators/lowerings.h"
-#include "backends/cpu/operators/split_step.h"
 #include "backends/cpu/window_bands.h"
 #include "base/mapped_file.h"
 #include "ops/dynamic.h"
@@ -267,83 +267,21 @@ class ByteLayerOperator : public CpuOperator {
   bool sums_rows_ = false;
 };
 
-// The outputs at one place between the strides, a phase, only meet every stride-th tap. So the
-// operator is a plain convolution with channels for each phase, which are then dealt out.
-struct PhaseFilter {
-  PhaseFilter(const ops::TransposedConv& op, Operands operands) {
-    const Shape& given = operands[1].shape;
-    const std::int64_t down = op.window.axes[0].stride;
-    const std::int64_t across = op.window.axes[1].stride;
-    shape = {down * across * given[0], divide_up(given[1], down), divide_up(given[2], across),
-             given[3]};
-    weights.resize(static_cast<std::size_t>(shape.elements()));
-    for (std::int64_t tap = 0; tap < given.elements(0, 3); ++tap) {
-      const std::int64_t x = tap % given[2];
-      const std::int64_t y = tap / given[2] % given[1];
-      const std::int64_t column =
-          (y % down * across + x % across) * given[0] + tap / given[2] / given[1];
-      const std::int64_t place = ((column + 1) * shape[1] - y / down) * shape[2] - 1 - x / across;
-      std::copy_n(operands[1].as<std::int8_t>() + tap * given[3], given[3],
-                  weights.begin() + place * given[3]);
-    }
-    const Operand& given_bias = optional_operand(operands, 2);
-    for (std::int64_t column = 0; column < shape[0]; ++column) {
-      type.quantization.scales.edit().push_back(operands[1].type->scale(column % given[0]));
-      type.quantization.zero_points.edit().push_back(0);
-      if (!given_bias.present() || column % given[0] != 0) continue;
-      bias.insert(bias.end(), given_bias.as<std::byte>(),
-                  given_bias.as<std::byte>() + given_bias.bytes());
-    }
-  }
-
-  TensorType type{DataType::int8};
-  Shape shape;
-  std::vector<std::int8_t> weights;
-  std::vector<std::byte> bias;
-};
-
 class Int16TransposedConvOperator final : public ByteLayerOperator {
  public:
-  using ByteLayerOperator::ByteLayerOperator;
+  Int16TransposedConvOperator(const Node& node, Lowering& lowering, const JoinedFilter& filter)
+      : ByteLayerOperator(node, lowering, byte_layer_of(filter.conv(), filter.operands()),
+                          filter.operands()),
+        copier_(lowering.kernels.best<CopyKernel>()) {}
 
   void plan(PlanBuilder& builder) const override {
-    const Shape& x = builder.shape(inputs[0]);
-    const Shape& y = builder.shape(outputs[0]);
-    const auto axes = node_.op.as<ops::TransposedConv>()->slide(builder.shapes().operands(node_));
-    const auto of_phases = [](const ops::SlidingAxis& axis) {
-      const std::int64_t taps = divide_up(axis.taps, axis.stride);
-      return ops::SlidingAxis{.input = axis.output,
-                              .output = divide_up(axis.input + axis.pad_before, axis.stride),
-                              .taps = taps,
-                              .pad_before = taps - 1};
-    };
-    const WindowGeometry windows{x[0], of_phases(axes[1]), of_phases(axes[2]), x[3]};
-    const Slot phases = builder.scratch(byte_size(
-        DataType::int16,
-        {x[0], windows.height.output, windows.width.output, axes[1].stride, axes[2].stride, y[3]}));
-    plan_product(builder, windows, phases);
-    const Slot to = builder.write(outputs[0]);
-    add_split_step(
-        builder, "deal_phases", y[0] * y[1], static_cast<double>(y[2] * y[3]) / 8, 1,
-        [=, down = axes[1], across = axes[2]](const StepContext& context, std::size_t first,
-                                              std::size_t count) {
-          for (auto line = static_cast<std::int64_t>(first); count-- > 0; ++line) {
-            const std::int64_t row = line % y[1] + down.pad_before;
-            const std::int64_t start =
-                (line / y[1] * windows.height.output + row / down.stride) * windows.width.output;
-            for (std::int64_t at = 0; at < y[2];) {
-              const std::int64_t column = at + across.pad_before;
-              const std::int64_t run = std::min(across.stride - column % across.stride, y[2] - at);
-              const std::int64_t cell =
-                  (start + column / across.stride) * down.stride + row % down.stride;
-              std::copy_n(context.at<std::int16_t>(phases) +
-                              (cell * across.stride + column % across.stride) * y[3],
-                          run * y[3], context.at<std::int16_t>(to) + (line * y[2] + at) * y[3]);
-              at += run;
-            }
-          }
-        });
+    const JoinedPhases phases(builder, node_);
+    plan_product(builder, phases.windows(), phases.results());
+    phases.deal_out(builder, copier_);
   }
+
+ private:
+  const CopyKernel& copier_;
 };
 
 // Why the kernels cannot take a node's weights, or null.
@@ -405,22 +343,10 @@ Lowered lower_int16_conv(const Node& node, Lowering& lowering) {
 Lowered lower_int16_transposed_conv(const Node& node, Lowering& lowering) {
   const ops::TransposedConv& op = *node.op.as<ops::TransposedConv>();
   if (const char* obstacle = weights_obstacle(lowering.graph, node)) return Unsupported{obstacle};
-  const auto is_plain = [](const ops::WindowAxis& axis) {
-    return axis.dilation == 1 && axis.stride <= 8;
-  };
-  if (op.groups != 1 || op.window.axes.size() != 2 ||
-      !std::ranges::all_of(op.window.axes, is_plain))
+  if (!can_join_phases(op))
     return Unsupported{"the int16 kernel takes 2 axes, strides up to 8, and no groups or dilation"};
-  std::vector<Operand> operands = lowering.graph.operands(node);
-  op.check_filter(operands);
-  const PhaseFilter filter(op, operands);
-  operands.resize(3);
-  operands[1] = {&filter.type, filter.shape, filter.weights.data()};
-  operands[2] = {operands[2].type, {filter.shape[0]}, filter.bias.data()};
-  const ops::Conv conv{
-      .window = {std::vector<ops::WindowAxis>(2)}, .activation = op.activation, .groups = 1};
-  return std::make_unique<Int16TransposedConvOperator>(node, lowering,
-                                                       byte_layer_of(conv, operands), operands);
+  return std::make_unique<Int16TransposedConvOperator>(
+      node, lowering, JoinedFilter(op, lowering.graph.operands(node)));
 }
 
 }  // namespace ranvier::cpu

@@ -8,6 +8,7 @@
 #include <numeric>
 #include <utility>
 
+#include "backends/cpu/joined_phases.h"
 #include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/operators/weighted_operator.h"
 #include "backends/cpu/strided_copy.h"
@@ -217,6 +218,67 @@ class TransposedConvOperator final : public WeightedOperator<ops::TransposedConv
   }
 };
 
+// A phase of few channels would leave its tiles nearly empty, so all phases share one product.
+class ThinTransposedConvOperator final : public CpuOperator {
+ public:
+  ThinTransposedConvOperator(const Node& node, Lowering& lowering, Operands joined)
+      : CpuOperator(node),
+        node_(node),
+        weight_type_(*joined[1].type),
+        gemm_(lowering.kernels,
+              {*joined[0].type, weight_type_, lowering.graph.type(outputs[0]),
+               node.op.as<ops::TransposedConv>()->activation, lowering.options.rounding},
+              layout_of(joined[1].shape)),
+        copier_(lowering.kernels.best<CopyKernel>()),
+        packed_(lowering.allocate_weights(gemm_.packed_bytes())) {
+    gemm_.pack(joined[1].data, joined[2].present() ? joined[2].data : nullptr, 0, packed_.get());
+    inputs.resize(1);
+  }
+
+  static bool suits(const Graph& graph, const Node& node) {
+    const auto& op = *node.op.as<ops::TransposedConv>();
+    if (!can_join_phases(op) || !graph.is_constant(node.inputs[1]) ||
+        (node.input(2) != no_value && !graph.is_constant(node.input(2)))) {
+      return false;
+    }
+    op.check_filter(graph.operands(node));
+    constexpr std::int64_t most_channels = 24;
+    // Weights of zero would cost time, and turn an infinite float into NaN.
+    const Shape filter = graph.operand(node.inputs[1]).shape;
+    return filter[0] <= most_channels && filter[1] % op.window.axes[0].stride == 0 &&
+           filter[2] % op.window.axes[1].stride == 0;
+  }
+
+  [[nodiscard]] bool takes_either_sign() const override { return true; }
+
+  void plan(PlanBuilder& builder) const override {
+    const JoinedPhases phases(builder, node_);
+    const WindowProduct product(gemm_, phases.windows(), sign_flip(inputs[0]),
+                                sign_flip(outputs[0]), builder.options().threads);
+    builder.add_step(
+        {gemm_.kernel_name(), builder.shapes().multiply_adds(node_), gemm_.packed_bytes()},
+        [this, product, from = builder.read(inputs[0]), to = phases.results(),
+         scratch = builder.scratch(product.scratch_bytes())](const StepContext& context) {
+          product.run({context.at(from), packed_.get(), context.at(to), context.at(scratch)},
+                      context.team);
+        });
+    phases.deal_out(builder, copier_);
+  }
+
+ private:
+  // A line of taps is one segment.
+  static WeightLayout layout_of(const Shape& filter) {
+    const std::int64_t line = filter[2] * filter[3];
+    return {filter[0], filter[1] * line, line, 1, filter[1], line};
+  }
+
+  const Node& node_;
+  TensorType weight_type_;
+  Gemm gemm_;
+  const CopyKernel& copier_;
+  std::shared_ptr<std::byte> packed_;
+};
+
 }  // namespace
 
 Lowered lower_transposed_conv(const Node& node, Lowering& lowering) {
@@ -224,6 +286,10 @@ Lowered lower_transposed_conv(const Node& node, Lowering& lowering) {
   if (axes.size() > 2) return Unsupported{"the kernels slide over 1 or 2 axes, not 3"};
   if (axes.front().stride * (axes.size() == 2 ? axes.back().stride : 1) > most_phases) {
     return Unsupported{"the product of the strides is above 1024"};
+  }
+  if (ThinTransposedConvOperator::suits(lowering.graph, node)) {
+    const JoinedFilter filter(*node.op.as<ops::TransposedConv>(), lowering.graph.operands(node));
+    return std::make_unique<ThinTransposedConvOperator>(node, lowering, filter.operands());
   }
   return std::make_unique<TransposedConvOperator>(node, lowering);
 }
