@@ -20,6 +20,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 # No contraction: g++ would fuse even separate intrinsics, and results would differ between CPUs.
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wno-psabi)
 add_compile_options(-ffunction-sections)
+# Loops and functions stay aligned. Padding before other jumps' targets gains nothing for its size.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-align-jumps>)
 add_link_options(LINKER:--gc-sections)
 if(RANVIER_WERROR)
   add_compile_options(-Werror)
