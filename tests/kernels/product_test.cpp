@@ -172,11 +172,15 @@ TestGraph depthwise_case(const cpu::DepthwiseKernel& kernel, Random& random) {
   conv.window.padding = random.pick({ops::Padding::given, ops::Padding::same_upper});
   Shape x{random.between(1, 2)};
   Shape filter{1};
-  for (std::int64_t axis = tile.size == 0 && random.one_in(4) ? 1 : 2; axis > 0; --axis) {
-    const ops::WindowAxis any{random.between(1, 3), random.between(1, 3)};
+  std::array<ops::WindowAxis, 2> axes;
+  do {
+    for (ops::WindowAxis& axis : axes)
+      axis = {random.between(1, 3), random.pick({1, 1, 1, 2, 3, 6})};
+  } while (tile.size != 0 && !kernel.slides_as(axes[0], axes[1]));
+  for (const ops::WindowAxis& axis :
+       std::span(axes).first(tile.size == 0 && random.one_in(4) ? 1 : 2)) {
     filter.push_back(tile.size == 0 ? random.between(1, 7) : tile.size);
-    add_axis(random, tile.size == 0 ? any : ops::WindowAxis{tile.stride}, filter.back(),
-             random.pick({3, 10, 22}), conv.window, x);
+    add_axis(random, axis, filter.back(), random.pick({3, 10, 22}), conv.window, x);
   }
   x.push_back(channels);
   filter.push_back(channels * multiplier);

@@ -38,9 +38,7 @@ const DepthwiseKernel* choose_kernel(const KernelCatalog& kernels, const SumArit
     const bool is_thin = pixel_bytes * 10 < round_up(pixel_bytes, kernel.block_bytes) * 7;
     return taps.size() == 2 && taps[0] == kernel.tile.size && taps[1] == kernel.tile.size &&
            kernel.planes == planes_for(kernel, arithmetic) && (is_thin || !kernel.is_flat) &&
-           std::ranges::all_of(window.axes, [&](const ops::WindowAxis& axis) {
-             return axis.stride == kernel.tile.stride && axis.dilation == 1;
-           });
+           kernel.slides_as(window.axes[0], window.axes[1]);
   };
   if (arithmetic.is_float()) return kernels.find<FloatDepthwiseKernel>(suits);
   return kernels.find<IntegerDepthwiseKernel>(suits);

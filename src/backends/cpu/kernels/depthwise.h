@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -96,6 +97,16 @@ struct DepthwiseKernel {
   /// If not 0, it takes only pixels of at least this size, made of whole blocks.
   std::size_t least_pixel_bytes = 0;
   bool rescales_by_fma = false;  ///< Its headers go through `SumArithmetic::rewrite_for_fma`.
+
+  /// Whether a kernel of a fixed size takes a window with these axes.
+  [[nodiscard]] bool slides_as(const ops::WindowAxis& height, const ops::WindowAxis& width) const {
+    // Beyond this, too little of a line is left between its ends.
+    constexpr std::int64_t widest_dilation = 6;
+    const std::int64_t dilation = std::max(height.dilation, width.dilation);
+    const bool dilates = tile.stride == 1 && !is_flat && least_pixel_bytes == 0;
+    return width.stride == tile.stride && (height.stride == tile.stride || tile.lines == 1) &&
+           dilation <= (dilates ? widest_dilation : 1);
+  }
 
   /// A scratch begins with an input line of padding, and a cache line more.
   static std::size_t padding_line_bytes(const DepthwiseTask& task) {

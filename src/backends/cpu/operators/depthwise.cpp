@@ -64,7 +64,7 @@ class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilt
         static_cast<double>(step_cost.multiply_adds) / static_cast<double>(kernel.block_bytes) * 3;
     const std::int64_t images = builder.shape(inputs[0])[0];
     const std::int64_t tasks = divide_up(task_count(cycles, threads), images);
-    const WorkSplit lines(image.whole.height.output, tasks, kernel.tile.lines);
+    const WorkSplit lines(image.whole.height.output, tasks, image.tile_lines());
     const WorkSplit blocks(static_cast<std::int64_t>(image.whole.blocks),
                            kernel.is_flat ? 1 : tasks / lines.ranges());
     const Slot scratch = builder.scratch(image.scratch_bytes * static_cast<std::size_t>(threads));
@@ -114,7 +114,7 @@ class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilt
     LineStage stage{.last = this,
                     .height = image.whole.height,
                     .input = LineStage::Input::ring,
-                    .tile_lines = kernel.tile.lines,
+                    .tile_lines = image.tile_lines(),
                     .cost = cost(builder, kernel.info.name()),
                     .weight_bytes = packed->scheme->packed_bytes(),
                     .scratch_bytes = image.scratch_bytes};
@@ -127,6 +127,11 @@ class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilt
  private:
   // All that is the same for each task.
   struct Image {
+    [[nodiscard]] std::int64_t tile_lines() const {
+      const int lines = packed.scheme->kernel().tile.lines;
+      return lines == 1 ? 1 : lines * whole.height.dilation;
+    }
+
     void run(const StepContext& context, const LineTask& lines, std::size_t first_block,
              std::size_t end_block) const {
       DepthwiseTask task = whole;

@@ -41,7 +41,7 @@ void depthwise_any(const DepthwiseTask& task) {
       reinterpret_cast<const std::byte**>(task.scratch + DepthwiseKernel::padding_line_bytes(task));
   const ops::SlidingAxis width = task.width;
   const std::int64_t last_inside = width.input - (width.taps - 1) * width.dilation - 1;
-  fill_padding_line(task, task.height.span(1), vector_bytes);
+  fill_padding_line(task, vector_bytes);
   for (std::int64_t line = task.first_line; line < task.end_line; ++line) {
     std::int64_t listed = -1;  // The first input column of a list that has none of padding.
     for (std::int64_t column = 0; column < task.width.output; column += pixels) {

@@ -110,9 +110,12 @@ class Column {
   typename Block::Sum operands_[line_groups<tile>][Block::vectors];
 };
 
-/// Input line number `line`, or null in the padding.
+/// Input line number `line`, or null in the padding. So are those after the last that the task
+/// needs, which a short tile asks for, and a ring does not hold.
 RANVIER_INLINE const std::byte* input_line(const DepthwiseTask& task, std::int64_t line) {
-  if (line < 0 || line >= task.height.input) return nullptr;
+  const ops::SlidingAxis& height = task.height;
+  if (line < 0 || line >= height.input || line > height.source(task.end_line - 1, height.taps - 1))
+    return nullptr;
   return task.x.line(line, static_cast<std::size_t>(task.width.input) * task.pixel_bytes);
 }
 
@@ -122,11 +125,9 @@ RANVIER_INLINE std::byte* output_line(const DepthwiseTask& task, std::int64_t li
 }
 
 /// Makes a line of padding in the scratch, if the task reads one: a block of it every `step` bytes.
-/// Each output line reads `span` input lines.
-RANVIER_INLINE void fill_padding_line(const DepthwiseTask& task, std::int64_t span,
-                                      std::size_t step) {
+RANVIER_INLINE void fill_padding_line(const DepthwiseTask& task, std::size_t step) {
   if (task.height.source(task.first_line, 0) >= 0 &&
-      task.height.source(task.end_line - 1, 0) + span <= task.height.input) {
+      task.height.source(task.end_line - 1, task.height.taps - 1) < task.height.input) {
     return;
   }
   const U8 padding = load<U8>(task.padding);
@@ -141,12 +142,12 @@ class ColumnReader {
  public:
   RANVIER_INLINE ColumnReader(const DepthwiseTask& task,
                               const std::byte* const (&starts)[input_lines<tile>],
-                              std::size_t block, std::int64_t first_column)
+                              std::size_t block, std::int64_t first_column, std::size_t step)
       : padding_(task.padding),
         bytes_(std::min(vector_bytes, task.pixel_bytes - block * vector_bytes)),
-        pixel_bytes_(task.pixel_bytes),
-        line_bytes_(static_cast<std::size_t>(task.width.input) * pixel_bytes_),
-        at_(static_cast<std::size_t>(first_column - task.width.pad_before) * pixel_bytes_) {
+        step_(step),
+        line_bytes_(static_cast<std::size_t>(task.width.input) * task.pixel_bytes),
+        at_(static_cast<std::size_t>(first_column - task.width.pad_before) * task.pixel_bytes) {
     RANVIER_UNROLL
     for (int line = 0; line < input_lines<tile>; ++line) {
       lines_[line] = starts[line] == nullptr ? task.scratch : starts[line] + block * vector_bytes;
@@ -154,6 +155,8 @@ class ColumnReader {
   }
 
   [[nodiscard]] RANVIER_INLINE std::size_t bytes() const { return bytes_; }
+  /// From one column to the next, in bytes. Outputs are as far apart.
+  [[nodiscard]] RANVIER_INLINE std::size_t step() const { return step_; }
 
   template <class TileColumn>
   RANVIER_INLINE void read_next(TileColumn& column) {
@@ -173,14 +176,14 @@ class ColumnReader {
       for (int line = 0; line < input_lines<tile>; ++line)
         read_[line] = load_bytes(lines_[line] + at_, bytes_);
     }
-    at_ += pixel_bytes_;
+    at_ += step_;
     column.set(read_);
   }
 
  private:
   const std::byte* padding_;
   std::size_t bytes_;
-  std::size_t pixel_bytes_;
+  std::size_t step_;
   std::size_t line_bytes_;
   std::size_t at_;  // It has wrapped around in the padding before a line.
   const std::byte* lines_[input_lines<tile>];
@@ -200,8 +203,8 @@ class SumSlider {
   template <class Finisher>
   RANVIER_INLINE static void run(ColumnReader<tile> reader, const Finisher& block,
                                  const std::byte* header, std::byte* y, std::int64_t outputs,
-                                 std::size_t pixel_bytes, std::int64_t live_lines) {
-    const std::size_t line_bytes = static_cast<std::size_t>(outputs) * pixel_bytes;
+                                 std::size_t line_bytes, std::int64_t live_lines) {
+    const std::size_t pixel_bytes = reader.step();
     BlockSums<Block> waiting[in_flight - 1][tile.lines];
     RANVIER_UNROLL
     for (int index = 0; index < (in_flight - 1) * tile.lines; ++index) {
@@ -264,8 +267,8 @@ struct PairSlider {
   template <class Finisher>
   RANVIER_INLINE static void run(ColumnReader<tile> reader, const Finisher& block,
                                  const std::byte* header, std::byte* y, std::int64_t outputs,
-                                 std::size_t pixel_bytes, std::int64_t live_lines) {
-    const std::size_t line_bytes = static_cast<std::size_t>(outputs) * pixel_bytes;
+                                 std::size_t line_bytes, std::int64_t live_lines) {
+    const std::size_t pixel_bytes = reader.step();
     Column<Block, tile, planes> columns[tile.size + tile.stride];
     RANVIER_UNROLL
     for (int index = 0; index < kept; ++index) reader.read_next(columns[index]);
@@ -306,20 +309,36 @@ void depthwise_sliding(const DepthwiseTask& task) {
   using Slider = std::conditional_t<holds_columns, PairSlider<Block, tile, planes>,
                                     SumSlider<Block, tile, planes>>;
   const Block block(task.epilogue);
-  fill_padding_line(task, input_lines<tile>,
-                    task.pixel_bytes);  // Every block reads a pixel's first.
-  for (std::int64_t line = task.first_line; line < task.end_line; line += tile.lines) {
+  fill_padding_line(task, task.pixel_bytes);  // Every block reads a pixel's first.
+  // With dilation, the outputs that lie that far apart make an image of their own.
+  const std::int64_t down = tile.stride == 1 ? task.height.dilation : 1;
+  const std::int64_t across = tile.stride == 1 ? task.width.dilation : 1;
+  const auto share = [](std::int64_t count, std::int64_t parts) {
+    return parts == 1 ? count : divide_up(count, parts);
+  };
+  const std::size_t line_bytes =
+      static_cast<std::size_t>(down * task.width.output) * task.pixel_bytes;
+  for (std::int64_t line = task.first_line, left = down; line < task.end_line; ++line) {
     const std::byte* starts[input_lines<tile>];
-    for (int index = 0; index < input_lines<tile>; ++index) {
-      starts[index] = input_line(task, task.height.source(line, 0) + index);
+    for (int index = 0; index < input_lines<tile>; ++index)
+      starts[index] = input_line(task, task.height.source(line, 0) + index * down);
+    const std::int64_t live_lines = share(task.end_line - line, down);
+    for (std::int64_t column = 0; column < std::min(across, task.width.output); ++column) {
+      std::byte* const y =
+          output_line(task, line) + static_cast<std::size_t>(column) * task.pixel_bytes;
+      const std::int64_t outputs = share(task.width.output - column, across);
+      for (std::size_t index = task.first_block; index < task.end_block; ++index) {
+        const std::byte* const header = task.packed + index * task.packed_block_bytes;
+        block.with_finisher(header, [&](const auto& finisher) __attribute__((always_inline)) {
+          Slider::run({task, starts, index, column + Slider::first_column * across,
+                       static_cast<std::size_t>(across) * task.pixel_bytes},
+                      finisher, header, y + index * vector_bytes, outputs, line_bytes, live_lines);
+        });
+      }
     }
-    for (std::size_t index = task.first_block; index < task.end_block; ++index) {
-      const std::byte* const header = task.packed + index * task.packed_block_bytes;
-      block.with_finisher(header, [&](const auto& finisher) __attribute__((always_inline)) {
-        Slider::run({task, starts, index, Slider::first_column}, finisher, header,
-                    output_line(task, line) + index * vector_bytes, task.width.output,
-                    task.pixel_bytes, task.end_line - line);
-      });
+    if (--left == 0) {
+      left = down;
+      line += (tile.lines - 1) * down;
     }
   }
 }
@@ -418,7 +437,7 @@ class FlatLines {
 template <class Block, DepthwiseTile tile, std::size_t planes>
 void depthwise_flat(const DepthwiseTask& task) {
   const Block block(task.epilogue);
-  fill_padding_line(task, input_lines<tile>, vector_bytes);
+  fill_padding_line(task, vector_bytes);
   for (std::int64_t first = task.first_line; first < task.end_line; first += tile.lines) {
     const FlatLines<Block, tile, planes> lines(task, first);
     for (std::size_t index = 0; index < task.blocks; ++index) {
@@ -431,11 +450,11 @@ void depthwise_flat(const DepthwiseTask& task) {
 // Rows of the table.
 
 template <class Block, int size, int stride, int lines, std::size_t planes = 1>
-constexpr DepthwiseKernel sliding_kernel() {
+constexpr DepthwiseKernel sliding_kernel(std::string_view suffix = "") {
   constexpr bool turns =
       lines == 1 && Block::group > 1 && size % Block::group == 1 && set_isa != Isa::neon;
   constexpr DepthwiseTile tile{size, stride, lines, Block::group, turns};
-  return {kernel_info(Block::type_name, "_depthwise_", size, "x", size, "s", stride,
+  return {kernel_info(Block::type_name, "_depthwise_", size, "x", size, "s", stride, suffix,
                       planes == 1 ? "" : "_9bit"),
           tile,
           vector_bytes,

@@ -57,6 +57,9 @@ constexpr auto rows = std::to_array<FloatDepthwiseKernel>({
     {sliding_kernel<FloatBlock, 3, 2, has_many_pointers ? 3 : 2>()},
     {sliding_kernel<FloatBlock, 5, 1, 2>()},
     {sliding_kernel<FloatBlock, 5, 2, is_roomy ? 2 : 1>()},
+    {sliding_kernel<FloatBlock, 3, 1, 1>("_by_line")},
+    {sliding_kernel<FloatBlock, 5, 1, 1>("_by_line")},
+    {sliding_kernel<FloatBlock, 7, 1, is_roomy ? 2 : 1>()},
     {any_size_kernel<FloatBlock, 4, set_isa != Isa::generic>()},
 });
 
