@@ -12,17 +12,25 @@ namespace ranvier::cpu::RANVIER_SET {
 template <std::size_t pixels>
 RANVIER_INLINE void list_taps(const DepthwiseTask& task, std::int64_t line, std::int64_t column,
                               std::size_t padded_taps, const std::byte** taps) {
+  // Copies, since the stores could change the task.
+  const ops::SlidingAxis height = task.height;
   const ops::SlidingAxis width = task.width;
+  const LineRing x = task.x;
+  const std::size_t pixel_bytes = task.pixel_bytes;
+  const std::byte* const padding = task.padding;
   const std::byte** tap = taps;
-  for (std::int64_t row = 0; row < task.height.taps; ++row) {
-    const std::byte* start = input_line(task, task.height.source(line, row));
-    if (start == nullptr) start = task.scratch;
+  for (std::int64_t row = 0; row < height.taps; ++row) {
+    const std::int64_t number = height.source(line, row);
+    const std::byte* const start =
+        number < 0 || number >= height.input
+            ? task.scratch
+            : x.line(number, static_cast<std::size_t>(width.input) * pixel_bytes);
     const auto columns = static_cast<std::uint64_t>(width.input);
     for (std::int64_t index = 0; index < width.taps; ++index) {
       RANVIER_UNROLL
       for (std::int64_t pixel = 0; pixel < static_cast<std::int64_t>(pixels); ++pixel) {
         const auto source = static_cast<std::uint64_t>(width.source(column + pixel, index));
-        *tap++ = source < columns ? start + source * task.pixel_bytes : task.padding;
+        *tap++ = source < columns ? start + source * pixel_bytes : padding;
       }
     }
   }

@@ -125,7 +125,7 @@ constexpr auto kernels() {
   if constexpr (most_planes >= 2) {
     for (const DepthwiseKernel& kernel : fixed_size_kernels<most_planes>()) *row++ = {kernel};
   }
-  *row = {any_size_kernel<ByteBlock, vector_registers == 32 ? 2 : 1>()};
+  *row = {any_size_kernel<ByteBlock, 1, vector_registers == 32>()};
   for (DepthwiseKernel& kernel : table) {
     kernel.keeps_lines_apart = keeps_lines_apart;
     kernel.rescales_by_fma = rescales_by_fma;
