@@ -1,9 +1,11 @@
-// Fusions that the CPU back end chooses when planning: chains of lines, and residual additions.
+// Fusions that the CPU back end chooses when planning: chains of lines, residual additions and
+// slopes.
 
 #include <gmock/gmock.h>
 
 #include <cmath>
 
+#include "backends/cpu/kernels/gemm.h"
 #include "kernels/kernel_check.h"
 #include "ops/binary.h"
 #include "ops/conv.h"
@@ -31,8 +33,8 @@ class LayerStack {
         {1, size, size, channels_}, channels_);
   }
 
-  void add_to(ValueId other) {
-    const ops::Binary add{ops::Binary::Function::add, ops::Activation::relu6()};
+  void add_to(ValueId other, ops::Activation activation = ops::Activation::relu6()) {
+    const ops::Binary add{ops::Binary::Function::add, activation};
     top = test.node(add, random_.one_in(2) ? std::vector{top, other} : std::vector{other, top},
                     activation_type());
   }
@@ -47,6 +49,15 @@ class LayerStack {
 
   void hard_swish() {
     top = test.node(ops::Unary{ops::Unary::Function::hard_swish}, {top}, activation_type());
+  }
+
+  // A leaky ReLU, or a PReLU whose slopes have this shape.
+  void slope(const std::optional<Shape>& slopes) {
+    top = slopes
+              ? test.node(ops::Binary{ops::Binary::Function::prelu, {-1, 2}},
+                          {top, test.constant(random_.tensor({}, *slopes))}, {})
+              : test.node(ops::Unary{.function = ops::Unary::Function::leaky_relu, .alpha = 0.3F},
+                          {top}, {});
   }
 
   // With one number for each channel, or one for all.
@@ -169,6 +180,33 @@ TEST(Fusion, AResidualAdditionJoinsTheConvolutionUnlessItBroadcasts) {
     EXPECT_EQ(test.profile({.backend = "cpu"})[0].node,
               broadcasts ? "node 0 (Conv)" : "node 0 (Conv) + node 1 (Binary)");
     return test;
+  });
+}
+
+TEST(Fusion, EveryTileOfFloatsTakesAResidualAndSlopes) {
+  check_every_row<cpu::FloatGemmKernel>({30, deep_sum_tolerance}, [](const cpu::GemmKernel& kernel,
+                                                                     Random& random) {
+    const auto columns = static_cast<std::int64_t>(kernel.columns);
+    const std::int64_t channels = random.pick({columns, random.between(1, 9 * columns)});
+    const Shape y{1, random.pick({1, 5}), random.pick({1, 7}), channels};
+    LayerStack stack(random, DataType::float32, {1, y[1], y[2], random.pick({16, 16, 21, 1100})});
+    stack.conv(channels, 1);
+    if (random.one_in(2)) stack.add_to(stack.test.input(random.tensor({}, y)), {});
+    stack.slope(random.pick<std::optional<Shape>>({std::nullopt, Shape{}, Shape{1, channels}}));
+    const TestGraph test = stack.finish();
+    EXPECT_EQ(test.profile({.backend = "cpu"}).size(), 1);
+    return test;
+  });
+}
+
+TEST(Fusion, SlopesThatVaryByPixelOrFollowABoundStayApart) {
+  check_against_reference("f32_prelu", {}, {8, deep_sum_tolerance}, [](Random& random) {
+    LayerStack stack(random, DataType::float32, {1, 6, 6, 4});
+    stack.conv(6, 1);
+    const bool is_bounded = random.one_in(2);
+    if (is_bounded) stack.add_to(stack.test.input(random.tensor({}, {1, 6, 6, 6})), {-0.25F, 1});
+    stack.slope(is_bounded ? Shape{6} : Shape{6, 1});
+    return stack.finish();
   });
 }
 

@@ -88,6 +88,7 @@ void multiply_in_blocks(const GemmKernel& tile, const GemmRows& rows, GemmPanel 
   const std::size_t together = std::max<std::size_t>(block_depth / depth, 1);
   panel.weights = panel.packed + tile.row_bytes();
   const std::size_t last_gap = std::exchange(panel.gap, 0);
+  const float* const slopes = std::exchange(panel.slopes, nullptr);
   GemmRows block = rows;
   for (std::size_t segment = 0; segment < rows.segments.size(); segment += together) {
     block.segments =
@@ -97,7 +98,10 @@ void multiply_in_blocks(const GemmKernel& tile, const GemmRows& rows, GemmPanel 
       block.data = rows.data + first * sizeof(float);
       block.segment_bytes = floats * sizeof(float);
       const bool is_last = segment + together >= rows.segments.size() && first + piece >= depth;
-      if (is_last) panel.gap = last_gap;
+      if (is_last) {
+        panel.gap = last_gap;
+        panel.slopes = slopes;
+      }
       tile.run(block, panel, is_last ? epilogue : unbounded_floats);
       panel.packed = reinterpret_cast<const std::byte*>(no_bias.data());
       panel.weights += block.segments.size() * floats * tile.row_bytes();
@@ -223,6 +227,7 @@ void Gemm::multiply(const GemmRows& rows, const std::byte* packed,
     const std::size_t at = static_cast<std::size_t>(panel.first_column) * result_bytes_;
     GemmPanel whole{packed + panel.offset, panel.columns, output.y + at, output.row_step,
                     output.addends + (has_column_addends ? at : 0)};
+    if (output.slopes != nullptr) whole.slopes = output.slopes + panel.first_column;
     if (output.is_in_series && index + 1 == some_panels.size()) {
       whole.gap =
           packed_bytes_ + some_panels.front().offset - panel.offset - panel_bytes(*panel.kernel);

@@ -38,6 +38,7 @@ struct GemmOutput {
   std::byte* scratch = nullptr;  ///< `Gemm::scratch_bytes`, aligned to `buffer_alignment`.
   /// The same panels of a like matrix, which follows this one in memory, will be used next.
   bool is_in_series = false;
+  const float* slopes = nullptr;  ///< As in `GemmPanel`, from column 0 on.
 };
 
 /// The product of any number of rows with one matrix of weights: the kernels for it, and the panels

@@ -59,6 +59,13 @@ WindowProduct::WindowProduct(const Gemm& gemm, const WindowGeometry& geometry,
   lay_out_scratch();
 }
 
+void WindowProduct::set_slopes(std::span<const float> slopes) {
+  const auto channels = static_cast<std::size_t>(gemm_->layout().columns * geometry_.groups);
+  slopes_.resize(channels + GemmPanel::spare_slopes);
+  for (auto to = slopes_.begin(); to != slopes_.end();)
+    to = std::copy_n(slopes.begin(), std::min(std::ssize(slopes), slopes_.end() - to), to);
+}
+
 void WindowProduct::split_work() {
   const auto& [images, height, width, channels, groups] = geometry_;
   const std::int64_t columns = gemm_->layout().columns * groups;
@@ -196,6 +203,7 @@ void WindowProduct::run_piece(const Memory& memory, const Piece& piece) const {
     GemmOutput output{memory.y + y_at, group_bytes * groups, epilogue_, nullptr,
                       scratch + gemm_scratch_at_};
     if (memory.residual != nullptr) output.addends = memory.residual + y_at;
+    if (!slopes_.empty()) output.slopes = slopes_.data() + group * gemm_->layout().columns;
     if (gemm_->needs_row_sums()) {
       gemm_->sum_rows(rows, reinterpret_cast<std::int32_t*>(scratch + gemm_scratch_at_));
       output.addends = scratch + gemm_scratch_at_;

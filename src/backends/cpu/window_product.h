@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "backends/cpu/gemm.h"
@@ -56,6 +57,9 @@ class WindowProduct {
     epilogue_.min = activation.min;
     epilogue_.max = activation.max;
   }
+  /// Has a product of floats multiply its negative results, before those bounds. There is one
+  /// slope, or one for each output channel.
+  void set_slopes(std::span<const float> slopes);
 
  private:
   // Some lines, with `Memory` as for `run_lines`, and some panels.
@@ -83,6 +87,7 @@ class WindowProduct {
   std::ptrdiff_t pixel_bytes_;
   std::ptrdiff_t stored_line_bytes_;  // Of the input.
   std::vector<std::ptrdiff_t> segments_;
+  std::vector<float> slopes_;
   WorkSplit bands_;                  // Of an image's output lines.
   WorkSplit chunks_;                 // Of the panels of all groups.
   std::size_t gemm_scratch_at_ = 0;  // Its own, or the sums of rows.

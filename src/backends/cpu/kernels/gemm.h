@@ -40,6 +40,8 @@ struct GemmRows {
 
 /// A few columns of the right matrix, packed, and where their results go.
 struct GemmPanel {
+  static constexpr std::size_t spare_slopes = 8 * 24;  ///< For a tile whose rows are joined.
+
   const std::byte* packed = nullptr;  ///< The header, then a row of lanes for each lane of a row.
   std::size_t columns = 0;            ///< At most the kernel's.
   std::byte* y = nullptr;
@@ -48,6 +50,9 @@ struct GemmPanel {
   /// They are added to the sums.
   const std::byte* addends = nullptr;
   const std::byte* weights = nullptr;  ///< If they do not follow the header.
+  /// For floats, null or what each column's negative sums are multiplied by, after the addends.
+  /// After the last column they start again, for `spare_slopes` more.
+  const float* slopes = nullptr;
   std::size_t gap = 0;  ///< From its end to the weights that are used next, which it prefetches.
 };
 

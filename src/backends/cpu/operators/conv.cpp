@@ -30,7 +30,7 @@ struct GroupMatrices {
 class ConvOperator final : public WeightedOperator<ops::Conv, GroupMatrices>, public LineOperator {
  public:
   ConvOperator(const Node& node, Lowering& lowering)
-      : WeightedOperator(node, lowering), add_(following_add(node, lowering)) {
+      : WeightedOperator(node, lowering), followers_(node, lowering) {
     if (has_constant_weights() && op().groups != 0) {
       pack_now(matrices(lowering.graph.operands(node), op().groups, &lowering), lowering);
     }
@@ -94,8 +94,9 @@ class ConvOperator final : public WeightedOperator<ops::Conv, GroupMatrices>, pu
                       packed.scheme->groups);
     Product product{
         {packed.scheme->gemm, geometry, sign_flip(inputs[0]), sign_flip(outputs[0]), threads},
-        plan_conv_ending(builder, *this, op().activation, add_)};
+        plan_conv_ending(builder, *this, op().activation, followers_)};
     product.windows.set_bounds(product.ending.bounds);
+    if (!product.ending.slopes.empty()) product.windows.set_slopes(product.ending.slopes);
     return product;
   }
 
@@ -120,7 +121,7 @@ class ConvOperator final : public WeightedOperator<ops::Conv, GroupMatrices>, pu
     return {plain_product(layout, lowering), groups};
   }
 
-  const Node* add_;
+  ConvFollowers followers_;
 };
 
 }  // namespace

@@ -1,8 +1,17 @@
 #include "backends/cpu/operators/conv_support.h"
 
 #include "ops/binary.h"
+#include "ops/unary.h"
 
 namespace ranvier::cpu {
+namespace {
+
+bool computes(const Node* node, ops::Binary::Function function) {
+  const auto* binary = node == nullptr ? nullptr : node->op.as<ops::Binary>();
+  return binary != nullptr && binary->function == function;
+}
+
+}  // namespace
 
 bool is_pointwise(const ops::SlidingAxis& axis) {
   return axis.taps == 1 && axis.stride == 1 && axis.output == axis.input;
@@ -19,23 +28,56 @@ WindowGeometry conv_geometry(const ops::Window& window, const Shape& x, const Sh
   return {x[0], height, width, x.back(), groups};
 }
 
-const Node* following_add(const Node& conv, const Lowering& lowering) {
-  const Node* reader = lowering.fusable_reader(conv.outputs[0]);
-  const auto* binary = reader == nullptr ? nullptr : reader->op.as<ops::Binary>();
-  const bool suits = binary != nullptr && binary->function == ops::Binary::Function::add &&
-                     lowering.graph.type(conv.outputs[0]).dtype == DataType::float32 &&
-                     conv.op.as<ops::Conv>()->activation == ops::Activation::none();
-  return suits ? reader : nullptr;
+ConvFollowers::ConvFollowers(const Node& conv, const Lowering& lowering) {
+  ValueId result = conv.outputs[0];
+  if (lowering.graph.type(result).dtype != DataType::float32 ||
+      conv.op.as<ops::Conv>()->activation != ops::Activation::none()) {
+    return;
+  }
+  const Node* reader = lowering.fusable_reader(result);
+  if (computes(reader, ops::Binary::Function::add)) {
+    add = reader;
+    if (add->op.as<ops::Binary>()->activation != ops::Activation::none()) return;
+    result = add->outputs[0];
+    reader = lowering.fusable_reader(result);
+  }
+  if (reader == nullptr) return;
+  const auto* unary = reader->op.as<ops::Unary>();
+  if ((unary != nullptr && unary->function == ops::Unary::Function::leaky_relu) ||
+      (computes(reader, ops::Binary::Function::prelu) &&
+       lowering.graph.is_constant(reader->inputs[1]))) {
+    slope = reader;
+  }
 }
 
 ConvEnding plan_conv_ending(PlanBuilder& builder, const CpuOperator& conv,
-                            const ops::Activation& activation, const Node* add) {
-  const host::HostOperator* next = builder.sole_successor(conv);
-  if (add == nullptr || next == nullptr || next->outputs != add->outputs)
-    return {&conv, activation};
-  const ValueId other = add->inputs[add->inputs[0] == conv.outputs[0] ? 1 : 0];
-  if (builder.shape(other) != builder.shape(conv.outputs[0])) return {&conv, activation};
-  return {next, add->op.as<ops::Binary>()->activation, builder.read(other)};
+                            const ops::Activation& activation, const ConvFollowers& followers) {
+  ConvEnding ending{&conv, activation};
+  const Shape& shape = builder.shape(conv.outputs[0]);
+  const auto operator_of = [&](const Node* node) {
+    const host::HostOperator* next =
+        node == nullptr ? nullptr : builder.sole_successor(*ending.last);
+    const bool fits = next != nullptr && next->outputs == node->outputs &&
+                      builder.shape(node->outputs[0]) == shape;
+    return fits ? next : nullptr;
+  };
+  if (const Node* add = followers.add) {
+    const host::HostOperator* next = operator_of(add);
+    const ValueId other = add->inputs[add->inputs[0] == conv.outputs[0] ? 1 : 0];
+    if (next == nullptr || builder.shape(other) != shape) return ending;
+    ending = {next, add->op.as<ops::Binary>()->activation, builder.read(other)};
+  }
+  const host::HostOperator* next = operator_of(followers.slope);
+  if (next == nullptr) return ending;
+  if (const auto* leaky = followers.slope->op.as<ops::Unary>())
+    return {next, ending.bounds, ending.residual, {&leaky->alpha, 1}};
+  const Operand& slopes = builder.shapes()[followers.slope->inputs[1]];
+  const std::int64_t count = slopes.shape.elements();
+  if (count != 1 && (count != shape.back() || count != slopes.shape.back())) return ending;
+  return {next,
+          followers.slope->op.as<ops::Binary>()->activation,
+          ending.residual,
+          {slopes.as<float>(), static_cast<std::size_t>(count)}};
 }
 
 }  // namespace ranvier::cpu

@@ -3,6 +3,7 @@
 // What the two ways to run a convolution share.
 
 #include <memory>
+#include <span>
 
 #include "backends/cpu/lowering.h"
 #include "backends/cpu/window_product.h"
@@ -15,19 +16,26 @@ bool is_pointwise(const ops::SlidingAxis& axis);
 WindowGeometry conv_geometry(const ops::Window& window, const Shape& x, const Shape& filter,
                              std::int64_t groups);
 
-/// The addition that alone reads a float convolution's result, if nothing comes between them.
-const Node* following_add(const Node& conv, const Lowering& lowering);
+/// The nodes after a float convolution whose work its step may do too. Each alone reads the result
+/// of the one before.
+struct ConvFollowers {
+  ConvFollowers(const Node& conv, const Lowering& lowering);
+
+  const Node* add = nullptr;
+  const Node* slope = nullptr;  ///< A PReLU or a leaky ReLU.
+};
 
 /// How a convolution's step ends.
 struct ConvEnding {
-  const host::HostOperator* last;  ///< The convolution, or the addition that it does too.
+  const host::HostOperator* last;  ///< The convolution, or the last follower that it takes in.
   ops::Activation bounds;
   Slot residual{};
+  std::span<const float> slopes{};  ///< None, one, or one for each channel.
 };
 
-/// `add` is what `following_add` gave. It is taken in unless it broadcasts.
+/// Takes in the followers whose shapes allow it.
 ConvEnding plan_conv_ending(PlanBuilder& builder, const CpuOperator& conv,
-                            const ops::Activation& activation, const Node* add);
+                            const ops::Activation& activation, const ConvFollowers& followers);
 
 /// Null unless Winograd's way pays, at the size that the images are likely to have.
 std::unique_ptr<CpuOperator> lower_winograd_conv(const Node& node, Lowering& lowering);

@@ -17,7 +17,9 @@ WindowGeometry winograd_geometry(const ops::Window& window, const Shape& x, cons
 class WinogradConvOperator final : public WeightedOperator<ops::Conv, WinogradFilter> {
  public:
   WinogradConvOperator(const Node& node, Lowering& lowering)
-      : WeightedOperator(node, lowering), add_(following_add(node, lowering)) {}
+      : WeightedOperator(node, lowering), followers_(node, lowering) {
+    followers_.slope = nullptr;  // The last transform has no slopes.
+  }
 
   bool try_pack(Lowering& lowering) {
     const Node& conv = node();
@@ -45,7 +47,7 @@ class WinogradConvOperator final : public WeightedOperator<ops::Conv, WinogradFi
   void plan(PlanBuilder& builder) const override {
     // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it only exists with packed weights
     const Packed packed = compiled_weights(builder).value();
-    const ConvEnding ending = plan_conv_ending(builder, *this, op().activation, add_);
+    const ConvEnding ending = plan_conv_ending(builder, *this, op().activation, followers_);
     Epilogue epilogue = arithmetic().epilogue(sign_flip(outputs[0]));
     epilogue.min = ending.bounds.min;
     epilogue.max = ending.bounds.max;
@@ -65,7 +67,7 @@ class WinogradConvOperator final : public WeightedOperator<ops::Conv, WinogradFi
   }
 
  private:
-  const Node* add_;
+  ConvFollowers followers_;
 };
 
 }  // namespace

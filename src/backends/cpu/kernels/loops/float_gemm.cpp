@@ -20,15 +20,18 @@ class SpanOutput : public FloatOutput {
     // Short rows that follow each other in memory share their vectors.
     if constexpr (columns % lanes != 0 && rows >= 6) {
       if (live == rows && panel.columns == columns && panel.y_step == columns * lane_bytes) {
+        static_assert(rows * columns <= GemmPanel::spare_slopes);
         F32 joined[1][rows * vectors];
         RANVIER_UNROLL
         for (std::size_t index = 0; index < rows * vectors; ++index)
           joined[0][index] = sums[index / vectors][index % vectors];
-        finish_joined<rows * columns>(added_up<span>(joined).sums[0], panel);
+        auto row = added_up<span>(joined);
+        finish_columns(row.sums, 1, rows * columns, panel);
         return advance(panel, rows);
       }
     }
-    FloatOutput::finish(added_up<span>(sums).sums, live, panel);
+    auto tile = added_up<span>(sums);
+    FloatOutput::finish(tile.sums, live, panel);
   }
 
  private:
@@ -53,17 +56,6 @@ class SpanOutput : public FloatOutput {
             add_pairs(sums[index / halves][v], sums[index / halves][v + 1 < vectors ? v + 1 : v]);
       }
       return added_up<left / 2>(halved);
-    }
-  }
-
-  template <std::size_t count, std::size_t vectors>
-  RANVIER_INLINE void finish_joined(const F32 (&sums)[vectors], const GemmPanel& panel) const {
-    RANVIER_UNROLL
-    for (std::size_t v = 0; v < vectors; ++v) {
-      const std::size_t filled = v + 1 < vectors ? lanes : count - v * lanes;
-      const auto at = static_cast<std::ptrdiff_t>(v * vector_bytes);
-      panel.addends == nullptr ? finish_vector<false>(sums[v], filled, at, panel)
-                               : finish_vector<true>(sums[v], filled, at, panel);
     }
   }
 };

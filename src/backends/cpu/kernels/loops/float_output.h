@@ -12,22 +12,11 @@ class FloatOutput {
   using Operand = F32;
   static constexpr std::size_t group = 1;
 
-  RANVIER_INLINE explicit FloatOutput(const Epilogue& epilogue)
-      : min_(epilogue.min), max_(epilogue.max) {}
+  RANVIER_INLINE explicit FloatOutput(const Epilogue& epilogue) : epilogue_(epilogue) {}
 
   template <std::size_t rows, std::size_t vectors>
-  RANVIER_INLINE void finish(const F32 (&sums)[rows][vectors], std::size_t live,
-                             GemmPanel& panel) const {
-    // With masks, the last vector may be part of one.
-    if (panel.columns < (has_masks ? (vectors - 1) * lanes : vectors * lanes)) [[unlikely]] {
-      F32 spilled[rows][vectors];
-      spill(sums, spilled);
-      finish_narrow(&spilled[0][0], live, vectors, GemmPanel(panel), min_, max_);
-    } else if (panel.addends == nullptr) {
-      finish_in_registers<false>(sums, live, panel);
-    } else {
-      finish_in_registers<true>(sums, live, panel);
-    }
+  RANVIER_INLINE void finish(F32 (&sums)[rows][vectors], std::size_t live, GemmPanel& panel) const {
+    finish_columns(sums, live, panel.columns, panel);
     advance(panel, live);
   }
 
@@ -38,50 +27,73 @@ class FloatOutput {
     if (panel.addends != nullptr) panel.addends += done;
   }
 
-  /// Finishes `count` sums, which go `at` bytes into the tile.
-  template <bool adds>
-  RANVIER_INLINE void finish_vector(F32 sum, std::size_t count, std::ptrdiff_t at,
-                                    const GemmPanel& panel) const {
-    if constexpr (adds) sum += load_first<F32>(panel.addends + at, count);
-    store_first(panel.y + at, clamp(sum, splat<F32>(min_), splat<F32>(max_)), count);
-  }
-
- private:
-  template <bool adds, std::size_t rows, std::size_t vectors>
-  RANVIER_INLINE void finish_in_registers(const F32 (&sums)[rows][vectors], std::size_t live,
-                                          const GemmPanel& panel) const {
-    const std::size_t last = has_masks ? panel.columns - (vectors - 1) * lanes : lanes;
-    std::ptrdiff_t at = 0;
+  template <std::size_t rows, std::size_t vectors>
+  RANVIER_INLINE void finish_columns(F32 (&sums)[rows][vectors], std::size_t live,
+                                     std::size_t columns, const GemmPanel& panel) const {
+    // With masks, the last vector may be part of one.
+    if (columns < (has_masks ? (vectors - 1) * lanes : vectors * lanes)) [[unlikely]] {
+      F32 spilled[rows][vectors];
+      spill(sums, spilled);
+      return finish_narrow(&spilled[0][0], live, vectors, columns, GemmPanel(panel), epilogue_.min,
+                           epilogue_.max);
+    }
+    const std::size_t last = has_masks ? columns - (vectors - 1) * lanes : lanes;
+    if (const std::byte* addends = panel.addends; addends != nullptr) {
+      RANVIER_UNROLL
+      for (std::size_t row = 0; row < rows; ++row, addends += row < live ? panel.y_step : 0) {
+        RANVIER_UNROLL
+        for (std::size_t v = 0; v < vectors; ++v)
+          sums[row][v] +=
+              load_first<F32>(addends + v * vector_bytes, v + 1 < vectors ? lanes : last);
+      }
+    }
+    if (panel.slopes != nullptr) {
+      RANVIER_UNROLL
+      for (std::size_t index = 0; index < rows * vectors; ++index) {
+        F32& sum = sums[index % rows][index / rows];
+        sum = sloped(sum, panel.slopes + index / rows * lanes);
+      }
+    }
+    const F32 low = splat<F32>(epilogue_.min);
+    const F32 high = splat<F32>(epilogue_.max);
+    std::byte* y = panel.y;
     RANVIER_UNROLL
-    for (std::size_t row = 0; row < rows; ++row, at += panel.y_step) {
+    for (std::size_t row = 0; row < rows; ++row, y += panel.y_step) {
       if (row >= live) break;
       RANVIER_UNROLL
       for (std::size_t v = 0; v < vectors; ++v) {
-        finish_vector<adds>(sums[row][v], v + 1 < vectors ? lanes : last,
-                            at + static_cast<std::ptrdiff_t>(v * vector_bytes), panel);
+        store_first(y + v * vector_bytes, clamp(sums[row][v], low, high),
+                    v + 1 < vectors ? lanes : last);
       }
     }
   }
 
+ private:
+  RANVIER_INLINE static F32 sloped(F32 sum, const float* slopes) {
+    return sum < 0 ? sum * load<F32>(slopes) : sum;
+  }
+
   [[gnu::noinline]] static void finish_narrow(const F32* sums, std::size_t live,
-                                              std::size_t vectors, const GemmPanel& panel,
-                                              float low, float high) {
+                                              std::size_t vectors, std::size_t columns,
+                                              const GemmPanel& panel, float low, float high) {
     const std::ptrdiff_t y_step = panel.y_step;
-    for (std::size_t column = 0; column < panel.columns; column += lanes) {
-      const std::size_t count = std::min(panel.columns - column, lanes);
+    for (std::size_t column = 0; column < columns; column += lanes) {
+      const std::size_t count = std::min(columns - column, lanes);
       std::byte* const y = panel.y + column * sizeof(float);
       const std::byte* const addends = panel.addends;
+      const float* const slopes = panel.slopes;
       for (std::size_t row = 0; row < live; ++row) {
         const std::ptrdiff_t at = static_cast<std::ptrdiff_t>(row) * y_step;
         F32 value = sums[row * vectors + column / lanes];
         if (addends != nullptr) value += load_first<F32>(addends + at + column * 4, count);
+        if (slopes != nullptr) value = sloped(value, slopes + column);
         store_first(y + at, clamp(value, splat<F32>(low), splat<F32>(high)), count);
       }
     }
   }
 
-  float min_;
-  float max_;
+  // Read anew for each tile. Copies would take two registers from the loop before.
+  const Epilogue& epilogue_;
 };
 
 }  // namespace ranvier::cpu::RANVIER_SET

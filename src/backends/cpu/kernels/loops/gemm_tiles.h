@@ -27,8 +27,8 @@ RANVIER_INLINE GemmPanel copy_by_fields(const GemmPanel& panel) {
     asm("" : "+r"(field));
     return field;
   };
-  return {alone(panel.packed), alone(panel.columns), alone(panel.y),
-          alone(panel.y_step), alone(panel.addends), alone(panel.weights)};
+  return {alone(panel.packed),  alone(panel.columns), alone(panel.y),     alone(panel.y_step),
+          alone(panel.addends), alone(panel.weights), alone(panel.slopes)};
 }
 
 /// Walks the rows of a `GemmRows`, and stays on the last one, so a short tile reads nothing else.
@@ -249,6 +249,8 @@ void multiply_row(const GemmRows& a, const GemmPanel& first, std::size_t panel_s
     GemmPanel panel{first.packed + index * panel_step, vectors * lanes, first.y + index * y_bytes,
                     0, first.addends};
     if (are_floats && panel.addends != nullptr) panel.addends += index * row_bytes;
+    if (are_floats && first.slopes != nullptr)
+      panel.slopes = first.slopes + index * vectors * lanes;
     output.finish(sums[index], 1, panel);
   }
 }
