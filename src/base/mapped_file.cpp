@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <string_view>
 #include <system_error>
@@ -38,6 +39,7 @@ class Descriptor {
 struct Unmap {
   void* address;
   std::size_t size;
+  std::size_t bytes_done_with = 0;  // Since its pages were last released. Threads share it.
 
   void operator()(const std::byte* /*bytes*/) const { ::munmap(address, size); }
 };
@@ -81,8 +83,14 @@ bool release_mapped_file(const SharedBytes& data) {
 }
 
 void release_mapped_pages(const SharedBytes& data, std::size_t bytes) {
-  constexpr std::size_t worth_a_call = 64 << 10;
-  if (bytes >= worth_a_call) release_mapped_file(data);
+  // The pages around what is read next would have to be mapped again each time.
+  constexpr std::size_t worth_a_call = 512 << 10;
+  Unmap* const mapping = std::get_deleter<Unmap>(data);
+  if (mapping == nullptr) return;
+  const std::atomic_ref done(mapping->bytes_done_with);
+  if ((done += bytes) < worth_a_call) return;
+  done = 0;
+  release_mapped_file(data);
 }
 
 }  // namespace ranvier

@@ -1,5 +1,6 @@
 #include "ops/scalar_math.h"
 
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -64,7 +65,8 @@ double exp(double x) {
   if (std::isnan(x)) return x;
   if (std::abs(x) > 700) return x > 0 ? infinity : 0;
   const double twos = std::floor(x * std::numbers::log2e + 0.5);
-  return std::ldexp(1 + expm1_near_zero(x - twos * std::numbers::ln2), static_cast<int>(twos));
+  const auto power = std::bit_cast<double>((static_cast<std::int64_t>(twos) + 1023) << 52);
+  return (1 + expm1_near_zero(x - twos * std::numbers::ln2)) * power;
 }
 
 double expm1(double x) { return std::abs(x) <= 0.35 ? expm1_near_zero(x) : exp(x) - 1; }
