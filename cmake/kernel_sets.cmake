@@ -8,6 +8,9 @@ function(ranvier_kernel_set set header)
     string(APPEND loops /dot)
   endif()
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${loops}/*.cpp)
+  if(set STREQUAL "sse41") # See `SkipsSse41`.
+    list(FILTER sources EXCLUDE REGEX "/float_(depthwise|winograd).cpp$")
+  endif()
   add_library(kernels_${set} OBJECT ${sources})
   target_include_directories(kernels_${set} PRIVATE ${PROJECT_SOURCE_DIR}/include
                                                     ${PROJECT_SOURCE_DIR}/src)

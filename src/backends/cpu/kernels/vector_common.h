@@ -54,6 +54,12 @@ RANVIER_INLINE Vector in_register(Vector value) {
   return value;
 }
 
+/// Of any address, so it takes a number.
+template <int locality = 3>
+RANVIER_INLINE void prefetch(std::uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, locality);  // NOLINT(*-int-to-ptr)
+}
+
 /// NaN passes through.
 template <class Vector>
 RANVIER_INLINE Vector clamp(Vector value, Vector low, Vector high) {

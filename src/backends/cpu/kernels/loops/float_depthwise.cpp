@@ -2,7 +2,9 @@
 
 // The set's region comes after every other header.
 #include "backends/cpu/kernels/begin_set.h"
+#include "backends/cpu/kernels/loops/depthwise_flat.h"
 #include "backends/cpu/kernels/loops/depthwise_patches.h"
+#include "backends/cpu/kernels/loops/depthwise_sliding.h"
 #include "backends/cpu/kernels/loops/depthwise_taps.h"
 
 namespace ranvier::cpu::RANVIER_SET {

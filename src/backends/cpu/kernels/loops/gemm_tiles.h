@@ -15,12 +15,6 @@ RANVIER_INLINE void spill(const Sum (&sums)[rows][vectors], Sum (&spilled)[rows]
   }
 }
 
-/// Of any address, so it takes a number.
-template <int locality = 3>
-RANVIER_INLINE void prefetch(std::uintptr_t address) {
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, locality);  // NOLINT(*-int-to-ptr)
-}
-
 /// The caller has just stored each field, and a wider load would have to wait for them all.
 RANVIER_INLINE GemmPanel copy_by_fields(const GemmPanel& panel) {
   const auto alone = [](auto field) {

@@ -161,7 +161,7 @@ class SiftedPanel {
     std::size_t lane = 0;
     do {
       // The next panel, or the next layer's first, comes from a slow cache while this one is used.
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead_), 0, 2);  // NOLINT(*-int-to-ptr)
+      prefetch<2>(ahead_);
       ahead_ += ahead_step_;
       I32 weights[vectors];
       RANVIER_UNROLL

@@ -30,8 +30,7 @@ RANVIER_INLINE Vector load_vector(const std::byte* row, std::size_t v) {
 RANVIER_INLINE void prefetch_row(const std::byte* row) {
   RANVIER_UNROLL
   for (std::size_t line = 0; line < row_bytes; line += 64) {
-    const std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(row) + 4096 + line;
-    __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);  // NOLINT(*-int-to-ptr)
+    prefetch<2>(reinterpret_cast<std::uintptr_t>(row) + 4096 + line);
   }
 }
 

@@ -41,11 +41,6 @@ struct Tile {
   I32 sums[tile_rows][tile_vectors];
 };
 
-template <int locality>
-RANVIER_INLINE void prefetch_line(std::uintptr_t address) {
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, locality);  // NOLINT(*-int-to-ptr)
-}
-
 template <class S, std::size_t rows, std::size_t vectors>
 RANVIER_INLINE void add_step(const std::byte* const (&a)[rows], std::ptrdiff_t at,
                              const std::byte* weights, I32 (&sums)[rows][vectors]) {
@@ -90,9 +85,9 @@ void multiply_tile(Tile& tile) {
       if constexpr (S::form != Form::depthwise && rows == 1) {
         RANVIER_UNROLL
         for (std::size_t line = 0; line < vectors * vector_bytes; line += 64)
-          prefetch_line<3>(reinterpret_cast<std::uintptr_t>(weights) + 2048 + line);
+          prefetch<3>(reinterpret_cast<std::uintptr_t>(weights) + 2048 + line);
       } else if constexpr (S::form != Form::depthwise) {
-        prefetch_line<2>(ahead += tile.ahead_step);
+        prefetch<2>(ahead += tile.ahead_step);
       }
       add_step<S>(a, at, weights, sums);
       weights += vectors * vector_bytes;

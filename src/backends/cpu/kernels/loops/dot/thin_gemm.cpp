@@ -18,9 +18,7 @@ template <std::size_t distance = 2048, int locality = 3>
 RANVIER_INLINE void prefetch_weights(const std::byte* weights) {
   RANVIER_UNROLL
   for (std::size_t line = 0; line < thin_row_bytes; line += 64) {
-    const std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(weights) + distance + line;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond the weights
-    __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, locality);
+    prefetch<locality>(reinterpret_cast<std::uintptr_t>(weights) + distance + line);
   }
 }
 
