@@ -37,7 +37,7 @@ def _figure(row: Json, threads: str, runtime: str, key: str) -> float | None:
 
 
 def _share_of_best(runtimes: Json, key: str) -> float | None:
-    best = min((peer[key] for peer in _counted(runtimes)), default=None)
+    best = min((peer[key] for peer in _counted(runtimes) if key in peer), default=None)
     return runtimes[OURS][key] / best if best and key in runtimes[OURS] else None
 
 
@@ -68,7 +68,7 @@ SPEED_HEADER = _header(["Model", *PEERS, OURS, *RATIO_TITLES, "Round trip, ns"])
 STARTUP_HEADER = _header(
     ["Model"]
     + [f"{name}, {unit}" for unit in ("ms", "MiB") for name in (*PEERS, OURS)]
-    + ["Time over best", "Memory over best"]
+    + ["Time over best", "Memory over best", "Time on 2 threads over best"]
 )
 
 
@@ -93,7 +93,8 @@ def bf16_line(name: str, row: Json) -> str:
 def startup_line(name: str, runtimes: Json) -> str:
     keys = ("ms", "mib")
     figures = [_cell(runtimes.get(runtime), key) for key in keys for runtime in (*PEERS, OURS)]
-    return _line([name, *figures, *(_ratio(_share_of_best(runtimes, key)) for key in keys)])
+    shares = (_ratio(_share_of_best(runtimes, key)) for key in (*keys, "ms_on_two"))
+    return _line([name, *figures, *shares])
 
 
 def _known(rows: Json, figure: Callable[[Json], float | None]) -> dict[str, float]:
@@ -146,9 +147,11 @@ def _speed_targets(models: Json) -> list[str]:
 def _cost_targets(results: Json) -> list[str]:
     startup, costs = results.get("startup", {}), results.get("costs", {})
     load = _known(startup, lambda runtimes: _share_of_best(runtimes, "ms"))
+    load_on_two = _known(startup, lambda runtimes: _share_of_best(runtimes, "ms_on_two"))
     memory = _known(startup, lambda runtimes: _share_of_best(runtimes, "mib"))
     lines = [
         *_each("Load to first result, over the best peer's", load, 0.5, False),
+        *_each("The same, with two threads each", load_on_two, 0.5, False),
         *_each("Peak memory, over the best peer's", memory, 1.0, False),
         *_each("An unseen shape over a repeated one", costs.get("unseen_shape", {}), 1.1, False),
     ]

@@ -36,21 +36,24 @@ def measure(build: Build, work: Workload, scratch: Path) -> dict[str, Any]:
         name: [] for name in [OURS, *(peer.name for peer in peers_for(work.model))]
     }
     figures: dict[str, Any] = {}
+
+    def sample(name: str, threads: int) -> dict[str, float]:
+        arguments = [name, work.model, inputs, outputs, build.library, build.isa or "", threads]
+        command = [sys.executable, "-m", __name__, *map(str, arguments)]
+        child = subprocess.run(command, capture_output=True, text=True, check=True)
+        with np.load(outputs) as arrays:
+            passes = figures.get(name, {}).get("passes", True)
+            figures[name] = {"passes": passes and work.accepts(list(arrays.values()))}
+        measured: dict[str, float] = json.loads(child.stdout.splitlines()[-1])
+        return measured
+
     for _ in range(ROUNDS):
         for name in list(samples):
-            arguments = map(
-                str, [name, work.model, inputs, outputs, build.library, build.isa or ""]
-            )
-            child = subprocess.run(
-                [sys.executable, "-m", __name__, *arguments], capture_output=True, text=True
-            )
-            if child.returncode != 0:
-                figures[name] = {"refusal": " ".join(child.stderr.split())[-300:]}
+            try:
+                samples[name].append(sample(name, 1) | {"ms_on_two": sample(name, 2)["ms"]})
+            except subprocess.CalledProcessError as error:
+                figures[name] = {"refusal": " ".join(error.stderr.split())[-300:]}
                 del samples[name]
-                continue
-            samples[name].append(json.loads(child.stdout.splitlines()[-1]))
-            with np.load(outputs) as arrays:
-                figures[name] = {"passes": work.accepts(list(arrays.values()))}
     for name, runs in samples.items():
         figures[name] |= {key: statistics.median(run[key] for run in runs) for key in runs[0]}
     return figures
@@ -61,7 +64,9 @@ def _mebibytes(field: str) -> float:
     return int(kibibytes) / 1024
 
 
-def _first_result(name: str, model: str, inputs: str, outputs: str, library: str, isa: str) -> None:
+def _first_result(
+    name: str, model: str, inputs: str, outputs: str, library: str, isa: str, threads: str
+) -> None:
     work = Workload(name, Path(model), list(np.load(inputs).values()), lambda _: True)
     if name == OURS:
         ctypes.CDLL(library)
@@ -72,9 +77,9 @@ def _first_result(name: str, model: str, inputs: str, outputs: str, library: str
     start = time.perf_counter()
     engine: Engine
     if name == OURS:
-        engine = Ranvier(Build(Path(library), isa), work, 1)
+        engine = Ranvier(Build(Path(library), isa), work, int(threads))
     else:
-        engine = PEERS[name](work.model, work.inputs, 1, PEERS[name].settings[0])
+        engine = PEERS[name](work.model, work.inputs, int(threads), PEERS[name].settings[0])
     results = engine.results()
     elapsed = time.perf_counter() - start
     print(json.dumps({"ms": 1000 * elapsed, "mib": _mebibytes("VmHWM") - bare}))

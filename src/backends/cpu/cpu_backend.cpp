@@ -45,6 +45,7 @@ class CpuCompiler {
       const bool is_signed = graph_.type(id).dtype == DataType::int8 && keeps_type_[id];
       sign_flips_->push_back(is_signed ? 0x80 : 0);
     }
+    lowering_.weights.finish();
     std::erase(operators_, nullptr);
     return std::move(operators_);
   }

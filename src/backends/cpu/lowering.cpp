@@ -1,26 +1,21 @@
 #include "backends/cpu/lowering.h"
 
-#include <algorithm>
 #include <utility>
 
-#include "base/arithmetic.h"
 #include "base/error.h"
 
 namespace ranvier::cpu {
 
 namespace {
 
-// About what the weights of the nodes from `first` on take when packed, up to a size beyond which
-// being neighbours no longer matters.
-std::size_t next_chunk_bytes(const Graph& graph, std::size_t first) {
-  constexpr std::size_t largest = std::size_t{32} << 20;
+std::size_t constant_bytes(const Graph& graph) {
   std::size_t bytes = 0;
-  for (const Node& node : std::span(graph.nodes).subspan(first)) {
+  for (const Node& node : graph.nodes) {
     for (const ValueId id : node.inputs) {
       if (graph.is_constant(id)) bytes += graph.operand(id).bytes();
     }
   }
-  return std::min(bytes + bytes / 4, largest);
+  return bytes;
 }
 
 std::optional<ResolvedShapes> guess_shapes(const Graph& graph, const ShapeFlow& flow) {
@@ -51,6 +46,7 @@ Lowering::Lowering(const Graph& partition, const ShapeFlow& flow,
     : graph(partition),
       options(compile_options),
       kernels(catalog),
+      weights(constant_bytes(partition), options.threads),
       flow_(flow),
       uses_(partition),
       is_taken_(flow.is_planned) {}
@@ -75,24 +71,6 @@ void Lowering::absorb(const Node& node, CpuOperator& op) {
 const Shape* Lowering::likely_shape(ValueId id) {
   if (!std::exchange(has_guessed_shapes_, true)) likely_shapes_ = guess_shapes(graph, flow_);
   return likely_shapes_ ? &(*likely_shapes_)[id].shape : nullptr;
-}
-
-std::shared_ptr<std::byte> Lowering::allocate_weights(std::size_t bytes) {
-  bytes = round_up(bytes, buffer_alignment);
-  if (!weights_ || weights_used_ + bytes > weights_->size()) {
-    weights_ = std::make_shared<Buffer>(std::max(bytes, next_chunk_bytes(graph, position_)),
-                                        Buffer::Use::filled_in_parts);
-    weights_used_ = weights_present_ = 0;
-  }
-  weights_used_ += bytes;
-  if (weights_used_ > weights_present_) {
-    // Small layers get their pages together.
-    constexpr std::size_t least = 64 << 10;
-    const std::size_t end = std::min(weights_used_ + least, weights_->size());
-    fault_in(weights_->data() + weights_present_, end - weights_present_);
-    weights_present_ = end;
-  }
-  return {weights_, weights_->data() + weights_used_ - bytes};
 }
 
 }  // namespace ranvier::cpu

@@ -10,6 +10,7 @@
 #include "backends/backend.h"
 #include "backends/cpu/cpu_operator.h"
 #include "backends/cpu/kernel_catalog.h"
+#include "backends/cpu/weight_store.h"
 #include "graph/uses.h"
 
 namespace ranvier::cpu {
@@ -32,13 +33,10 @@ class Lowering {
   /// counts as 1, and an open side of an image as 256. It may only guide the choice of a kernel.
   [[nodiscard]] const Shape* likely_shape(ValueId id);
 
-  /// Memory for packed weights. Neighbouring operators get neighbouring memory, so that a kernel
-  /// that prefetches past its own weights warms the next layer's.
-  std::shared_ptr<std::byte> allocate_weights(std::size_t bytes);
-
   const Graph& graph;
   const CompileOptions& options;
   const KernelCatalog kernels;
+  WeightStore weights;
 
  private:
   friend class CpuCompiler;
@@ -47,9 +45,6 @@ class Lowering {
   Uses uses_;
   std::vector<bool> is_taken_;  // By a fusion, or by planning.
   std::size_t position_ = 0;    // Of the last node that the current operator covers.
-  std::shared_ptr<Buffer> weights_;
-  std::size_t weights_used_ = 0;
-  std::size_t weights_present_ = 0;  // How far its pages have been asked for.
   bool has_guessed_shapes_ = false;
   std::optional<ResolvedShapes> likely_shapes_;
 };

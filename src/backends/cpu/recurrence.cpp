@@ -36,7 +36,7 @@ class LayerOperator final : public CpuOperator {
     const std::vector<Operand> operands = recipe_.graph.operands(recipe_.node);
     if (has_empty_parameter(operands)) return;
     layer_ = make_(recipe_for(lowering.graph.values[inputs[0]].shape.value_or(Shape{})), operands);
-    packed_ = lowering.allocate_weights(layer_->packed_bytes());
+    packed_ = lowering.weights.allocate(layer_->packed_bytes());
     layer_->pack(operands, packed_.get());
     for (const std::size_t index : parameters_) inputs[index] = no_value;
   }

@@ -25,10 +25,13 @@ class BlockMatMulOperator final : public CpuOperator {
                optional_operand(operands, ops::BlockMatMul::zero_points).present()};
     steps_ = layout_.block * static_cast<std::size_t>(op_.bits) / 32;
     panel_bytes_ = (1 + layout_.blocks * (layout_.parameter_rows() + steps_)) * row_bytes();
-    packed_ = lowering.allocate_weights(panels() * panel_bytes_);
-    for (std::size_t panel = 0; panel < panels(); ++panel) pack(operands, panel);
-    for (const std::size_t index : {ops::BlockMatMul::codes, ops::BlockMatMul::scales})
-      release_mapped_pages(lowering.graph.values[inputs[index]].data, operands[index].bytes());
+    const auto pack_all = [this, operands, &node, &graph = lowering.graph](std::byte* to) {
+      for (std::size_t panel = 0; panel < panels(); ++panel)
+        pack(operands, panel, to + panel * panel_bytes_);
+      for (const std::size_t index : {ops::BlockMatMul::codes, ops::BlockMatMul::scales})
+        release_mapped_pages(graph.values[node.inputs[index]].data, operands[index].bytes());
+    };
+    packed_ = lowering.weights.fill(panels() * panel_bytes_, pack_all);
     inputs.resize(1);
   }
 
@@ -80,10 +83,9 @@ class BlockMatMulOperator final : public CpuOperator {
   [[nodiscard]] std::size_t panels() const { return divide_up(columns_, kernel_.columns); }
   [[nodiscard]] std::size_t row_bytes() const { return kernel_.columns * lane_bytes; }
 
-  void pack(Operands operands, std::size_t panel) const {
+  void pack(Operands operands, std::size_t panel, std::byte* to) const {
     const std::size_t first = panel * kernel_.columns;
     const std::size_t columns = std::min(kernel_.columns, columns_ - first);
-    std::byte* to = packed_.get() + panel * panel_bytes_;
     const auto write_row = [&](const auto& value_of_column) {
       auto* const row = reinterpret_cast<float*>(std::exchange(to, to + row_bytes()));
       for (std::size_t index = 0; index < kernel_.columns; ++index)

@@ -95,17 +95,12 @@ class ByteLayerOperator : public CpuOperator {
         x_(lowering.graph.type(inputs[0])),
         matrix_(byte_weight_kernel(lowering.kernels, layer.form, x_.dtype == DataType::int16),
                 layer.layout),
-        quantizer_(lowering.kernels.best<DynamicQuantizeKernel>()),
-        packed_(lowering.allocate_weights(matrix_.packed_bytes() *
-                                          static_cast<std::size_t>(layer.groups))) {
-    const TensorType& y = lowering.graph.type(outputs[0]);
+        quantizer_(lowering.kernels.best<DynamicQuantizeKernel>()) {
     if (x_.dtype == DataType::int16) {
-      pack_int16(operands, y, lowering.options.rounding);
+      pack_int16(operands, lowering);
     } else {
-      pack_scaled(operands, y);
+      pack_scaled(operands, lowering);
     }
-    release_mapped_pages(lowering.graph.values[inputs[1]].data,
-                         lowering.graph.operand(inputs[1]).bytes());
     if (x_.dtype == DataType::int16) inputs.resize(1);
     inputs.resize(ops::dynamic::x_zero_point + 1, no_value);
     inputs[ops::dynamic::weights] = inputs[ops::dynamic::bias] = no_value;
@@ -160,21 +155,39 @@ class ByteLayerOperator : public CpuOperator {
     return packed_.get() + static_cast<std::size_t>(group) * matrix_.packed_bytes();
   }
 
-  void pack_scaled(Operands operands, const TensorType& y) {
+  [[nodiscard]] std::size_t packed_bytes() const {
+    return matrix_.packed_bytes() * static_cast<std::size_t>(layer_.groups);
+  }
+
+  void release_weights(const Graph& graph) const {
+    release_mapped_pages(graph.values[node_.inputs[1]].data,
+                         graph.operand(node_.inputs[1]).bytes());
+  }
+
+  void pack_scaled(Operands operands, Lowering& lowering) {
+    const TensorType& y = lowering.graph.type(outputs[0]);
     sums_rows_ = matrix_.needs_row_sums(*operands[1].type);
     finish_ = {
         .kind = y.dtype == DataType::int32 ? ByteFinish::Kind::sums : ByteFinish::Kind::floats,
         .min = layer_.activation.min,
         .max = layer_.activation.max,
         .has_row_codes = sums_rows_ || x_.dtype == DataType::float32};
-    for (std::int64_t group = 0; group < layer_.groups; ++group) {
-      matrix_.pack_scaled(operands[1], optional_operand(operands, 2).as<float>(),
-                          group * layer_.layout.columns, packed(group));
-    }
+    const auto pack = [this, &graph = lowering.graph](std::byte* to) {
+      for (std::int64_t group = 0; group < layer_.groups; ++group, to += matrix_.packed_bytes()) {
+        matrix_.pack_scaled(graph.operand(node_.inputs[1]),
+                            graph.operand(node_.input(2)).as<float>(),
+                            group * layer_.layout.columns, to);
+      }
+      release_weights(graph);
+    };
+    packed_ = lowering.weights.fill(packed_bytes(), pack);
   }
 
-  void pack_int16(Operands operands, const TensorType& y, Rounding rounding) {
-    const ops::Int16Sums sums(operands, y, rounding,
+  // At once, since the operands need not be the graph's.
+  void pack_int16(Operands operands, Lowering& lowering) {
+    const TensorType& y = lowering.graph.type(outputs[0]);
+    packed_ = lowering.weights.allocate(packed_bytes());
+    const ops::Int16Sums sums(operands, y, lowering.options.rounding,
                               layer_.window ? ops::Layer::convolution : ops::Layer::matrix_product);
     const IntegerRange range = layer_.activation.stored_range(y);
     finish_ = {.kind = sums.wraps() ? ByteFinish::Kind::wrapping_int16 : ByteFinish::Kind::int16,
@@ -188,6 +201,7 @@ class ByteLayerOperator : public CpuOperator {
     for (std::int64_t group = 0; group < layer_.groups; ++group)
       matrix_.pack_int16(operands[1], group * layer_.layout.columns, sums.wraps(), packed(group),
                          describe);
+    release_weights(lowering.graph);
   }
 
   [[nodiscard]] WindowGeometry geometry(const PlanBuilder& builder) const {

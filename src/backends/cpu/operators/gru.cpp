@@ -82,7 +82,7 @@ class GruOperator final : public CpuOperator {
     const Gemm gemm(lowering.kernels,
                     SumArithmetic(type, type, type, {}, lowering.options.rounding),
                     {columns, units_, units_});
-    const std::shared_ptr<std::byte> packed = lowering.allocate_weights(gemm.packed_bytes());
+    const std::shared_ptr<std::byte> packed = lowering.weights.allocate(gemm.packed_bytes());
     gemm.pack(lowering.graph.operand(inputs[Op::weights]).data,
               lowering.graph.operand(node_.input(Op::bias)).data, first, packed.get());
     return {gemm, packed};

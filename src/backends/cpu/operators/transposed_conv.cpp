@@ -230,7 +230,7 @@ class ThinTransposedConvOperator final : public CpuOperator {
                node.op.as<ops::TransposedConv>()->activation, lowering.options.rounding},
               layout_of(joined[1].shape)),
         copier_(lowering.kernels.best<CopyKernel>()),
-        packed_(lowering.allocate_weights(gemm_.packed_bytes())) {
+        packed_(lowering.weights.allocate(gemm_.packed_bytes())) {
     gemm_.pack(joined[1].data, joined[2].present() ? joined[2].data : nullptr, 0, packed_.get());
     inputs.resize(1);
   }

@@ -69,13 +69,14 @@ class WeightedOperator : public CpuOperator {
 
   /// For constant weights. After this the operator no longer reads them.
   void pack_now(Scheme scheme, Lowering& lowering) {
-    const std::shared_ptr<std::byte> packed = lowering.allocate_weights(scheme.packed_bytes());
-    scheme.pack(lowering.graph.operand(node_.input(1)).data,
-                lowering.graph.operand(node_.input(2)).data, packed.get());
-    release_mapped_pages(lowering.graph.values[node_.input(1)].data,
-                         lowering.graph.operand(node_.input(1)).bytes());
     scheme_ = std::make_shared<const Scheme>(std::move(scheme));
-    packed_ = packed;
+    const auto pack = [&graph = lowering.graph, &node = node_,
+                       scheme = scheme_](std::byte* packed) {
+      const Operand weights = graph.operand(node.input(1));
+      scheme->pack(weights.data, graph.operand(node.input(2)).data, packed);
+      release_mapped_pages(graph.values[node.input(1)].data, weights.bytes());
+    };
+    packed_ = lowering.weights.fill(scheme_->packed_bytes(), pack);
     inputs.resize(1);
   }
 
