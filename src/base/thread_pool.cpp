@@ -72,6 +72,15 @@ class Backoff {
   std::int64_t spins_ = 0;
 };
 
+// Confines a new thread to `cpus`, after moving it off the caller's. In a virtual machine Linux
+// often queues it there, and the two then take turns for milliseconds.
+void place(pthread_t thread, const cpu_set_t& cpus) {
+  cpu_set_t others = cpus;
+  CPU_CLR(sched_getcpu(), &others);
+  pthread_setaffinity_np(thread, sizeof others, &others);
+  pthread_setaffinity_np(thread, sizeof cpus, &cpus);
+}
+
 }  // namespace
 
 class alignas(buffer_alignment) Worker {
@@ -136,7 +145,12 @@ class alignas(buffer_alignment) Worker {
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
     if (!started) return false;
     // The caller is left to the scheduler, and so are workers beyond the number of big cores.
-    if (big && number < CPU_COUNT(&*big)) pthread_setaffinity_np(thread, sizeof *big, &*big);
+    cpu_set_t cpus{};
+    if (big && number < CPU_COUNT(&*big)) {
+      place(thread, *big);
+    } else if (sched_getaffinity(0, sizeof cpus, &cpus) == 0) {
+      place(thread, cpus);
+    }
     pthread_detach(thread);
     return true;
   }
