@@ -218,6 +218,19 @@ GemmRows Gemm::plain_rows(const std::byte* data, std::int64_t count,
           .segment_bytes = static_cast<std::size_t>(layout_.depth) * operand_bytes()};
 }
 
+std::vector<Gemm::RowCall> Gemm::row_calls() const {
+  std::vector<RowCall> calls;
+  if (sifts_ || sums_in_blocks_ || needs_row_sums()) return calls;
+  for (std::span rest = panels(); !rest.empty();) {
+    const auto& [tile, first_column, columns, offset] = rest.front();
+    const bool joins = fills_row_kernel(rest);
+    calls.push_back({tile->run, joins ? tile->run_row : nullptr, offset, panel_bytes(*tile),
+                     columns, static_cast<std::size_t>(first_column) * result_bytes_});
+    rest = rest.subspan(joins ? tile->row_panels : 1);
+  }
+  return calls;
+}
+
 void Gemm::multiply(const GemmRows& rows, const std::byte* packed,
                     std::span<const Panel> some_panels, const GemmOutput& output) const {
   if (sifts_) return multiply_sifted(*this, rows, packed, some_panels, output);

@@ -99,6 +99,18 @@ class Gemm {
   void multiply(const GemmRows& rows, const std::byte* packed, std::span<const Panel> some_panels,
                 const GemmOutput& output) const;
 
+  /// What `multiply` does for one row and all panels, as a list that takes less reading.
+  struct RowCall {
+    void (*run)(const GemmRows&, const GemmPanel&, const Epilogue&);
+    void (*run_row)(const GemmRows&, const GemmPanel&, std::size_t, const Epilogue&);  ///< Or null.
+    std::size_t offset;
+    std::size_t panel_step;
+    std::size_t columns;
+    std::size_t y_offset;
+  };
+  /// Empty if there is more to do than to call kernels.
+  [[nodiscard]] std::vector<RowCall> row_calls() const;
+
  private:
   [[nodiscard]] const GemmKernel& kernel() const { return *panels_.front().kernel; }
   [[nodiscard]] std::size_t panel_bytes(const GemmKernel& panel_kernel) const;

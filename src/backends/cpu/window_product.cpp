@@ -30,13 +30,14 @@ WindowGeometry WindowGeometry::of_rows(std::int64_t count, std::int64_t channels
 
 WindowProduct::WindowProduct(const Gemm& gemm, const WindowGeometry& geometry,
                              std::uint8_t input_flip, std::uint8_t output_flip, int threads)
-    : gemm_(&gemm),
-      geometry_(geometry),
+    : segment_bytes_(static_cast<std::size_t>(gemm.layout().depth) * gemm.operand_bytes()),
       epilogue_(gemm.arithmetic().epilogue(output_flip)),
-      input_flip_(input_flip),
-      threads_(static_cast<std::size_t>(threads)),
       in_place_(gemm.reads_in_place(input_flip) && !reads_padding(geometry.height) &&
                 !reads_padding(geometry.width)),
+      gemm_(&gemm),
+      geometry_(geometry),
+      input_flip_(input_flip),
+      threads_(static_cast<std::size_t>(threads)),
       line_pixels_(in_place_ ? geometry.width.input : geometry.width.span(geometry.width.output)),
       pixel_bytes_(geometry.channels * static_cast<std::ptrdiff_t>(gemm.operand_bytes())),
       stored_line_bytes_(static_cast<std::ptrdiff_t>(
@@ -57,9 +58,12 @@ WindowProduct::WindowProduct(const Gemm& gemm, const WindowGeometry& geometry,
   if (width.output == 1) geometry_.width.stride = 1;
   split_work();
   lay_out_scratch();
+  if (geometry.images * height.output * width.output * geometry.groups * chunks_.ranges() == 1)
+    row_calls_ = gemm.row_calls();
 }
 
 void WindowProduct::set_slopes(std::span<const float> slopes) {
+  row_calls_.clear();
   const auto channels = static_cast<std::size_t>(gemm_->layout().columns * geometry_.groups);
   slopes_.resize(channels + GemmPanel::spare_slopes);
   for (auto to = slopes_.begin(); to != slopes_.end();)
@@ -113,7 +117,21 @@ WindowProduct::Memory WindowProduct::advanced(Memory memory, std::int64_t output
   return memory;
 }
 
+void WindowProduct::run_one_window(const Memory& memory) const {
+  if (!in_place_) prepare_lines(memory.x, {0, 0, 1, 0, 0}, memory.scratch);
+  const GemmRows row{.data = in_place_ ? memory.x : memory.scratch,
+                     .count = 1,
+                     .segments = segments_,
+                     .segment_bytes = segment_bytes_};
+  for (const Gemm::RowCall& call : row_calls_) {
+    const GemmPanel panel{memory.packed + call.offset, call.columns, memory.y + call.y_offset};
+    call.run_row != nullptr ? call.run_row(row, panel, call.panel_step, epilogue_)
+                            : call.run(row, panel, epilogue_);
+  }
+}
+
 void WindowProduct::run(const Memory& memory, Team& team) const {
+  if (!row_calls_.empty() && memory.residual == nullptr) return run_one_window(memory);
   const std::int64_t tasks = geometry_.images * bands_.ranges() * chunks_.ranges();
   // The divisions below take as long as a tiny layer does.
   if (tasks == 1) return run_piece(memory, {0, 0, geometry_.height.output, 0, chunks_.end(0)});
@@ -184,13 +202,12 @@ void WindowProduct::run_piece(const Memory& memory, const Piece& piece) const {
           ? memory.x + (height.source(piece.first_line, 0) - piece.x_line) * stored_line_bytes_
           : scratch;
   const bool is_column = width.output == 1;
-  GemmRows rows{
-      .count = piece.lines * width.output,
-      .row_step = is_column ? line_step : width.stride * pixel_bytes_,
-      .line_rows = is_column ? 0 : width.output,
-      .line_step = line_step,
-      .segments = segments_,
-      .segment_bytes = static_cast<std::size_t>(gemm_->layout().depth) * gemm_->operand_bytes()};
+  GemmRows rows{.count = piece.lines * width.output,
+                .row_step = is_column ? line_step : width.stride * pixel_bytes_,
+                .line_rows = is_column ? 0 : width.output,
+                .line_step = line_step,
+                .segments = segments_,
+                .segment_bytes = segment_bytes_};
 
   const std::ptrdiff_t group_bytes =
       gemm_->layout().columns * static_cast<std::ptrdiff_t>(gemm_->result_bytes());

@@ -74,19 +74,24 @@ class WindowProduct {
   void split_work();
   void lay_out_scratch();
   [[nodiscard]] Memory advanced(Memory memory, std::int64_t output_lines) const;
+  void run_one_window(const Memory& memory) const;
   void run_piece(const Memory& memory, const Piece& piece) const;
   void prepare_lines(const std::byte* x, const Piece& piece, std::byte* to) const;
 
+  // A single window's weights push all else out of the first cache, so what it reads lies together.
+  std::vector<Gemm::RowCall> row_calls_;
+  std::vector<std::ptrdiff_t> segments_;
+  std::size_t segment_bytes_;
+  Epilogue epilogue_;
+  bool in_place_;
+
   const Gemm* gemm_;
   WindowGeometry geometry_;
-  Epilogue epilogue_;
   std::uint8_t input_flip_;
   std::size_t threads_;
-  bool in_place_;
   std::int64_t line_pixels_;  // Of the image that the kernels read: the input, or a padded copy.
   std::ptrdiff_t pixel_bytes_;
   std::ptrdiff_t stored_line_bytes_;  // Of the input.
-  std::vector<std::ptrdiff_t> segments_;
   std::vector<float> slopes_;
   WorkSplit bands_;                  // Of an image's output lines.
   WorkSplit chunks_;                 // Of the panels of all groups.

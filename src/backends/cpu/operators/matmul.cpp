@@ -76,12 +76,15 @@ class MatMulOperator final : public WeightedOperator<ops::MatMul, BatchMatrices>
     const Slot scratch = builder.scratch(product.scratch_bytes() *
                                          static_cast<std::size_t>(splits_batches ? threads : 1));
     const Slot to = builder.write(outputs[0]);
+    if (is_single) {
+      return builder.add_step(cost(builder, gemm.kernel_name()),
+                              [from, to, scratch, packed, product](const StepContext& context) {
+                                product.run({context.at(from), context.at(packed.slot),
+                                             context.at(to), context.at(scratch)},
+                                            context.team);
+                              });
+    }
     builder.add_step(cost(builder, gemm.kernel_name()), [=](const StepContext& context) {
-      if (is_single) {
-        return product.run(
-            {context.at(from), context.at(packed.slot), context.at(to), context.at(scratch)},
-            context.team);
-      }
       context.team.parallel_for(split.ranges(), [&](std::int64_t range, int thread) {
         Team alone(1);
         for (std::int64_t index = split.begin(range); index < split.end(range); ++index) {
