@@ -25,6 +25,7 @@ std::span<const Pass> canonical_passes() {
       {"fold_padding", fold_padding},
       {"fold_clamps", fold_clamps},
       {"remove_dead_nodes", remove_dead_nodes},
+      {"hoist_shortcuts", hoist_shortcuts},
   });
   return passes;
 }

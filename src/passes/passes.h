@@ -45,6 +45,9 @@ void fold_dynamic_scales(Graph& graph, const Evaluation& evaluation);
 void fold_padding(Graph& graph, const Evaluation& evaluation);
 /// Makes a clamp, such as ReLU, the activation of the node before it, where that changes no bit.
 void fold_clamps(Graph& graph, const Evaluation& evaluation);
+/// Where a convolution's result is added to a shortcut that is padded, pooled or resized, runs
+/// those nodes as early as can be. The addition then follows the convolution, which may take it in.
+void hoist_shortcuts(Graph& graph, const Evaluation& evaluation);
 /// Drops the nodes that no output depends on.
 void remove_dead_nodes(Graph& graph, const Evaluation& evaluation);
 

@@ -183,6 +183,22 @@ TEST(Fusion, AResidualAdditionJoinsTheConvolutionUnlessItBroadcasts) {
   });
 }
 
+TEST(Fusion, AShortcutThatIsPooledDoesNotPartAConvolutionFromItsAddition) {
+  check_against_reference("f32_gemm", {}, {6, deep_sum_tolerance}, [](Random& random) {
+    LayerStack stack(random, DataType::float32, {1, 8, 8, 6});
+    if (random.one_in(2)) stack.hard_swish();
+    const ValueId source = stack.top;
+    stack.conv(6, 1, {2});
+    const ValueId main_path = std::exchange(stack.top, source);
+    stack.pool(2, {2});
+    if (random.one_in(2)) stack.pool(2, {});
+    stack.add_to(main_path);
+    const TestGraph test = stack.finish();
+    EXPECT_THAT(test.profile({.backend = "cpu"}).back().node, testing::HasSubstr("(Conv) + node"));
+    return test;
+  });
+}
+
 TEST(Fusion, EveryTileOfFloatsTakesAResidualAndSlopes) {
   check_every_row<cpu::FloatGemmKernel>({30, deep_sum_tolerance}, [](const cpu::GemmKernel& kernel,
                                                                      Random& random) {
