@@ -88,7 +88,7 @@ void release_mapped_pages(const SharedBytes& data, std::size_t bytes) {
   Unmap* const mapping = std::get_deleter<Unmap>(data);
   if (mapping == nullptr) return;
   const std::atomic_ref done(mapping->bytes_done_with);
-  if ((done += bytes) < worth_a_call) return;
+  if (done.fetch_add(bytes) + bytes < worth_a_call) return;
   done = 0;
   release_mapped_file(data);
 }

@@ -40,7 +40,7 @@ struct GemmRows {
 
 /// A few columns of the right matrix, packed, and where their results go.
 struct GemmPanel {
-  static constexpr std::size_t spare_slopes = 8 * 24;  ///< For a tile whose rows are joined.
+  static constexpr std::size_t spare_slopes = 192;  ///< For a tile whose rows are joined.
 
   const std::byte* packed = nullptr;  ///< The header, then a row of lanes for each lane of a row.
   std::size_t columns = 0;            ///< At most the kernel's.
