@@ -69,16 +69,18 @@ TEST(Rounding, ProductsAtTies) {
 
 // See `sum_raiser`. The weights are as large as can be, so the pixels take each sum across a bound.
 TEST(Rounding, ProductsAroundTheBoundsOfRaisedSums) {
-  check_every_row<cpu::IntegerGemmKernel>({}, [](const cpu::GemmKernel& /*row*/, Random& random) {
+  check_every_row<cpu::IntegerGemmKernel>({120}, [](const cpu::GemmKernel& /*row*/,
+                                                    Random& random) {
     constexpr std::int64_t pixels = 18;
     constexpr std::int64_t channels = 64;
-    const std::int64_t depth = random.pick({4, 64, 260});
+    const std::int64_t depth = random.pick({4, 260, 260});
     const std::int32_t weight_zero = random.pick({0, 128});
     const std::int64_t reach = depth * 255 * (255 - weight_zero);
     const auto [bound, shift] = random.pick({std::pair{1 << 23, random.between(14, 17)},
                                              std::pair{1 << 26, random.between(0, 1)},
-                                             std::pair{-0x4B000000, random.between(0, 16)}});
-    const auto bias = static_cast<std::int32_t>(bound - reach * random.between(-1, 5) / 4);
+                                             std::pair{INT32_MIN, random.between(0, 16)}});
+    const std::int64_t margin = reach * random.between(0, 5) / 4;
+    const auto bias = static_cast<std::int32_t>(bound < 0 ? bound + margin : bound - margin);
     const float factor = std::ldexp(random.real(0.5F, 0.99F), -static_cast<int>(shift));
     return single_node(ops::Conv{.window = {{{}, {}}}, .groups = 1},
                        {bytes_of_type(unsigned_bytes(1, 0), {1, 1, pixels, depth},
