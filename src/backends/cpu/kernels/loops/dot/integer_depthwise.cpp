@@ -4,6 +4,7 @@
 #include "backends/cpu/kernels/begin_set.h"
 #include "backends/cpu/kernels/loops/depthwise_flat.h"
 #include "backends/cpu/kernels/loops/depthwise_sliding.h"
+#include "backends/cpu/kernels/loops/depthwise_staged.h"
 #include "backends/cpu/kernels/loops/depthwise_taps.h"
 #include "backends/cpu/kernels/loops/requantizer.h"
 
@@ -107,13 +108,21 @@ class ByteBlock {
   Epilogue epilogue_;
 };
 
+template <int size, int stride, int lines, std::size_t planes>
+constexpr DepthwiseKernel block_kernel() {
+  // With 3 taps, sliding is a little quicker for AVX2, and no quicker for SSE4.1.
+  if constexpr (vector_registers == 16 && dot_group == 2 && (size > 3 || vector_bytes == 16)) {
+    return staged_kernel<ByteBlock, size, stride>();
+  } else {
+    return sliding_kernel<ByteBlock, size, stride, lines, planes>();
+  }
+}
+
 template <std::size_t planes>
 constexpr std::array<DepthwiseKernel, 5> fixed_size_kernels() {
   return {flat_kernel<ByteBlock, 3, 2, planes>(),
-          sliding_kernel<ByteBlock, 3, 1, keeps_lines_apart ? 1 : 2, planes>(),
-          sliding_kernel<ByteBlock, 3, 2, 1, planes>(),
-          sliding_kernel<ByteBlock, 5, 1, 1, planes>(),
-          sliding_kernel<ByteBlock, 5, 2, 1, planes>()};
+          block_kernel<3, 1, keeps_lines_apart ? 1 : 2, planes>(), block_kernel<3, 2, 1, planes>(),
+          block_kernel<5, 1, 1, planes>(), block_kernel<5, 2, 1, planes>()};
 }
 
 // Unrolled tiles of portable integer vectors take long to compile, and gain little.
