@@ -10,7 +10,6 @@
 #include "backends/cpu/kernels/sifted_gemm.h"
 #include "backends/cpu/kernels/thin_gemm.h"
 #include "backends/cpu/kernels/winograd.h"
-#include "backends/cpu/sifted_product.h"
 #include "kernels/kernel_check.h"
 #include "ops/binary.h"
 #include "ops/conv.h"
@@ -180,7 +179,8 @@ TestGraph depthwise_case(const cpu::DepthwiseKernel& kernel, Random& random) {
   for (const ops::WindowAxis& axis :
        std::span(axes).first(tile.size == 0 && random.one_in(4) ? 1 : 2)) {
     filter.push_back(tile.size == 0 ? random.between(1, 7) : tile.size);
-    add_axis(random, axis, filter.back(), random.pick({3, 10, 22}), conv.window, x);
+    add_axis(random, axis, filter.back(), random.pick({3, 10, 22, x.rank() == 2 ? 80 : 3}),
+             conv.window, x);
   }
   x.push_back(channels);
   filter.push_back(channels * multiplier);
@@ -292,51 +292,62 @@ TEST(Kernels, ThinLayersOfBytes) {
   }
 }
 
-// Brings all but one in `rarity` of the bytes so near the centre that no pair of them is set aside.
-void calm_down(Tensor& x, Random& random, int rarity) {
-  const int centre = cpu::sifting_centre(x.type) - (x.type.dtype == DataType::int8 ? 128 : 0);
-  for (std::byte& byte : x.bytes) {
-    if (!random.one_in(rarity)) byte = static_cast<std::byte>(centre + random.between(-63, 63));
+// Brings all but one in `rarity` of the bytes within `reach` of a centre for their channel.
+void calm_down(Tensor& x, Random& random, int reach, int rarity) {
+  std::vector<std::int64_t> centres(static_cast<std::size_t>(x.shape.back()));
+  for (std::int64_t& centre : centres) centre = random.between(0, 255);
+  const int sign = x.type.dtype == DataType::int8 ? 128 : 0;
+  for (std::size_t at = 0; at < x.bytes.size(); ++at) {
+    if (random.one_in(rarity)) continue;
+    const std::int64_t value = centres[at % centres.size()] + random.between(-reach, reach);
+    x.bytes[at] = static_cast<std::byte>(std::clamp<std::int64_t>(value, 0, 255) ^ sign);
   }
 }
 
-// Plain noise has too much to set aside, so those cases take the way of int16.
+// Within 25, two lanes pass together, and within 70 one does. Plain noise has too much to set
+// aside, so those cases take the way of int16.
 TEST(Kernels, SiftedProducts) {
-  check_every_row<cpu::SiftedGemmKernel>({150}, [](const cpu::GemmKernel& kernel, Random& random) {
+  check_every_row<cpu::SiftedGemmKernel>({300}, [](const cpu::GemmKernel& kernel, Random& random) {
     for (;;) {
       TestGraph test = product_case(kernel, random);
       const Node& node = test.graph.nodes[0];
-      const Shape& filter = *test.graph.values[node.inputs[1]].shape;
-      // Only a single line of taps that follow each other is one segment.
-      if (const Conv* conv = node.op.as<Conv>()) {
-        const bool is_line = filter.rank() == 3 && conv->window.axes[0].dilation == 1 &&
-                             conv->groups == 1 && conv->layout != Conv::FilterLayout::outputs_last;
-        if (!is_line && filter.elements() != filter[0] * filter.back()) continue;
-      }
-      calm_down(test.inputs[0], random, random.pick({1, 12, 50, 1000}));
+      const Conv* conv = node.op.as<Conv>();
+      const bool may_be_winograds = conv != nullptr && conv->window.axes[0].stride == 1 &&
+                                    (*test.graph.values[node.inputs[1]].shape)[1] == 3;
+      if (may_be_winograds) continue;
+      calm_down(test.inputs[0], random, random.pick({25, 70}), random.pick({1, 30, 100, 1000}));
       return test;
     }
   });
 }
 
-// Raw sums show an error of 1. Each row has one pair on the edge of what the largest weights allow.
+// Raw sums show an error of 1. Each row has a few operands that share an int16, on the edge of what
+// the largest weights allow. In some cases, the first rows make the sifting stop joining lanes.
 TEST(Kernels, SiftingSetsAsideEveryPairThatCouldSaturate) {
-  check_every_row<cpu::SiftedGemmKernel>({20}, [](const cpu::GemmKernel& /*row*/, Random& random) {
-    constexpr std::int64_t rows = 200;
+  check_every_row<cpu::SiftedGemmKernel>({40}, [](const cpu::GemmKernel& /*row*/, Random& random) {
+    constexpr std::int64_t rows = 150;
     constexpr std::int64_t depth = 90;
     const auto zero = static_cast<std::int32_t>(random.between(0, 255));
     Tensor x = random.tensor(TensorType::quantized(DataType::uint8, 1, zero), {rows, depth});
-    const std::int64_t centre = cpu::sifting_centre(x.type);
+    const std::int64_t centre = zero % 8 + 8 * random.between(3, 27);
     std::ranges::fill(x.bytes, static_cast<std::byte>(centre));
-    for (std::int64_t row = 0; row < rows; ++row) {
+    const auto move = [&](std::int64_t row, std::int64_t at, std::int64_t distance) {
+      x.bytes[static_cast<std::size_t>(row * depth + at)] =
+          static_cast<std::byte>(std::clamp<std::int64_t>(centre + distance, 0, 255));
+    };
+    const std::int64_t loud_rows = random.pick({0, 4});
+    for (std::int64_t at = 0; at < loud_rows * depth; ++at) move(0, at, centre < 128 ? 40 : -40);
+    for (std::int64_t row = loud_rows; row < rows; ++row) {
       const std::int64_t sign = random.pick({-1, 1});
-      const std::int64_t sum = random.between(126, 130);
-      const std::int64_t first = random.pick({sum, sum / 2, random.between(-20, sum)});
-      auto at = static_cast<std::size_t>(row * depth + 2 * random.between(0, depth / 2 - 1));
-      for (const std::int64_t part : {first, sum - first}) {
-        x.bytes[at++] =
-            static_cast<std::byte>(std::clamp<std::int64_t>(centre + sign * part, 0, 255));
+      const std::int64_t first = 8 * random.between(0, depth / 8 - 1) + random.pick({0, 2});
+      std::int64_t left = random.between(126, 130);
+      for (const std::int64_t at : {first, first + 1, first + 4}) {
+        const std::int64_t part =
+            random.pick({left, left / 2, std::int64_t{0}, random.between(-20, left)});
+        move(row, at, sign * part);
+        left -= part;
       }
+      move(row, first + 5, sign * left);
     }
     Tensor weights = random.tensor(TensorType::quantized(DataType::int8, 1, 0), {depth, 16});
     for (std::byte& weight : weights.bytes)

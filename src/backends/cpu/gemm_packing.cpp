@@ -7,7 +7,6 @@
 
 #include "backends/cpu/cpu_operator.h"
 #include "backends/cpu/gemm.h"
-#include "backends/cpu/sifted_product.h"
 #include "base/arithmetic.h"
 
 namespace ranvier::cpu {
@@ -166,7 +165,7 @@ void Gemm::write_headers(const Panel& panel, const void* bias, std::int64_t firs
   const std::size_t row_bytes = panel.kernel->row_bytes();
   const std::size_t rows = panel_bytes(*panel.kernel) / row_bytes - header_rows(group);
   const std::int32_t offset =
-      sifts_ ? sifting_centre(arithmetic_.x()) : dot_offset_of(kernel().info.isa());
+      sifts_ ? unsigned_zero_point(arithmetic_.x()) : dot_offset_of(kernel().info.isa());
   const bool needs_sums = !arithmetic_.is_float() && unsigned_zero_point(arithmetic_.x()) != offset;
   FourWords sums{};
   for (std::size_t index = 0; index < panel.columns; ++index) {

@@ -1,6 +1,8 @@
 #include "backends/cpu/sifted_product.h"
 
 #include <algorithm>
+#include <cstring>
+#include <utility>
 
 #include "backends/cpu/cpu_operator.h"
 #include "backends/cpu/kernels/sifted_gemm.h"
@@ -9,64 +11,97 @@
 namespace ranvier::cpu {
 namespace {
 
+std::size_t segment_lanes(const Gemm& gemm) {
+  return divide_up(static_cast<std::size_t>(gemm.layout().depth), lane_bytes);
+}
+
 // Where the parts of the workspace begin, after the operands.
 struct Workspace {
   Workspace(const Gemm& gemm, std::size_t count)
-      : rows{count, divide_up(static_cast<std::size_t>(gemm.layout().depth), lane_bytes)} {
-    const GemmKernel& widest = *gemm.panels().front().kernel;
-    const std::size_t room = count + SiftedGemmKernel::most_rows;
-    // A row's last vector may reach beyond it.
-    terms = round_up(room * rows.lanes * 2 * lane_bytes, buffer_alignment) + buffer_alignment;
-    // Either the lanes that are set aside are there, or a panel's widened weights.
-    rest = terms + round_up(room * lane_bytes, buffer_alignment);
-    end = rest + std::max((rows.most_set_aside(count) + rows.lanes + 1) * sizeof(SetAsideLane),
-                          2 * rows.lanes * widest.row_bytes());
+      : rows{count,
+             round_up<std::size_t>(
+                 static_cast<std::size_t>(gemm.layout().segments) * segment_lanes(gemm), 2)} {
+    const std::size_t panel_row_bytes = gemm.panels().front().kernel->row_bytes();
+    const std::size_t row_bytes = rows.lanes * lane_bytes;
+    // Whole vectors and sets of rows may reach beyond each part.
+    const auto add = [this](std::size_t bytes) {
+      return std::exchange(end, end + round_up(bytes, buffer_alignment) + buffer_alignment);
+    };
+    const std::size_t room = 1 + round_up(count, SiftedRows::tile_rows);
+    add(room * 2 * row_bytes);
+    gathered = add(gemm.layout().segments > 1 ? count * row_bytes : 0);
+    // Either what follows is there, or a panel's widened weights.
+    centres = add(row_bytes);
+    terms = add(room * lane_bytes);
+    sources = add(room * sizeof(std::uint8_t*));
+    failed = add((room / SiftedRows::tile_rows + 1) * (rows.lanes / 8 + 1) * sizeof(FailedPairs));
+    set_aside = add(rows.most_set_aside(room) * sizeof(SetAsidePair));
+    sums = add(room * panel_row_bytes);
+    end = std::max(end, centres + 2 * rows.lanes * panel_row_bytes);
   }
 
   SiftedRows rows;
-  std::size_t terms;
-  std::size_t rest;
-  std::size_t end;
+  std::size_t gathered, centres, terms, sources, failed, set_aside, sums;
+  std::size_t end = 0;
 };
 
 const SiftedGemmKernel& tile_of(const Gemm::Panel& panel) {
   return static_cast<const SiftedGemmKernel&>(*panel.kernel);
 }
 
+// Copies each row's segments together, in whole lanes, as the weights are packed.
+GemmRows gather(const Gemm& gemm, const GemmRows& rows, std::uint8_t zero_point, std::byte* to) {
+  const std::size_t segment_step = segment_lanes(gemm) * lane_bytes;
+  const std::size_t row_bytes = rows.segments.size() * segment_step;
+  GemmRows gathered = gemm.plain_rows(to, rows.count, static_cast<std::ptrdiff_t>(row_bytes));
+  gathered.segment_bytes = row_bytes;
+  for (std::int64_t row = 0; row < rows.count; ++row) {
+    const std::byte* const from = rows.after(row).data;
+    for (const std::ptrdiff_t segment : rows.segments) {
+      std::memset(to + segment_step - lane_bytes, zero_point, lane_bytes);
+      std::memcpy(to, from + segment, rows.segment_bytes);
+      to += segment_step;
+    }
+  }
+  return gathered;
+}
+
 }  // namespace
 
 bool suits_sifting(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
                    const WeightLayout& layout) {
-  if (arithmetic.is_float() || !arithmetic.has_one_weight_zero() || layout.segments != 1) {
-    return false;
-  }
+  if (arithmetic.is_float() || !arithmetic.has_one_weight_zero()) return false;
   if (kernels.is_pinned<SiftedGemmKernel>()) return true;
   if (kernels.is_pinned<IntegerGemmKernel>()) return false;
   const Isa best = kernels.best<IntegerGemmKernel>().info.isa();
-  // Sifting a row must be spread over enough products.
-  return layout.columns >= 32 && layout.depth >= 24 &&
+  // Gathering and sifting a row must be spread over enough products.
+  const std::int64_t least = layout.segments > 1 ? 32 : 16;
+  return layout.columns >= least && layout.depth >= least &&
          kernels.find<SiftedGemmKernel>(
              [&](const SiftedGemmKernel& row) { return row.info.isa() == best; }) != nullptr;
 }
 
-std::uint8_t sifting_centre(const TensorType& x) {
-  return static_cast<std::uint8_t>(std::clamp(unsigned_zero_point(x), 63, 192));
-}
-
 std::size_t sifting_scratch_bytes(const Gemm& gemm, std::size_t rows) {
-  return round_up(Workspace(gemm, rows).end, buffer_alignment);
+  return Workspace(gemm, rows).end;
 }
 
-void multiply_sifted(const Gemm& gemm, const GemmRows& rows, const std::byte* packed,
+void multiply_sifted(const Gemm& gemm, const GemmRows& given, const std::byte* packed,
                      std::span<const Gemm::Panel> panels, const GemmOutput& output) {
-  Workspace workspace(gemm, static_cast<std::size_t>(rows.count));
-  std::byte* const rest = output.scratch + workspace.rest;
+  Workspace workspace(gemm, static_cast<std::size_t>(given.count));
+  std::byte* const rest = output.scratch + workspace.centres;
   SiftedRows& sifted = workspace.rows;
-  sifted.centre = sifting_centre(gemm.arithmetic().x());
+  sifted.zero_point = static_cast<std::uint8_t>(unsigned_zero_point(gemm.arithmetic().x()));
   sifted.weight_zero = gemm.arithmetic().weight_zero(0) + 128;
   sifted.operands = output.scratch;
+  sifted.centres = reinterpret_cast<std::uint8_t*>(rest);
   sifted.terms = reinterpret_cast<std::int32_t*>(output.scratch + workspace.terms);
-  sifted.set_aside = reinterpret_cast<SetAsideLane*>(rest);
+  sifted.sources = reinterpret_cast<const std::uint8_t**>(output.scratch + workspace.sources);
+  sifted.failed = reinterpret_cast<FailedPairs*>(output.scratch + workspace.failed);
+  sifted.set_aside = reinterpret_cast<SetAsidePair*>(output.scratch + workspace.set_aside);
+  sifted.sums = output.scratch + workspace.sums;
+  const GemmRows rows = given.segments.size() == 1 ? given
+                                                   : gather(gemm, given, sifted.zero_point,
+                                                            output.scratch + workspace.gathered);
   const bool is_sifted = tile_of(panels.front()).sift(rows, sifted);
   if (!is_sifted) tile_of(panels.front()).widen_rows(rows, sifted);
 

@@ -14,10 +14,6 @@ namespace ranvier::cpu {
 bool suits_sifting(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
                    const WeightLayout& layout);
 
-/// What is taken off the operands: their zero point, near which most lie, or as near to it as lets
-/// a pair of zeros pass.
-std::uint8_t sifting_centre(const TensorType& x);
-
 std::size_t sifting_scratch_bytes(const Gemm& gemm, std::size_t rows);
 
 void multiply_sifted(const Gemm& gemm, const GemmRows& rows, const std::byte* packed,

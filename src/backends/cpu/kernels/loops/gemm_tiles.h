@@ -123,7 +123,8 @@ class PanelProduct {
       }
     }
     constexpr bool is_bf16 = Output::group == 2 && std::is_same_v<Sum, F32>;
-    if constexpr ((vector_registers == 16 || is_bf16) && Output::group != 1 && rows * vectors > 8) {
+    if constexpr ((vector_registers == 16 || is_bf16) && Output::group != 1 && rows * vectors > 8 &&
+                  !std::is_empty_v<Output>) {
       // The loop needs every register. If the epilogue's needs are weighed with its own, g++ keeps
       // some sums in memory throughout, at half the speed.
       Sum spilled[rows][vectors];

@@ -29,6 +29,12 @@ RANVIER_INLINE void store_together(U8 bytes, std::size_t first, std::size_t live
   }
 }
 
+template <std::size_t vectors>
+[[gnu::noinline]] void store_part(U8 bytes, std::size_t first, std::size_t live, std::byte* y,
+                                  std::ptrdiff_t y_step, std::size_t columns) {
+  store_together<vectors>(bytes, first, live, {.columns = columns, .y = y, .y_step = y_step});
+}
+
 // Stores the first `live` rows of a tile, which may be all of them.
 template <class Rounder, std::size_t rows, std::size_t vectors>
 RANVIER_INLINE void store_rows(const I32 (&sums)[rows][vectors], std::size_t live,
@@ -93,6 +99,68 @@ template <std::size_t vectors>
     store_spilled(sums, live, panel, Requantizer<Kind::reduced_exact_bytes>(epilogue));
   } else {
     store_spilled(sums, live, panel, Requantizer<Kind::exact_bytes>(epilogue));
+  }
+}
+
+template <class Rounder, std::size_t vectors>
+RANVIER_INLINE void finish_rows_by(const Rounder& rounder, const std::byte* sums,
+                                   const I32 (&biases)[vectors], std::size_t count,
+                                   GemmPanel panel) {
+  constexpr std::size_t together = rows_together<vectors>;
+  constexpr std::size_t row_bytes = vectors * vector_bytes;
+  // Copies, which stores of bytes cannot change.
+  constexpr std::size_t rows = header_rows(4);
+  I32 header[rows][vectors];
+  RANVIER_UNROLL
+  for (std::size_t index = 0; index < rows * vectors; ++index) {
+    header[index / vectors][index % vectors] =
+        index < vectors ? biases[index] : load<I32>(panel.packed + index * vector_bytes);
+  }
+  const auto next_rows = [&]() __attribute__((always_inline)) {
+    I32 values[4];
+    RANVIER_UNROLL
+    for (std::size_t index = 0; index < 4; ++index, sums += vector_bytes) {
+      const std::size_t v = index % vectors;
+      values[index] =
+          Rounder::rescale(add_wrapping(load<I32>(sums), header[0][v]),
+                           reinterpret_cast<const std::byte*>(&header[1][v]), row_bytes);
+    }
+    return gather_quarters(rounder.narrow(values));
+  };
+  const auto step = static_cast<std::ptrdiff_t>(together) * panel.y_step;
+  if (panel.columns == vectors * lanes) {
+    for (; count > together; count -= together, panel.y += step) {
+      store_together<vectors>(next_rows(), 0, together,
+                              {.columns = vectors * lanes, .y = panel.y, .y_step = panel.y_step});
+    }
+  }
+  for (std::size_t row = 0; row < count; row += together)
+    store_part<vectors>(next_rows(), row, count, panel.y, panel.y_step, panel.columns);
+}
+
+/// For rows of sums in memory, which lack their `biases`. It reads whole sets of `rows_together`.
+template <std::size_t vectors>
+[[gnu::noinline]] void finish_rows(const std::byte* sums, const I32 (&biases)[vectors],
+                                   std::size_t count, const GemmPanel& panel,
+                                   const Epilogue& epilogue) {
+  using Kind = Epilogue::Kind;
+  const auto by = [&](const auto& rounder) __attribute__((always_inline)) {
+    finish_rows_by(rounder, sums, biases, count, copy_by_fields(panel));
+  };
+  if (epilogue.kind == Kind::plain_bytes) return by(Requantizer<Kind::plain_bytes>(epilogue));
+  if (epilogue.only_offsets) return by(Requantizer<Kind::bytes, Shortcut::only_offsets>(epilogue));
+  if (epilogue.kind == Kind::bytes) return by(Requantizer<Kind::bytes>(epilogue));
+  if (epilogue.kind == Kind::plain_exact_bytes)
+    return by(Requantizer<Kind::plain_exact_bytes>(epilogue));
+  if (epilogue.kind == Kind::reduced_exact_bytes)
+    return by(Requantizer<Kind::reduced_exact_bytes>(epilogue));
+  if (epilogue.kind == Kind::exact_bytes) return by(Requantizer<Kind::exact_bytes>(epilogue));
+  for (std::ptrdiff_t row = 0; std::cmp_less(row, count); ++row, sums += vectors * vector_bytes) {
+    for (std::size_t column = 0; column < panel.columns; column += lanes) {
+      store_first(panel.y + row * panel.y_step + column * lane_bytes,
+                  add_wrapping(load<I32>(sums + column * lane_bytes), biases[column / lanes]),
+                  std::min(panel.columns - column, lanes));
+    }
   }
 }
 
@@ -212,6 +280,46 @@ class IntegerOutput {
  private:
   Epilogue epilogue_;
 };
+
+/// Leaves whole vectors of raw sums.
+struct SumOutput {
+  using Sum = I32;
+  using Operand = I32;
+  static constexpr std::size_t group = dot_group;
+
+  RANVIER_INLINE explicit SumOutput(const Epilogue& /*epilogue*/) {}
+
+  template <std::size_t rows, std::size_t vectors>
+  RANVIER_INLINE void finish(I32 (&sums)[rows][vectors], std::size_t live, GemmPanel& panel) const {
+    RANVIER_UNROLL
+    for (std::size_t row = 0; row < rows; ++row, panel.y += panel.y_step) {
+      if (row == live) break;
+      RANVIER_UNROLL
+      for (std::size_t v = 0; v < vectors; ++v) store(panel.y + v * vector_bytes, sums[row][v]);
+    }
+  }
+};
+
+/// For sets whose tiles leave no register for rounding: that waits for a block of rows.
+template <std::size_t rows, std::size_t vectors>
+void multiply_then_round(const GemmRows& a, const GemmPanel& panel, const Epilogue& epilogue) {
+  if (epilogue.kind == Epilogue::Kind::sums && panel.columns == vectors * lanes)
+    return multiply_panel<SumOutput, rows, vectors>(a, panel, epilogue);
+  constexpr std::int64_t block_rows = 96;
+  static_assert(block_rows % rows == 0);
+  I32 sums[block_rows][vectors];
+  GemmPanel to_sums = copy_by_fields(panel);
+  GemmPanel to_y = to_sums;
+  to_sums.y = reinterpret_cast<std::byte*>(sums);
+  to_sums.y_step = sizeof sums[0];
+  for (std::int64_t first = 0; first < a.count; first += block_rows) {
+    GemmRows block = first == 0 ? a : a.after(first);
+    block.count = std::min(block.count, block_rows);
+    multiply_panel<SumOutput, rows, vectors>(block, to_sums, epilogue);
+    to_y.y = panel.y + first * panel.y_step;
+    finish_rows<vectors>(to_sums.y, {}, static_cast<std::size_t>(block.count), to_y, epilogue);
+  }
+}
 
 // With a fixed count, the compiler makes a few vector instructions of it.
 template <class Operand>

@@ -158,7 +158,7 @@ RANVIER_INLINE void store_float16(Float16* to, F32 value) {
   store(to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }
 
-// For sifted_gemm.cpp, which only this set has.
+// For sifted products, which only this set has, and for its tables.
 
 RANVIER_INLINE U8 subtract_saturating(U8 a, U8 b) {
   return as<U8>(_mm256_subs_epu8(raw(a), raw(b)));
@@ -172,15 +172,43 @@ RANVIER_INLINE U64 sum_of_eights(U8 bytes) {
   return as<U64>(_mm256_sad_epu8(raw(bytes), __m256i{}));
 }
 
-RANVIER_INLINE std::uint64_t add_lanes(U64 vector) {
-  const __m128i halves =
-      _mm256_castsi256_si128(raw(vector)) + _mm256_extracti128_si256(raw(vector), 1);
-  return _mm_cvtsi128_si64(halves + _mm_unpackhi_epi64(halves, halves));
+RANVIER_INLINE U8 add_saturating(U8 a, U8 b) { return as<U8>(_mm256_adds_epu8(raw(a), raw(b))); }
+
+/// By the top bit of each of `signs`.
+RANVIER_INLINE U8 select(U8 signs, U8 if_set, U8 if_clear) {
+  return as<U8>(_mm256_blendv_epi8(raw(if_clear), raw(if_set), raw(signs)));
 }
 
-RANVIER_INLINE std::uint32_t lane_signs(I32 vector) { return _mm256_movemask_ps(as<F32>(vector)); }
+RANVIER_INLINE U8 average(U8 a, U8 b) { return as<U8>(_mm256_avg_epu8(raw(a), raw(b))); }
 
-// vpshufb looks up 16 entries, and gives zero for a negative index. So each half of the table is
+/// Zero from 32 places on.
+RANVIER_INLINE U32 shift_left(U32 vector, U32 places) {
+  return as<U32>(_mm256_sllv_epi32(raw(vector), raw(places)));
+}
+
+/// Within each 16 bytes. An index from 128 on gives zero.
+RANVIER_INLINE U8 pick_bytes(U8 bytes, U8 indices) {
+  return as<U8>(_mm256_shuffle_epi8(raw(bytes), raw(indices)));
+}
+
+RANVIER_INLINE std::uint32_t byte_signs(U8 bytes) { return _mm256_movemask_epi8(raw(bytes)); }
+
+/// Two `dot_small`s, whose pairs of products fit an int16 even together. It leaves its constant in
+/// memory, for tiles that need every register.
+RANVIER_INLINE I32 dot_joined(I32 sum, const I32 (&unsigned_bytes)[2],
+                              const I32 (&signed_bytes)[2]) {
+  static constexpr I16 ones = I16{} + 1;
+  I32 a;
+  I32 b;
+  asm("vpmaddubsw %4, %3, %1\n\tvpmaddubsw %6, %5, %2\n\tvpaddw %2, %1, %1\n\t"
+      "vpmaddwd %7, %1, %1\n\tvpaddd %1, %0, %0"
+      : "+x"(sum), "=&x"(a), "=&x"(b)
+      : "x"(unsigned_bytes[0]), "x"(signed_bytes[0]), "x"(unsigned_bytes[1]), "x"(signed_bytes[1]),
+        "m"(ones));
+  return sum;
+}
+
+// vpshufb looks up 16 entries, and gives zero for a negative index. So each quarter of the table is
 // kept as the differences between its rows, and an index collects those up to its own row.
 class ByteLookup {
  public:
@@ -188,21 +216,44 @@ class ByteLookup {
     U8 previous{};
     for (std::size_t row = 0; row < 16; ++row) {
       const U8 entries = as<U8>(_mm256_broadcastsi128_si256(load<__m128i>(table + row * 16)));
-      rows_[row] = row == 8 ? entries : entries ^ previous;
+      rows_[row] = row % 4 == 0 ? entries : entries ^ previous;
       previous = entries;
     }
   }
 
-  RANVIER_INLINE U8 operator()(U8 bytes) const {
-    U8 index = bytes & 0x7F;
-    __m256i lower{};
-    __m256i upper{};
+  /// The table outnumbers the registers, so a few vectors may share each load of it.
+  template <std::size_t count>
+  RANVIER_INLINE void operator()(U8 (&bytes)[count]) const {
+    U8 indices[count];
+    U8 quarters[count][4] = {};
     RANVIER_UNROLL
-    for (std::size_t row = 0; row < 8; ++row, index -= 16) {
-      lower ^= _mm256_shuffle_epi8(raw(rows_[row]), raw(index));
-      upper ^= _mm256_shuffle_epi8(raw(rows_[row + 8]), raw(index));
+    for (std::size_t v = 0; v < count; ++v) indices[v] = bytes[v] & 0x3F;
+    RANVIER_UNROLL
+    for (std::size_t row = 0; row < 4; ++row) {
+      RANVIER_UNROLL
+      for (std::size_t index = 0; index < 4 * count; ++index) {
+        U8& quarter = quarters[index % count][index / count];
+        quarter ^= pick_bytes(rows_[index / count * 4 + row], indices[index % count]);
+        asm("" : "+x"(quarter));  // Or g++ reorders them all, and spills.
+      }
+      RANVIER_UNROLL
+      for (U8& index : indices) {
+        index -= 16;
+        asm("" : "+x"(index));
+      }
     }
-    return as<U8>(_mm256_blendv_epi8(lower, upper, raw(bytes)));
+    RANVIER_UNROLL
+    for (std::size_t v = 0; v < count; ++v) {
+      const U8 sixth_bits = bytes[v] + bytes[v];
+      bytes[v] = select(bytes[v], select(sixth_bits, quarters[v][3], quarters[v][2]),
+                        select(sixth_bits, quarters[v][1], quarters[v][0]));
+    }
+  }
+
+  RANVIER_INLINE U8 operator()(U8 bytes) const {
+    U8 alone[] = {bytes};
+    (*this)(alone);
+    return alone[0];
   }
 
  private:

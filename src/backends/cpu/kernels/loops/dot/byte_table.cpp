@@ -6,15 +6,36 @@
 namespace ranvier::cpu::RANVIER_SET {
 namespace {
 
-void look_rows_up(const ops::ByteTable& table, const std::uint8_t* x, std::uint8_t* y,
+template <std::size_t count>
+RANVIER_INLINE void look_up(const ByteLookup& table, U8 (&bytes)[count]) {
+  if constexpr (requires { table(bytes); }) {
+    table(bytes);
+  } else {
+    for (U8& vector : bytes) vector = table(vector);
+  }
+}
+
+void look_rows_up(const ops::ByteTable& entries, const std::uint8_t* x, std::uint8_t* y,
                   std::size_t length, std::size_t rows, std::ptrdiff_t y_step) {
-  const ByteLookup look_up(table.data());
-  const std::size_t whole = length / vector_bytes * vector_bytes;
-  const std::size_t rest = length - whole;
+  const ByteLookup table(entries.data());
+  constexpr std::size_t together = vector_bytes == 32 ? 2 : 1;
+  const std::size_t whole = length - length % (together * vector_bytes);
   for (std::ptrdiff_t y_at = 0; rows > 0; --rows, x += length, y_at += y_step) {
-    for (std::size_t at = 0; at < whole; at += vector_bytes)
-      store(y + y_at + at, look_up(load<U8>(x + at)));
-    if (rest > 0) store_bytes(y + y_at + whole, look_up(load_bytes(x + whole, rest)), rest);
+    std::size_t at = 0;
+    for (; at < whole; at += together * vector_bytes) {
+      U8 bytes[together];
+      RANVIER_UNROLL
+      for (std::size_t v = 0; v < together; ++v) bytes[v] = load<U8>(x + at + v * vector_bytes);
+      look_up(table, bytes);
+      RANVIER_UNROLL
+      for (std::size_t v = 0; v < together; ++v) store(y + y_at + at + v * vector_bytes, bytes[v]);
+    }
+    for (; at < length; at += vector_bytes) {
+      const std::size_t count = std::min(length - at, vector_bytes);
+      U8 bytes[] = {load_bytes(x + at, count)};
+      look_up(table, bytes);
+      store_bytes(y + y_at + at, bytes[0], count);
+    }
   }
 }
 

@@ -73,10 +73,16 @@ void multiply_by_rounding(const GemmRows& a, const GemmPanel& panel, const Epilo
 template <std::size_t rows, std::size_t vectors>
 constexpr IntegerGemmKernel kernel() {
   IntegerGemmKernel row{{kernel_info("q8_gemm_", rows, "x", vectors * lanes), rows, vectors * lanes,
-                         dot_group, multiply_panel<IntegerOutput, rows, vectors>,
-                         prepare_operands<Operand>}};
+                         dot_group, nullptr, prepare_operands<Operand>}};
+  if constexpr (rescales_by_fma && rows != 0) {
+    row.run = multiply_by_rounding<rows, vectors>;
+  } else if constexpr (!is_arm(set_isa) && set_isa != Isa::generic && vector_registers == 16 &&
+                       dot_group == 2 && rows != 0) {
+    row.run = multiply_then_round<rows, vectors>;
+  } else {
+    row.run = multiply_panel<IntegerOutput, rows, vectors>;
+  }
   if constexpr (dot_group == 4 && rows != 0) row.sum_rows = sum_rows<I32>;
-  if constexpr (rescales_by_fma && rows != 0) row.run = multiply_by_rounding<rows, vectors>;
   if constexpr (!is_arm(set_isa) && dot_group == 4 && vectors == vector_registers / 8) {
     row.run_row = multiply_row<IntegerOutput, vectors>;
     row.row_panels = row_sums / vectors;
