@@ -3,7 +3,8 @@
 # bytes to a lane, so only the loops that use it are compiled.
 function(ranvier_kernel_set set header)
   cmake_parse_arguments(PARSE_ARGV 2 SET "DOT_BYTES" "" "")
-  set(loops ${PROJECT_SOURCE_DIR}/src/backends/cpu/kernels/loops)
+  set(all_loops ${PROJECT_SOURCE_DIR}/src/backends/cpu/kernels/loops)
+  set(loops ${all_loops})
   if(SET_DOT_BYTES)
     string(APPEND loops /dot)
   endif()
@@ -23,11 +24,13 @@ function(ranvier_kernel_set set header)
   # On Arm, g++ would move all of a tile's loads to the front, and then run out of registers.
   target_compile_options(kernels_${set} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>
                                                $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
-  # 8-bit depthwise loops share one index between many lines. g++ would give each line its own, and x86
-  # has too few registers for those.
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
-    list(FILTER sources INCLUDE REGEX "integer_depthwise.cpp$")
-    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS
+    # 8-bit depthwise loops share one index between many lines. g++ would give each line its own, and
+    # x86 has too few registers for those.
+    set_source_files_properties(${all_loops}/dot/integer_depthwise.cpp PROPERTIES COMPILE_OPTIONS
                                 $<$<CXX_COMPILER_ID:GNU>:-fno-ivopts>)
+    # These loops use the whole width of a core, and feel where they begin.
+    set_source_files_properties(${all_loops}/sifted_gemm.cpp PROPERTIES COMPILE_OPTIONS
+                                -falign-loops=64)
   endif()
 endfunction()

@@ -134,19 +134,21 @@ const GemmKernel* thin_tile(const KernelCatalog& kernels, const TensorType& x, s
       [&](const ThinGemmKernel& row) { return row.group * size_of(x.dtype) == lane_bytes; });
 }
 
-bool thin_tile_halves_weights(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
-                              const WeightLayout& layout) {
-  return !arithmetic.is_float() && arithmetic.has_one_weight_zero() && layout.segments == 1 &&
-         layout.columns >= 32 && kernels.best<IntegerGemmKernel>().group == 2;
+bool widens_weights(const KernelCatalog& kernels, const SumArithmetic& arithmetic) {
+  return !arithmetic.is_float() && kernels.best<IntegerGemmKernel>().group == 2;
+}
+
+bool thin_tile_suits(const SumArithmetic& arithmetic, const WeightLayout& layout) {
+  return arithmetic.has_one_weight_zero() && layout.segments == 1 && layout.columns >= 32;
 }
 
 Gemm::Gemm(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
-           const WeightLayout& layout, const GemmKernel* only_tile, bool has_scratch)
+           const WeightLayout& layout, const GemmKernel* only_tile, bool sifts)
     : arithmetic_(arithmetic),
       layout_(layout),
       copier_(&kernels.best<CopyKernel>()),
       result_bytes_(size_of(arithmetic.y().dtype)),
-      sifts_(has_scratch && only_tile == nullptr && suits_sifting(kernels, arithmetic, layout)) {
+      sifts_(sifts && only_tile == nullptr) {
   // One sum of each row corrects a zero point only if all columns have the same.
   const std::vector<const GemmKernel*> tiles =
       only_tile != nullptr ? std::vector{only_tile}

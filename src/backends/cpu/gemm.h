@@ -23,9 +23,11 @@ bool has_bf16_instructions();
 /// The `ThinGemmKernel` for inputs of type `x`, or null if `rows` are too many or `Shape::dynamic`.
 const GemmKernel* thin_tile(const KernelCatalog& kernels, const TensorType& x, std::int64_t rows);
 
-/// Whether that tile could take a layer whose weights the other tiles would widen to int16.
-bool thin_tile_halves_weights(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
-                              const WeightLayout& layout);
+/// Whether the plain tiles would hold the weights as int16.
+bool widens_weights(const KernelCatalog& kernels, const SumArithmetic& arithmetic);
+
+/// Whether the thin tile could take such a layer.
+bool thin_tile_suits(const SumArithmetic& arithmetic, const WeightLayout& layout);
 
 /// Where the results of a product go.
 struct GemmOutput {
@@ -46,9 +48,9 @@ struct GemmOutput {
 class Gemm {
  public:
   /// No extent of `layout` may be zero. `only_tile` takes the place of those of the catalog.
-  /// `has_scratch` allows the tiles that need some.
+  /// Otherwise `sifts` chooses sifted ones, which need scratch: see `suits_sifting`.
   Gemm(const KernelCatalog& kernels, const SumArithmetic& arithmetic, const WeightLayout& layout,
-       const GemmKernel* only_tile = nullptr, bool has_scratch = false);
+       const GemmKernel* only_tile = nullptr, bool sifts = false);
 
   [[nodiscard]] const SumArithmetic& arithmetic() const { return arithmetic_; }
   [[nodiscard]] const WeightLayout& layout() const { return layout_; }
@@ -81,6 +83,8 @@ class Gemm {
     kernel().sum_rows(rows, row_sum_factor_, sums);
   }
 
+  /// Then each call has much to do for each row, however few panels it takes.
+  [[nodiscard]] bool sifts() const { return sifts_; }
   /// What `multiply` needs for up to that many rows.
   [[nodiscard]] std::size_t scratch_bytes(std::size_t rows) const;
 

@@ -69,10 +69,12 @@ GemmRows gather(const Gemm& gemm, const GemmRows& rows, std::uint8_t zero_point,
 }  // namespace
 
 bool suits_sifting(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
-                   const WeightLayout& layout) {
+                   const WeightLayout& layout, std::int64_t likely_rows) {
   if (arithmetic.is_float() || !arithmetic.has_one_weight_zero()) return false;
   if (kernels.is_pinned<SiftedGemmKernel>()) return true;
   if (kernels.is_pinned<IntegerGemmKernel>()) return false;
+  // A few rows do not repay the centres' own, unless weights of int16 would leave the caches.
+  if (likely_rows != Shape::dynamic && likely_rows < 12 && layout.columns * layout.depth * layout.segments <= 64 << 10) return false;
   const Isa best = kernels.best<IntegerGemmKernel>().info.isa();
   // Gathering and sifting a row must be spread over enough products.
   const std::int64_t least = layout.segments > 1 ? 32 : 16;

@@ -10,9 +10,9 @@
 
 namespace ranvier::cpu {
 
-/// Whether such tiles may take this product, and should.
+/// Whether such tiles may take this product, and should. `likely_rows` may be `Shape::dynamic`.
 bool suits_sifting(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
-                   const WeightLayout& layout);
+                   const WeightLayout& layout, std::int64_t likely_rows);
 
 std::size_t sifting_scratch_bytes(const Gemm& gemm, std::size_t rows);
 

@@ -63,7 +63,9 @@ class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilt
     const double cycles =
         static_cast<double>(step_cost.multiply_adds) / static_cast<double>(kernel.block_bytes) * 3;
     const std::int64_t images = builder.shape(inputs[0])[0];
-    const std::int64_t tasks = divide_up(task_count(cycles, threads), images);
+    // Short bands would read most of their lines twice.
+    const std::int64_t most_tasks = std::max<std::int64_t>(images * image.whole.height.output / 8 / threads, 1) * threads;
+    const std::int64_t tasks = divide_up(std::min(task_count(cycles, threads), most_tasks), images);
     const WorkSplit lines(image.whole.height.output, tasks, image.tile_lines());
     const WorkSplit blocks(static_cast<std::int64_t>(image.whole.blocks),
                            kernel.is_flat ? 1 : tasks / lines.ranges());

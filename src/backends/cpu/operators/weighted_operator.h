@@ -7,6 +7,7 @@
 
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/lowering.h"
+#include "backends/cpu/sifted_product.h"
 #include "backends/cpu/sum_arithmetic.h"
 #include "base/mapped_file.h"
 #include "ops/matmul.h"
@@ -52,12 +53,15 @@ class WeightedOperator : public CpuOperator {
   [[nodiscard]] const SumArithmetic& arithmetic() const { return arithmetic_; }
   /// A plain matrix product, which may use bfloat16. With `lowering`, it suits the likely rows.
   [[nodiscard]] Gemm plain_product(const WeightLayout& layout, Lowering* lowering) const {
-    const GemmKernel* tile = nullptr;
-    if (lowering != nullptr && thin_tile_halves_weights(kernels_, arithmetic_, layout)) {
+    std::int64_t rows = Shape::dynamic;
+    if (lowering != nullptr && widens_weights(kernels_, arithmetic_)) {
       const Shape* y = lowering->likely_shape(node_.outputs[0]);
-      if (y != nullptr) tile = thin_tile(kernels_, arithmetic_.x(), y->elements() / layout.columns);
+      if (y != nullptr) rows = y->elements() / layout.columns;
     }
-    return {kernels_, arithmetic_.allowing_bf16(allows_bf16_), layout, tile, true};
+    const GemmKernel* const tile =
+        thin_tile_suits(arithmetic_, layout) ? thin_tile(kernels_, arithmetic_.x(), rows) : nullptr;
+    return {kernels_, arithmetic_.allowing_bf16(allows_bf16_), layout, tile,
+            suits_sifting(kernels_, arithmetic_, layout, rows)};
   }
   [[nodiscard]] bool has_constant_weights() const { return has_constant_weights_; }
 
