@@ -75,7 +75,7 @@ TestGraph depthwise(DataType x, DataType weights, const DepthwiseKernel& row) {
   const WindowAxis axis{std::max(row.tile.stride, 1)};
   // A flat kernel takes only pixels that would leave much of a block empty.
   const auto block = static_cast<int>(row.block_bytes / size_of(x));
-  const int channels = row.is_flat ? std::max(block * 3 / 8, 2) : 128;
+  const int channels = row.is_flat ? std::max(block * 3 / 8, 2) : row.wants_twins ? block / 2 : 128;
   return single_node(
       Conv{{{axis, axis}, Padding::same_upper}, Conv::FilterLayout::outputs_last, {}, channels},
       {noise(x, {1, 28, 28, channels}), noise(weights, {1, size, size, channels})}, typed(x));

@@ -159,11 +159,15 @@ TestGraph depthwise_case(const cpu::DepthwiseKernel& kernel, Random& random) {
   const auto block = static_cast<std::int64_t>(kernel.block_bytes / (is_float ? 4 : 1));
   const std::int64_t most = kernel.is_flat ? block * 6 / 10 : 2 * block + 9;
   const std::int64_t multiplier =
-      std::min<std::int64_t>(random.pick({1, 1, 1, 1, 2, 3, 4, 8}), most);
+      std::min<std::int64_t>(random.pick({1, 1, 1, 1, 2, 3, 4, 8}), kernel.wants_twins ? 2 : most);
   const auto least_blocks =
       static_cast<std::int64_t>(kernel.least_pixel_bytes / kernel.block_bytes);
-  const std::int64_t channels = least_blocks == 0 ? awkward_extent(random, most / multiplier)
-                                                  : block * (least_blocks + random.between(0, 3));
+  std::int64_t channels = least_blocks == 0 ? awkward_extent(random, most / multiplier)
+                                            : block * (least_blocks + random.between(0, 3));
+  if (kernel.wants_twins) {
+    channels =
+        divide_up(random.pick({block / 2, block + random.between(1, block / 2)}), multiplier);
+  }
 
   Conv conv{.window = {},
             .layout = Conv::FilterLayout::outputs_last,

@@ -95,7 +95,7 @@ TEST(Rounding, ProductsAroundTheBoundsOfRaisedSums) {
 TEST(Rounding, DepthwiseSumsAtTies) {
   check_every_row<cpu::IntegerDepthwiseKernel>({.cases = 30}, [](const cpu::DepthwiseKernel& row,
                                                                  Random& random) {
-    const std::int64_t channels = row.is_flat ? 8 : 128;
+    const std::int64_t channels = row.is_flat ? 8 : row.wants_twins ? 48 : 128;
     const std::int64_t size = std::max(row.tile.size, 1);
     const ops::WindowAxis axis{std::max(row.tile.stride, 1)};
     TestGraph test = sums_at_ties(random, {.window = {{axis, axis}}, .groups = channels},

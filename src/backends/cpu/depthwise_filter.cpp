@@ -34,6 +34,11 @@ const DepthwiseKernel* choose_kernel(const KernelCatalog& kernels, const SumArit
         (pixel_bytes < kernel.least_pixel_bytes || pixel_bytes % kernel.block_bytes != 0)) {
       return false;
     }
+    if (kernel.wants_twins) {
+      const std::size_t last = pixel_bytes > kernel.block_bytes ? 1 : 0;
+      if (!BlockPlace::of(last, kernel.block_bytes, pixel_bytes, kernel.last_block).is_twin)
+        return false;
+    }
     // A flat kernel zips each column once for every tap, which pays if blocks would be this empty.
     const bool is_thin = pixel_bytes * 10 < round_up(pixel_bytes, kernel.block_bytes) * 7;
     return taps.size() == 2 && taps[0] == kernel.tile.size && taps[1] == kernel.tile.size &&
@@ -98,7 +103,7 @@ DepthwiseTask DepthwiseFilter::blank_task() const {
 }
 
 // Four channels stay neighbours through the zips, so they are packed together. Lanes beyond the
-// last channel repeat the first ones, which is what a flat kernel needs.
+// last channel repeat earlier ones: the pixel's for a flat kernel, and otherwise the block's.
 void DepthwiseFilter::pack(const void* weights, const void* bias, std::byte* packed) const {
   const bool is_float = arithmetic_.is_float();
   const std::int32_t operand_offset = dot_offset_of(kernel_->info.isa());
@@ -108,15 +113,22 @@ void DepthwiseFilter::pack(const void* weights, const void* bias, std::byte* pac
   const WeightLayout layout{filter_.outputs, filter_.output_step, filter_.tap_count,
                             filter_.tap_step};
   const bool seeks_small_sums = arithmetic_.seeks_small_sums(kernel_->info, layout);
+  std::int64_t first_channel = 0;
   std::int64_t next_channel = 0;
   for (std::size_t block = 0; block < blocks_; ++block, packed += block_bytes()) {
     std::memset(packed, 0, header_rows(group()) * step);
     bool are_small = seeks_small_sums;
+    if (!kernel_->is_flat) {
+      const std::size_t size = size_of(arithmetic_.x().dtype);
+      const auto pixel_bytes = static_cast<std::size_t>(filter_.outputs) * size;
+      first_channel = next_channel = static_cast<std::int64_t>(
+          BlockPlace::of(block, kernel_->block_bytes, pixel_bytes, kernel_->last_block).at / size);
+    }
     for (std::size_t first = 0; first < block_channels_; first += 4) {
       Channels channels;
       for (std::int64_t& channel : channels) {
         channel = next_channel;
-        if (++next_channel == filter_.outputs) next_channel = 0;
+        if (++next_channel == filter_.outputs) next_channel = first_channel;
       }
       const FourWords sums = gather(weights, channels, std::span(values).subspan(1));
       const std::size_t at =

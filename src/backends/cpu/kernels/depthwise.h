@@ -56,6 +56,34 @@ struct DepthwiseTile {
   [[nodiscard]] constexpr bool ends_turned(int tap) const { return (size - 1 - tap) % group == 0; }
 };
 
+/// What a kernel does about a last block that the channels do not fill, where parts of vectors are
+/// slow to load and store.
+enum class LastBlock : std::uint8_t {
+  is_partial,
+  overlaps,  ///< It ends with the pixel, and repeats some channels of the block before.
+  /// The same, but if half a block is enough, it holds that half twice: for the left half of a
+  /// line, and for the right.
+  overlaps_or_twins,
+};
+
+/// Where a block lies in a pixel.
+struct BlockPlace {
+  std::size_t at;
+  std::size_t bytes;
+  bool is_twin = false;
+
+  static constexpr BlockPlace of(std::size_t block, std::size_t block_bytes,
+                                 std::size_t pixel_bytes, LastBlock last) {
+    const std::size_t left = pixel_bytes - block * block_bytes;
+    const std::size_t half = block_bytes / 2;
+    if (last == LastBlock::overlaps_or_twins && left <= half && pixel_bytes >= half)
+      return {pixel_bytes - half, half, true};
+    if (last != LastBlock::is_partial && left < block_bytes && block > 0)
+      return {pixel_bytes - block_bytes, block_bytes};
+    return {block * block_bytes, std::min(left, block_bytes)};
+  }
+};
+
 /// Some lines and some blocks of one image.
 struct DepthwiseTask {
   LineRing x;              ///< Floats or unsigned bytes, with as many channels as `y`.
@@ -97,6 +125,8 @@ struct DepthwiseKernel {
   /// If not 0, it takes only pixels of at least this size, made of whole blocks.
   std::size_t least_pixel_bytes = 0;
   bool rescales_by_fma = false;  ///< Its headers go through `SumArithmetic::rewrite_for_fma`.
+  LastBlock last_block = LastBlock::is_partial;
+  bool wants_twins = false;  ///< It is only the quickest for a twin after at most one whole block.
 
   /// Whether a kernel of a fixed size takes a window with these axes.
   [[nodiscard]] bool slides_as(const ops::WindowAxis& height, const ops::WindowAxis& width) const {

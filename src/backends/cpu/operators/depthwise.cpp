@@ -64,10 +64,12 @@ class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilt
         static_cast<double>(step_cost.multiply_adds) / static_cast<double>(kernel.block_bytes) * 3;
     const std::int64_t images = builder.shape(inputs[0])[0];
     // Short bands would read most of their lines twice.
-    const std::int64_t most_tasks = std::max<std::int64_t>(images * image.whole.height.output / 8 / threads, 1) * threads;
+    const std::int64_t most_tasks =
+        std::max<std::int64_t>(images * image.whole.height.output / 8 / threads, 1) * threads;
     const std::int64_t tasks = divide_up(std::min(task_count(cycles, threads), most_tasks), images);
     const WorkSplit lines(image.whole.height.output, tasks, image.tile_lines());
-    const WorkSplit blocks(static_cast<std::int64_t>(image.whole.blocks),
+    // A last block that is not full goes with the one before, which it may overlap.
+    const WorkSplit blocks(static_cast<std::int64_t>(image.whole.pixel_bytes / kernel.block_bytes),
                            kernel.is_flat ? 1 : tasks / lines.ranges());
     const Slot scratch = builder.scratch(image.scratch_bytes * static_cast<std::size_t>(threads));
     const Slot y = builder.write(outputs[0]);
@@ -98,7 +100,8 @@ class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilt
                    .scratch = context.at(scratch) +
                               static_cast<std::size_t>(thread) * image.scratch_bytes},
                   static_cast<std::size_t>(blocks.begin(chunk)),
-                  static_cast<std::size_t>(blocks.end(chunk)));
+                  chunk + 1 == blocks.ranges() ? whole.blocks
+                                               : static_cast<std::size_t>(blocks.end(chunk)));
       };
       context.team.parallel_for(images * lines.ranges() * blocks.ranges(), run_task);
     });

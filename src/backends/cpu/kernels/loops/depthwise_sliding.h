@@ -11,16 +11,16 @@ template <DepthwiseTile tile>
 class ColumnReader {
  public:
   RANVIER_INLINE ColumnReader(const DepthwiseTask& task,
-                              const std::byte* const (&starts)[input_lines<tile>],
-                              std::size_t block, std::int64_t first_column, std::size_t step)
+                              const std::byte* const (&starts)[input_lines<tile>], BlockPlace place,
+                              std::int64_t first_column, std::size_t step)
       : padding_(task.padding),
-        bytes_(std::min(vector_bytes, task.pixel_bytes - block * vector_bytes)),
+        bytes_(place.bytes),
         step_(step),
         line_bytes_(static_cast<std::size_t>(task.width.input) * task.pixel_bytes),
         at_(static_cast<std::size_t>(first_column - task.width.pad_before) * task.pixel_bytes) {
     RANVIER_UNROLL
     for (int line = 0; line < input_lines<tile>; ++line) {
-      lines_[line] = starts[line] == nullptr ? task.scratch : starts[line] + block * vector_bytes;
+      lines_[line] = starts[line] == nullptr ? task.scratch : starts[line] + place.at;
     }
   }
 
@@ -172,6 +172,10 @@ struct PairSlider {
   }
 };
 
+template <class Block>
+constexpr LastBlock last_slid_block =
+    has_masks || Block::group == 1 ? LastBlock::is_partial : LastBlock::overlaps;
+
 template <class Block, DepthwiseTile tile, std::size_t planes>
 void depthwise_sliding(const DepthwiseTask& task) {
   constexpr bool holds_columns = tile.size == 3 && Block::group == 4 && vector_registers == 32 &&
@@ -199,10 +203,12 @@ void depthwise_sliding(const DepthwiseTask& task) {
       const std::int64_t outputs = share(task.width.output - column, across);
       for (std::size_t index = task.first_block; index < task.end_block; ++index) {
         const std::byte* const header = task.packed + index * task.packed_block_bytes;
+        const auto place =
+            BlockPlace::of(index, vector_bytes, task.pixel_bytes, last_slid_block<Block>);
         block.with_finisher(header, [&](const auto& finisher) __attribute__((always_inline)) {
-          Slider::run({task, starts, index, column + Slider::first_column * across,
+          Slider::run({task, starts, place, column + Slider::first_column * across,
                        static_cast<std::size_t>(across) * task.pixel_bytes},
-                      finisher, header, y + index * vector_bytes, outputs, line_bytes, live_lines);
+                      finisher, header, y + place.at, outputs, line_bytes, live_lines);
         });
       }
     }
@@ -218,13 +224,14 @@ constexpr DepthwiseKernel sliding_kernel(std::string_view suffix = "") {
   constexpr bool turns =
       lines == 1 && Block::group > 1 && size % Block::group == 1 && set_isa != Isa::neon;
   constexpr DepthwiseTile tile{size, stride, lines, Block::group, turns};
-  return {kernel_info(Block::type_name, "_depthwise_", size, "x", size, "s", stride, suffix,
-                      planes == 1 ? "" : "_9bit"),
-          tile,
-          vector_bytes,
-          planes,
-          false,
-          depthwise_sliding<Block, tile, planes>};
+  return {.info = kernel_info(Block::type_name, "_depthwise_", size, "x", size, "s", stride, suffix,
+                              planes == 1 ? "" : "_9bit"),
+          .tile = tile,
+          .block_bytes = vector_bytes,
+          .planes = planes,
+          .is_flat = false,
+          .run = depthwise_sliding<Block, tile, planes>,
+          .last_block = last_slid_block<Block>};
 }
 
 }  // namespace ranvier::cpu::RANVIER_SET

@@ -8,6 +8,90 @@
 
 namespace ranvier::cpu::RANVIER_SET {
 
+/// Only sets with vectors of 32 bytes define it.
+U8 load_halves(const void* low, const void* high);
+
+inline constexpr LastBlock last_staged_block =
+    vector_bytes == 32 ? LastBlock::overlaps_or_twins : LastBlock::overlaps;
+
+/// One block of channels along a line: how its columns are read, and its outputs stored.
+template <LastBlock last>
+class BlockLine {
+  static constexpr bool may_twin = last == LastBlock::overlaps_or_twins;
+
+ public:
+  /// The `outputs` are `across` columns apart.
+  RANVIER_INLINE BlockLine(const DepthwiseTask& task, std::size_t block, std::int64_t outputs,
+                           std::int64_t across)
+      : place_(BlockPlace::of(block, vector_bytes, task.pixel_bytes, last)),
+        padding_(task.padding),
+        step_(static_cast<std::size_t>(across) * task.pixel_bytes),
+        line_bytes_(static_cast<std::size_t>(task.width.input) * task.pixel_bytes),
+        outputs_(is_twin() ? outputs - outputs / 2 : outputs),
+        y_twin_(static_cast<std::size_t>(outputs - outputs_) * step_),
+        x_twin_(y_twin_ * static_cast<std::size_t>(task.width.stride)) {}
+
+  [[nodiscard]] RANVIER_INLINE std::size_t at() const { return place_.at; }
+  /// From one column to the next, in bytes. Outputs are as far apart.
+  [[nodiscard]] RANVIER_INLINE std::size_t step() const { return step_; }
+  /// How many times to store.
+  [[nodiscard]] RANVIER_INLINE std::int64_t outputs() const { return outputs_; }
+
+  /// `at` has wrapped around in the padding before a line.
+  template <std::size_t count>
+  RANVIER_INLINE void read(const std::byte* const (&lines)[count], std::size_t at, U8* to) const {
+    const bool is_whole = place_.bytes == vector_bytes;
+    if (at < line_bytes_ && is_whole) [[likely]] {
+      RANVIER_UNROLL
+      for (std::size_t line = 0; line < count; ++line) to[line] = load<U8>(lines[line] + at);
+    } else if (is_twin()) {
+      read_twins(lines, at, to);
+    } else if (at >= line_bytes_) [[unlikely]] {
+      RANVIER_UNROLL
+      for (std::size_t line = 0; line < count; ++line) to[line] = load<U8>(padding_);
+    } else {
+      RANVIER_UNROLL
+      for (std::size_t line = 0; line < count; ++line)
+        to[line] = load_bytes(lines[line] + at, place_.bytes);
+    }
+  }
+
+  RANVIER_INLINE void write(std::byte* y, U8 bytes) const {
+    if (may_twin && place_.bytes == vector_bytes) [[likely]] {
+      store(y, bytes);
+    } else if (is_twin()) {
+      store_bytes<vector_bytes / 2>(y, bytes, vector_bytes / 2);
+      store_bytes<vector_bytes / 2>(y + y_twin_, from_quarter<2>(bytes), vector_bytes / 2);
+    } else {
+      store_bytes(y, bytes, place_.bytes);
+    }
+  }
+
+ private:
+  [[nodiscard]] RANVIER_INLINE bool is_twin() const { return may_twin && place_.is_twin; }
+
+  template <std::size_t count>
+  RANVIER_INLINE void read_twins([[maybe_unused]] const std::byte* const (&lines)[count],
+                                 [[maybe_unused]] std::size_t at, [[maybe_unused]] U8* to) const {
+    if constexpr (may_twin) {
+      const std::size_t twin_at = at + x_twin_;
+      RANVIER_UNROLL
+      for (std::size_t line = 0; line < count; ++line) {
+        to[line] = load_halves(at < line_bytes_ ? lines[line] + at : padding_,
+                               twin_at < line_bytes_ ? lines[line] + twin_at : padding_);
+      }
+    }
+  }
+
+  BlockPlace place_;
+  const std::byte* padding_;
+  std::size_t step_;
+  std::size_t line_bytes_;
+  std::int64_t outputs_;
+  std::size_t y_twin_;
+  std::size_t x_twin_;
+};
+
 template <class Block, DepthwiseTile tile>
 class StagedStrip {
   static constexpr std::size_t row_bytes = BlockSums<Block>::row_bytes;
@@ -22,12 +106,9 @@ class StagedStrip {
                              std::int64_t first_output, std::int64_t outputs, std::int64_t across)
       : task_(task),
         header_(task.packed + block * task.packed_block_bytes),
-        block_at_(block * vector_bytes),
-        bytes_(std::min(vector_bytes, task.pixel_bytes - block_at_)),
-        step_(static_cast<std::size_t>(across) * task.pixel_bytes),
+        line_(task, block, outputs, across),
         x_at_(static_cast<std::size_t>(task.width.source(first_output, 0)) * task.pixel_bytes),
-        y_at_(static_cast<std::size_t>(first_output) * task.pixel_bytes + block_at_),
-        outputs_(outputs) {}
+        y_at_(static_cast<std::size_t>(first_output) * task.pixel_bytes + line_.at()) {}
 
   /// The lines from `line` on that are `down` apart.
   RANVIER_INLINE void run(const Block& block, std::int64_t line, std::int64_t down) {
@@ -51,24 +132,17 @@ class StagedStrip {
   static constexpr std::int64_t most_columns = (most_outputs - 1) * tile.stride + tile.size;
 
   RANVIER_INLINE void zip(std::int64_t line, std::int64_t down, std::byte* to) const {
-    const std::size_t line_bytes = static_cast<std::size_t>(task_.width.input) * task_.pixel_bytes;
+    const BlockLine<last_staged_block> along =
+        line_;  // A copy, which stores of bytes cannot change.
     const auto start = [&](std::int64_t number) {
       const std::byte* const data = input_line(task_, number);
-      return data == nullptr ? task_.scratch : data + block_at_;
+      return data == nullptr ? task_.scratch : data + along.at();
     };
-    const std::byte* const upper = start(line);
-    const std::byte* const lower = start(line + down);
-    const U8 padding = load<U8>(task_.padding);
-    const std::size_t bytes = bytes_;
-    const std::size_t step = step_;
-    std::byte* const end = to + ((outputs_ - 1) * tile.stride + tile.size) * row_bytes;
-    // It has wrapped around in the padding before a line.
-    for (std::size_t at = x_at_; to != end; at += step, to += row_bytes) {
-      U8 lines[2] = {padding, padding};
-      if (at < line_bytes) [[likely]] {
-        lines[0] = load_bytes(upper + at, bytes);
-        lines[1] = load_bytes(lower + at, bytes);
-      }
+    const std::byte* const starts[] = {start(line), start(line + down)};
+    std::byte* const end = to + ((along.outputs() - 1) * tile.stride + tile.size) * row_bytes;
+    for (std::size_t at = x_at_; to != end; at += along.step(), to += row_bytes) {
+      U8 lines[2];
+      along.read(starts, at, lines);
       I32 operands[Block::vectors];
       Block::zip(lines, operands);
       RANVIER_UNROLL
@@ -84,11 +158,12 @@ class StagedStrip {
                                 : tile.packed_before(tile.first_row(tile.lines - 1, g));
       weights[g] = header_ + BlockSums<Block>::header_bytes + set * tile.size * row_bytes;
     }
+    const std::int64_t outputs = line_.outputs();
     const bool suits_seven =
-        divide_up<std::int64_t>(outputs_, 7) == divide_up<std::int64_t>(outputs_, 8);
-    (outputs_ <= 4 ? multiply_runs<4>
+        divide_up<std::int64_t>(outputs, 7) == divide_up<std::int64_t>(outputs, 8);
+    (outputs <= 4  ? multiply_runs<4>
      : suits_seven ? multiply_runs<7>
-                   : multiply_runs<8>)(header_, weights, zipped, outputs_, sums_);
+                   : multiply_runs<8>)(header_, weights, zipped, outputs, sums_);
   }
 
   // A last run may reach beyond the outputs, where nothing has been zipped.
@@ -129,26 +204,22 @@ class StagedStrip {
   }
 
   RANVIER_INLINE void finish(const Block& block, std::byte* y) const {
-    const std::size_t bytes = bytes_;
-    const std::size_t step = step_;
+    const BlockLine<last_staged_block> along = line_;
     const std::byte* const header = header_;
-    for (const std::byte *from = sums_, *end = from + outputs_ * row_bytes; from != end;
-         from += row_bytes, y += step) {
+    for (const std::byte *from = sums_, *end = from + along.outputs() * row_bytes; from != end;
+         from += row_bytes, y += along.step()) {
       I32 sums[Block::vectors];
       RANVIER_UNROLL
       for (std::size_t v = 0; v < Block::vectors; ++v) sums[v] = load<I32>(from + v * vector_bytes);
-      store_bytes(y, block.finish(header, sums).bytes[0], bytes);
+      along.write(y, block.finish(header, sums).bytes[0]);
     }
   }
 
   const DepthwiseTask& task_;
   const std::byte* header_;
-  std::size_t block_at_;
-  std::size_t bytes_;
-  std::size_t step_;
+  BlockLine<last_staged_block> line_;
   std::size_t x_at_;
   std::size_t y_at_;
-  std::int64_t outputs_;
   alignas(buffer_alignment) std::byte stage_[groups][most_columns * row_bytes];
   alignas(buffer_alignment) std::byte sums_[most_outputs * row_bytes];
 };
@@ -178,14 +249,17 @@ void depthwise_staged(const DepthwiseTask& task) {
 }
 
 template <class Block, int size, int stride>
-constexpr DepthwiseKernel staged_kernel() {
+constexpr DepthwiseKernel staged_kernel(bool wants_twins = false) {
   constexpr DepthwiseTile tile{size, stride, 2 / stride, Block::group};
-  return {kernel_info(Block::type_name, "_depthwise_", size, "x", size, "s", stride),
-          tile,
-          vector_bytes,
-          1,
-          false,
-          depthwise_staged<Block, tile>};
+  return {.info = kernel_info(Block::type_name, "_depthwise_", size, "x", size, "s", stride,
+                              wants_twins ? "_twins" : ""),
+          .tile = tile,
+          .block_bytes = vector_bytes,
+          .planes = 1,
+          .is_flat = false,
+          .run = depthwise_staged<Block, tile>,
+          .last_block = last_staged_block,
+          .wants_twins = wants_twins};
 }
 
 }  // namespace ranvier::cpu::RANVIER_SET

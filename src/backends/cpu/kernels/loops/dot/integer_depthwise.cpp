@@ -128,8 +128,10 @@ constexpr std::array<DepthwiseKernel, 5> fixed_size_kernels() {
 // Unrolled tiles of portable integer vectors take long to compile, and gain little.
 template <std::size_t most_planes>
 constexpr auto kernels() {
-  std::array<IntegerDepthwiseKernel, 5 * most_planes + 1> table{};
+  constexpr bool has_twins = most_planes == 1 && vector_bytes == 32;
+  std::array<IntegerDepthwiseKernel, 5 * most_planes + (has_twins ? 2 : 1)> table{};
   auto row = table.begin();
+  if constexpr (has_twins) *row++ = {staged_kernel<ByteBlock, 3, 2>(true)};
   if constexpr (most_planes >= 1) {
     for (const DepthwiseKernel& kernel : fixed_size_kernels<1>()) *row++ = {kernel};
   }
