@@ -270,6 +270,29 @@ TEST(Kernels, IntegerWinograd) {
   check_every_row<cpu::IntegerWinogradKernel>({10}, integer_winograd_case, products_of_int16());
 }
 
+// Weights of 2 MiB, once transformed. A small image is only transformed down.
+TEST(Kernels, IntegerWinogradFromTaps) {
+  for (const cpu::IntegerWinogradKernel* row : cpu::kernel_table<cpu::IntegerWinogradKernel>()) {
+    if (!host_supports(row->info.isa())) continue;
+    cpu::PinnedKernels pinned = products_of_int16();
+    pinned.pin(*row);
+    for (const bool is_across : {false, true}) {
+      const auto make_case = [&](Random& random) {
+        const std::int64_t channels = random.between(245, 260);
+        SumCase sum(random, false, WeightZeros::none, {1, random.between(3, 7), 6, channels},
+                    {random.between(245, 260), 3, 3, channels}, 0);
+        sum.input_count = 1;
+        const ops::WindowAxis across{is_across ? 1 : 2};
+        TestGraph test = sum.graph(Conv{.window = {{{}, across}}, .groups = 1});
+        test.graph.values[test.graph.inputs[0]].shape.reset();
+        return test;
+      };
+      check_against_reference(is_across ? "_from_taps+36*" : "_from_taps+6*", pinned, {2},
+                              make_case);
+    }
+  }
+}
+
 // The layer is packed for one row, and a run may still bring several.
 TEST(Kernels, ThinLayersOfBytes) {
   const auto make_case = [](Random& random) {

@@ -95,6 +95,7 @@ class Gemm {
     std::size_t offset;  ///< Within the packed weights.
   };
   [[nodiscard]] std::span<const Panel> panels() const { return panels_; }
+  [[nodiscard]] std::size_t panel_bytes(const GemmKernel& panel_kernel) const;
 
   /// `count` plain rows of operands, `row_step` bytes apart, for a layout of one segment.
   [[nodiscard]] GemmRows plain_rows(const std::byte* data, std::int64_t count,
@@ -117,7 +118,6 @@ class Gemm {
 
  private:
   [[nodiscard]] const GemmKernel& kernel() const { return *panels_.front().kernel; }
-  [[nodiscard]] std::size_t panel_bytes(const GemmKernel& panel_kernel) const;
   std::int64_t copy_lanes(const Panel& panel, const void* weights, std::int64_t first_column,
                           std::byte* rows) const;
   void write_headers(const Panel& panel, const void* bias, std::int64_t first_column,

@@ -11,6 +11,9 @@
 namespace ranvier::cpu {
 namespace {
 
+// Larger weights are worth a fifth more instructions, for a quarter or an eighth of the memory.
+constexpr std::size_t most_transformed_bytes = 2 << 20;
+
 // About how long `matrices` products of `rows` take, whose weights come from a slow cache.
 double product_cycles(const Gemm& gemm, std::int64_t matrices, double rows) {
   constexpr double bytes_per_cycle = 4;
@@ -87,8 +90,11 @@ WinogradFilter::WinogradFilter(const WinogradKernel& kernel, const SumArithmetic
       arithmetic_(arithmetic),
       gemm_(std::move(gemm)),
       points_across_(points_across),
-      name_(format_text("{}+{}{}", kernel.info.name(), is_transformed_across() ? "36*" : "6*",
-                        gemm_.kernel_name())) {}
+      keeps_taps_(kernel.filter_bytes != nullptr && arithmetic.has_one_weight_zero() &&
+                  arithmetic.weight_zero(0) == 0 &&
+                  matrix_at(winograd_points, 0) > most_transformed_bytes),
+      name_(format_text("{}{}+{}{}", kernel.info.name(), keeps_taps_ ? "_from_taps" : "",
+                        is_transformed_across() ? "36*" : "6*", gemm_.kernel_name())) {}
 
 std::optional<WinogradFilter> WinogradFilter::choose(const KernelCatalog& kernels,
                                                      const SumArithmetic& arithmetic,
@@ -152,8 +158,7 @@ std::size_t WinogradFilter::packed_bytes() const {
 }
 
 // Packing is linear, so the taps are packed as they are, and then transformed in place.
-void WinogradFilter::pack(const void* weights, const void* bias, std::byte* packed) const {
-  const std::int64_t taps_across = is_transformed_across() ? kernel_->taps : 1;
+void WinogradFilter::pack_points(const std::byte* weights, std::byte* packed) const {
   const auto transform = [&](std::size_t first, std::size_t step) {
     WinogradPass pass{.width = gemm_.packed_bytes() / gemm_.operand_bytes()};
     for (std::size_t point = 0; point < pass.to.size(); ++point) {
@@ -161,17 +166,55 @@ void WinogradFilter::pack(const void* weights, const void* bias, std::byte* pack
     }
     kernel_->filter(pass);
   };
-  const auto* tap = static_cast<const std::byte*>(weights);
-  const std::size_t tap_bytes = byte_size(arithmetic_.weights().dtype, {gemm_.layout().depth});
+  const std::size_t tap_step = byte_size(arithmetic_.weights().dtype, {gemm_.layout().depth});
   for (std::int64_t down = 0; down < kernel_->taps; ++down) {
-    for (std::int64_t across = 0; across < taps_across; ++across, tap += tap_bytes) {
-      gemm_.pack(tap, nullptr, 0, packed + matrix_at(down, across));
+    for (std::int64_t across = 0; across < taps_across(); ++across, weights += tap_step) {
+      gemm_.pack(weights, nullptr, 0, packed + matrix_at(down, across));
     }
     if (is_transformed_across()) transform(matrix_at(down, 0), matrix_at(0, 1));
   }
   for (std::int64_t across = 0; across < points_across_; ++across) {
     transform(matrix_at(0, across), matrix_at(1, 0));
   }
+}
+
+void WinogradFilter::pack_taps(const std::byte* weights, std::byte* packed) const {
+  constexpr std::size_t run = 16;  // Every panel is a multiple of it.
+  Buffer wide(gemm_.packed_bytes());
+  for (std::size_t tap = 0; tap < kept_taps(); ++tap, weights += gemm_.layout().depth) {
+    gemm_.pack(weights, nullptr, 0, wide.data());
+    for (const Gemm::Panel& panel : gemm_.panels()) {
+      const std::size_t count = tap_bytes(panel) / kept_taps();
+      for (std::size_t first = 0; first < count; first += run) {
+        std::int16_t words[run];
+        std::int8_t bytes[run];
+        std::memcpy(words, wide.data() + panel.offset + 2 * first, sizeof words);
+        for (std::size_t at = 0; at < run; ++at) bytes[at] = static_cast<std::int8_t>(words[at]);
+        std::memcpy(packed + taps_at(panel) + tap * count + first, bytes, run);
+      }
+    }
+  }
+}
+
+void WinogradFilter::transform_panel(const std::byte* packed, const Gemm::Panel& panel,
+                                     std::int64_t down, std::byte* to, std::size_t step) const {
+  WinogradPass pass{.width = tap_bytes(panel) / kept_taps()};
+  const auto line = static_cast<std::size_t>(taps_across());
+  for (std::size_t across = 0; across < line; ++across) {
+    for (std::size_t tap = 0; std::cmp_less(tap, kernel_->taps); ++tap)
+      pass.from[tap] = packed + taps_at(panel) + (tap * line + across) * pass.width;
+    pass.to[0] = to + across * step;
+    kernel_->filter_bytes(pass, down);
+  }
+  if (!is_transformed_across()) return;
+  for (std::size_t point = 0; point < pass.to.size(); ++point)
+    pass.from[point] = pass.to[point] = to + point * step;
+  kernel_->filter(pass);
+}
+
+void WinogradFilter::pack(const void* weights, const void* bias, std::byte* packed) const {
+  const auto* const bytes = static_cast<const std::byte*>(weights);
+  keeps_taps_ ? pack_taps(bytes, packed) : pack_points(bytes, packed);
   std::memset(packed + header_at(), 0, packed_bytes() - header_at());
   for (std::int64_t column = 0; column < gemm_.layout().columns; ++column) {
     arithmetic_.write_header(packed + header_at() + column * lane_bytes, header_row_bytes(), column,

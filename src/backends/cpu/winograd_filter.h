@@ -7,6 +7,8 @@
 
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/kernels/winograd.h"
+#include "base/arithmetic.h"
+#include "base/buffer.h"
 #include "ops/operator.h"
 #include "ops/window.h"
 
@@ -17,6 +19,9 @@ namespace ranvier::cpu {
 ///
 /// Both ways save the most products, but make up to four times the weights. Large weights on a
 /// small image could not arrive fast enough for that, so they are only transformed down.
+///
+/// Large weights of int8 would grow twice as much again. They are kept as taps instead, panel by
+/// panel, and each run transforms one panel at a time, in the cache.
 class WinogradFilter {
  public:
   /// The way that suits images of about this size, or nothing if the plain product is as good.
@@ -37,7 +42,21 @@ class WinogradFilter {
   [[nodiscard]] std::size_t matrix_at(std::int64_t down, std::int64_t across) const {
     return static_cast<std::size_t>(down * points_across_ + across) * gemm_.packed_bytes();
   }
-  [[nodiscard]] std::size_t header_at() const { return matrix_at(winograd_points, 0); }
+  [[nodiscard]] bool keeps_taps() const { return keeps_taps_; }
+  /// With `keeps_taps`: where a panel's begin, and how many bytes they have.
+  [[nodiscard]] std::size_t taps_at(const Gemm::Panel& panel) const {
+    return panel.offset / 2 * kept_taps();
+  }
+  [[nodiscard]] std::size_t tap_bytes(const Gemm::Panel& panel) const {
+    return gemm_.panel_bytes(*panel.kernel) / 2 * kept_taps();
+  }
+  /// With `keeps_taps`: writes the panel for each point across, at one point down, `step` apart.
+  void transform_panel(const std::byte* packed, const Gemm::Panel& panel, std::int64_t down,
+                       std::byte* to, std::size_t step) const;
+  [[nodiscard]] std::size_t header_at() const {
+    return keeps_taps_ ? round_up(gemm_.packed_bytes() / 2 * kept_taps(), buffer_alignment)
+                       : matrix_at(winograd_points, 0);
+  }
   [[nodiscard]] std::size_t header_row_bytes() const;
   [[nodiscard]] std::size_t packed_bytes() const;
   void pack(const void* weights, const void* bias, std::byte* packed) const;
@@ -45,11 +64,20 @@ class WinogradFilter {
  private:
   WinogradFilter(const WinogradKernel& kernel, const SumArithmetic& arithmetic, Gemm gemm,
                  std::int64_t points_across);
+  [[nodiscard]] std::int64_t taps_across() const {
+    return is_transformed_across() ? kernel_->taps : 1;
+  }
+  [[nodiscard]] std::size_t kept_taps() const {
+    return static_cast<std::size_t>(kernel_->taps * taps_across());
+  }
+  void pack_points(const std::byte* weights, std::byte* packed) const;
+  void pack_taps(const std::byte* weights, std::byte* packed) const;
 
   const WinogradKernel* kernel_;
   SumArithmetic arithmetic_;
   Gemm gemm_;
   std::int64_t points_across_;
+  bool keeps_taps_;
   std::string name_;
 };
 

@@ -37,6 +37,12 @@ WinogradProduct::WinogradProduct(const WinogradFilter& filter, const WindowGeome
     input_tiles_ = add_planes(strips * strip_rows_, input_pixel_bytes_);
     output_tiles_ = add_planes(strips * strip_rows_, output_pixel_bytes_);
   }
+  if (filter.keeps_taps()) {
+    const Gemm& gemm = filter.gemm();
+    panel_ =
+        add_planes(1, static_cast<std::ptrdiff_t>(gemm.panel_bytes(*gemm.panels().front().kernel)));
+    if (!filter.is_transformed_across()) thread_bytes_ = panel_.offset + panel_.step;
+  }
 }
 
 void WinogradProduct::split_work(std::size_t cache_bytes) {
@@ -44,7 +50,7 @@ void WinogradProduct::split_work(std::size_t cache_bytes) {
   // A band should stay in the caches. But each reads all the weights, so the larger they are, the
   // more rows must share them.
   constexpr std::int64_t band_bytes = 32 << 10;
-  const std::size_t weight_bytes = filter_->packed_bytes();
+  const std::size_t weight_bytes = filter_->matrix_at(winograd_points, 0);
   const std::int64_t least_rows = std::max<std::int64_t>(
       band_bytes / winograd_points / (input_pixel_bytes_ + output_pixel_bytes_),
       weight_bytes > cache_bytes / 2 ? 48 : 24);
@@ -97,9 +103,10 @@ void WinogradProduct::run(const Memory& memory, Team& team) const {
     band.memory.scratch += static_cast<std::size_t>(thread) * thread_bytes_;
 
     transform_down(band);
-    for (std::int64_t point = 0; point < winograd_points; ++point) {
-      filter_->is_transformed_across() ? multiply_tiles(band, point)
-                                       : multiply_windows(band, point);
+    if (filter_->is_transformed_across()) {
+      for (std::int64_t point = 0; point < winograd_points; ++point) multiply_tiles(band, point);
+    } else {
+      multiply_windows(band);
     }
     transform_back(band);
   };
@@ -139,7 +146,7 @@ GemmOutput WinogradProduct::sums_to(std::byte* plane) const {
           .is_in_series = chunks_.ranges() > 1};
 }
 
-void WinogradProduct::multiply_windows(const Band& band, std::int64_t point) const {
+GemmRows WinogradProduct::windows_of(const Band& band, std::int64_t point) const {
   const Gemm& gemm = filter_->gemm();
   const std::ptrdiff_t line_step = input_pixels_ * input_pixel_bytes_;
   GemmRows rows = gemm.plain_rows(input_lines_.at(band.memory.scratch, point),
@@ -149,8 +156,45 @@ void WinogradProduct::multiply_windows(const Band& band, std::int64_t point) con
     rows.line_rows = strip_rows_;
     rows.line_step = line_step;
   }
-  gemm.multiply(rows, band.memory.packed + filter_->matrix_at(point, 0), band.panels,
-                sums_to(output_lines_.at(band.memory.scratch, point)));
+  return rows;
+}
+
+// Each of a panel's six turns also fetches its share of the next panel's taps.
+void WinogradProduct::multiply_panel(const Band& band, const GemmRows& rows,
+                                     const Gemm::Panel& panel, const std::byte* weights,
+                                     std::int64_t turn, std::byte* plane) const {
+  const std::size_t tap_bytes = filter_->tap_bytes(panel);
+  const std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(band.memory.packed) +
+                               filter_->taps_at(panel) + tap_bytes +
+                               tap_bytes * static_cast<std::size_t>(turn) / winograd_points;
+  const GemmOutput output = sums_to(plane + panel.first_column * std::int64_t{lane_bytes});
+  panel.kernel->run(rows,
+                    {.packed = weights,
+                     .columns = panel.columns,
+                     .y = output.y,
+                     .y_step = output.row_step,
+                     .gap = ahead - reinterpret_cast<std::uintptr_t>(weights) -
+                            filter_->gemm().panel_bytes(*panel.kernel)},
+                    output.epilogue);
+}
+
+void WinogradProduct::multiply_windows(const Band& band) const {
+  std::byte* const scratch = band.memory.scratch;
+  if (!filter_->keeps_taps()) {
+    for (std::int64_t point = 0; point < winograd_points; ++point) {
+      filter_->gemm().multiply(windows_of(band, point),
+                               band.memory.packed + filter_->matrix_at(point, 0), band.panels,
+                               sums_to(output_lines_.at(scratch, point)));
+    }
+    return;
+  }
+  for (const Gemm::Panel& panel : band.panels) {
+    for (std::int64_t point = 0; point < winograd_points; ++point) {
+      filter_->transform_panel(band.memory.packed, panel, point, panel_.at(scratch, 0), 0);
+      multiply_panel(band, windows_of(band, point), panel, panel_.at(scratch, 0), point,
+                     output_lines_.at(scratch, point));
+    }
+  }
 }
 
 void WinogradProduct::multiply_tiles(const Band& band, std::int64_t point) const {
@@ -169,11 +213,24 @@ void WinogradProduct::multiply_tiles(const Band& band, std::int64_t point) const
     }
     kernel.input(pass);
   }
-  for (std::int64_t across = 0; across < winograd_points; ++across) {
-    gemm.multiply(gemm.plain_rows(input_tiles_.at(scratch, across), band.strips * strip_rows_,
-                                  input_pixel_bytes_),
-                  band.memory.packed + filter_->matrix_at(point, across), band.panels,
-                  sums_to(output_tiles_.at(scratch, across)));
+  const auto tiles = [&](std::int64_t across) {
+    return gemm.plain_rows(input_tiles_.at(scratch, across), band.strips * strip_rows_,
+                           input_pixel_bytes_);
+  };
+  if (filter_->keeps_taps()) {
+    for (const Gemm::Panel& panel : band.panels) {
+      filter_->transform_panel(band.memory.packed, panel, point, panel_.at(scratch, 0),
+                               panel_.step);
+      for (std::int64_t across = 0; across < winograd_points; ++across) {
+        multiply_panel(band, tiles(across), panel, panel_.at(scratch, across), across,
+                       output_tiles_.at(scratch, across));
+      }
+    }
+  } else {
+    for (std::int64_t across = 0; across < winograd_points; ++across) {
+      gemm.multiply(tiles(across), band.memory.packed + filter_->matrix_at(point, across),
+                    band.panels, sums_to(output_tiles_.at(scratch, across)));
+    }
   }
   // The lines have whole tiles, so the strips follow each other evenly.
   pass = {.width = band.columns,

@@ -55,7 +55,10 @@ class WinogradProduct {
   Planes add_planes(std::int64_t pixels, std::ptrdiff_t pixel_bytes);
   [[nodiscard]] GemmOutput sums_to(std::byte* plane) const;
   void transform_down(const Band& band) const;
-  void multiply_windows(const Band& band, std::int64_t point) const;
+  [[nodiscard]] GemmRows windows_of(const Band& band, std::int64_t point) const;
+  void multiply_windows(const Band& band) const;
+  void multiply_panel(const Band& band, const GemmRows& rows, const Gemm::Panel& panel,
+                      const std::byte* weights, std::int64_t turn, std::byte* plane) const;
   void multiply_tiles(const Band& band, std::int64_t point) const;
   void transform_back(const Band& band) const;
 
@@ -74,6 +77,8 @@ class WinogradProduct {
   WorkSplit bands_;
   WorkSplit chunks_;  // Of the panels.
   Planes input_lines_, input_tiles_, output_tiles_, output_lines_;
+  Planes
+      panel_;  // Where the filter keeps its taps. Without points across, only the first is there.
   std::size_t thread_bytes_ = 0;
 };
 

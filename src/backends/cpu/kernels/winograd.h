@@ -52,6 +52,8 @@ struct WinogradKernel {
   void (*input)(const WinogradPass& pass);
   void (*output)(const WinogradPass& pass);
   void (*last_output)(const WinogradPass& pass, const WinogradFinish& finish);
+  /// Null, or `filter` for one point alone, from taps of int8: `width` of each, in whole vectors.
+  void (*filter_bytes)(const WinogradPass& pass, std::int64_t point) = nullptr;
 
   [[nodiscard]] constexpr std::int64_t outputs() const { return winograd_points + 1 - taps; }
 };

@@ -261,14 +261,24 @@ template <class Output, std::size_t rows, std::size_t vectors, class Steps>
   } while (product.rows_left() >= std::int64_t{rows});
 }
 
-/// Full tiles of `rows`, and for what is left the smallest of three tiles that covers it.
+/// Full tiles of `rows`, and for what is left the smallest tile that covers it.
 template <class Output, std::size_t rows, std::size_t vectors, std::size_t span = 1>
 void multiply_panel(const GemmRows& a, const GemmPanel& panel, const Epilogue& epilogue) {
   constexpr std::int64_t least = StepsOf<Output, span>::least_rows;
   constexpr std::int64_t half = ((rows + 1) / 2 + least - 1) / least * least;
   PanelProduct<Output, vectors, span> product(
       a, panel, epilogue, std::max<std::size_t>(static_cast<std::size_t>(a.count) / rows, 1));
-  while (product.rows_left() > half) product.template run_tile<rows>();
+  // Winograd's products have few rows, often 14 or 16.
+  if constexpr (rows == 6 && span == 1 && vector_bytes >= 32 && !is_arm(set_isa) &&
+                set_isa != Isa::generic && (Output::group == 1 || std::is_empty_v<Output>)) {
+    const auto suits_four = [&] {
+      return product.rows_left() == 4 || product.rows_left() == 7 || product.rows_left() == 8;
+    };
+    while (product.rows_left() > half && !suits_four()) product.template run_tile<rows>();
+    while (suits_four()) product.template run_tile<4>();
+  } else {
+    while (product.rows_left() > half) product.template run_tile<rows>();
+  }
   if (half > least && product.rows_left() > least) {
     product.template run_tile<half>();
   } else if (product.rows_left() > 0) {

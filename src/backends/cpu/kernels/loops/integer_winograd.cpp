@@ -65,6 +65,36 @@ struct OutputTransform {
   }
 };
 
+RANVIER_INLINE I16 load_bytes_as_int16(const std::byte* from) {
+#if defined(RANVIER_AVX2_SET)
+  return as<I16>(_mm256_cvtepi8_epi16(load<__m128i>(from)));  // g++ would widen each half.
+#else
+  using Bytes [[gnu::vector_size(vector_bytes / 2)]] = std::int8_t;
+  return __builtin_convertvector(load<Bytes>(from), I16);
+#endif
+}
+
+template <std::size_t point>
+void filter_point(const WinogradPass& pass) {
+  const std::byte* const taps[] = {pass.from[0], pass.from[1], pass.from[2]};
+  std::byte* const to = pass.to[0];
+  for (std::size_t at = 0, end = pass.width; at < end; at += vector_bytes / 2) {
+    U16 g[FilterTransform::inputs];
+    RANVIER_UNROLL
+    for (std::size_t tap = 0; tap < FilterTransform::inputs; ++tap)
+      g[tap] = as<U16>(load_bytes_as_int16(taps[tap] + at));
+    U16 u[winograd_points];
+    FilterTransform::apply(g, u);
+    store(to + 2 * at, u[point]);
+  }
+}
+
+void filter_bytes(const WinogradPass& pass, std::int64_t point) {
+  static constexpr std::array loops{filter_point<0>, filter_point<1>, filter_point<2>,
+                                    filter_point<3>, filter_point<4>, filter_point<5>};
+  loops[static_cast<std::size_t>(point)](pass);
+}
+
 // Widens the bytes first, and takes their zero point off.
 struct FirstStep : PassStep<InputTransform> {
   RANVIER_INLINE void operator()(const WinogradPass& pass, PassBlock block) const {
@@ -128,12 +158,13 @@ struct LastStep {
 };
 
 void transform_and_finish(const WinogradPass& pass, const WinogradFinish& finish) {
-  for_each_block(pass, LastStep{finish});
+  // It is long, and narrow vectors gain little from a second copy for whole blocks.
+  for_each_block<(vector_bytes > 16 || is_arm(set_isa))>(pass, LastStep{finish});
 }
 
 constexpr std::array rows{IntegerWinogradKernel{
     {kernel_info("q8_winograd_3"), 3, lanes, transform<FilterTransform>, start_and_transform,
-     transform<InputTransform>, transform<OutputTransform>, transform_and_finish}}};
+     transform<InputTransform>, transform<OutputTransform>, transform_and_finish, filter_bytes}}};
 
 }  // namespace
 }  // namespace ranvier::cpu::RANVIER_SET

@@ -49,16 +49,20 @@ struct PassStep {
 };
 
 /// The arguments are copies, which no store can change.
-template <class Step>
+template <bool has_loop_for_whole_blocks = true, class Step>
 RANVIER_INLINE void for_each_block(const WinogradPass pass, const Step step) {
   for (std::int64_t row = 0; row < pass.rows; ++row) {
     const std::ptrdiff_t from = row * pass.from_step;
     const std::ptrdiff_t to = row * pass.to_step;
     std::size_t column = 0;
-    for (; column + Step::columns <= pass.width; column += Step::columns) {
+    for (; has_loop_for_whole_blocks && column + Step::columns <= pass.width;
+         column += Step::columns) {
       step(pass, {from, to, column, Step::columns});
     }
-    if (column < pass.width) step(pass, {from, to, column, pass.width - column});
+    for (; column < pass.width; column += Step::columns) {
+      step(pass, {from, to, column, std::min(pass.width - column, Step::columns)});
+      if (has_loop_for_whole_blocks) break;
+    }
   }
 }
 
