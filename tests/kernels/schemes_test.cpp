@@ -92,22 +92,30 @@ struct Layer {
 
 TestGraph dynamic_case(const cpu::ByteWeightKernel& kernel, Random& random) {
   const Layer layer(kernel, random);
-  const bool is_narrow = kernel.form == Form::nibbles || kernel.form == Form::small_bytes;
+  const bool is_small =
+      kernel.form == Form::small_bytes || (kernel.form == Form::sifted && random.one_in(3));
+  const bool is_narrow = kernel.form == Form::nibbles || is_small;
   Tensor weights =
       layer.random_weights(random, is_narrow ? int8 : random.pick({int8, uint8}), random.one_in(2));
   for (std::byte& weight : weights.bytes) {
     const auto value = static_cast<std::int8_t>(weight);
     if (kernel.form == Form::nibbles) weight = static_cast<std::byte>(value >> 4);
     // Half of them are at the bounds, where a saturating sum would show.
-    if (kernel.form == Form::small_bytes)
-      weight = static_cast<std::byte>(std::clamp<int>(value, -64, 64));
+    if (is_small) weight = static_cast<std::byte>(std::clamp<int>(value, -64, 64));
   }
   const DataType dtype = random.pick({uint8, int8, layer.is_conv ? uint8 : float32});
   const bool gives_sums = dtype != float32 && random.one_in(4);
   const Shape codes{layer.is_conv && random.one_in(2) ? layer.x[0] : 1};
   TestGraph test;
   std::vector<ValueId> operands(5, no_value);
-  operands[ops::dynamic::x] = test.input(random.tensor({dtype}, layer.x));
+  Tensor x = random.tensor({dtype}, layer.x);
+  // Plain noise would not pass sifting.
+  if (kernel.form == Form::sifted && dtype != float32 && !random.one_in(4)) {
+    for (std::byte& byte : x.bytes) {
+      if (!random.one_in(60)) byte = std::byte{64} | (byte & std::byte{63});
+    }
+  }
+  operands[ops::dynamic::x] = test.input(x);
   operands[ops::dynamic::weights] = test.constant(weights);
   if (!gives_sums && !random.one_in(4))
     operands[ops::dynamic::bias] = test.constant(random.tensor({}, {layer.weights[layer.axis]}));

@@ -103,6 +103,16 @@ TEST(Allocations, NoneInTheBundledModelsSteadyState) {
       model, {Random(1).tensor({input.type}, input.default_shape).view()});
 }
 
+TEST(Allocations, NoneInADynamicallyQuantisedProductOfManyRows) {
+  ModelBuilder builder;
+  const Tensor x = Random(1).tensor({}, {40, 64});
+  const TensorId weights =
+      builder.constant(std::vector<std::int8_t>(std::size_t{64} * 40, 100), {64, 40}, {{1}, {0}});
+  builder.output("y", builder.add({"DynamicMatMul",
+                                   {builder.input("x", DataType::float32, x.shape), weights}}));
+  expect_steady_state_allocates_nothing(builder.build(), {x.view()});
+}
+
 TEST(Allocations, NoneInTheTfliteModelsSteadyState) {
   RANVIER_NEEDS_SHARED_DATA();
   for (const std::string& name : zoo_models()) {

@@ -36,6 +36,13 @@ void pack_depthwise_lanes(const ByteColumns& weights, const TensorType& type, st
   }
 }
 
+std::size_t weight_rows(const ByteWeightKernel& kernel, const WeightLayout& layout) {
+  const auto rows =
+      static_cast<std::size_t>(layout.segments * divide_up(layout.depth, kernel.lane_depth()));
+  // Sifted tiles take two at a time.
+  return kernel.form == ByteWeightKernel::Form::sifted ? rows + rows % 2 : rows;
+}
+
 }  // namespace
 
 struct ByteMatrix::Lane {
@@ -56,10 +63,12 @@ ByteMatrix::ByteMatrix(const ByteWeightKernel& kernel, const WeightLayout& layou
     : kernel_(&kernel),
       layout_(layout),
       panels_(divide_up(layout.columns, static_cast<std::int64_t>(kernel.columns))),
-      column_bytes_((byte_header::rows +
-                     static_cast<std::size_t>(layout.segments *
-                                              divide_up(layout.depth, kernel.lane_depth()))) *
-                    lane_bytes) {}
+      column_bytes_((byte_header::rows + weight_rows(kernel, layout)) * lane_bytes) {
+  if (!sifts()) return;
+  const std::vector<const SiftedGemmKernel*> tiles = kernel_table<SiftedGemmKernel>();
+  wide_tile_ = tiles.front();
+  narrow_tile_ = tiles.back();
+}
 
 std::size_t ByteMatrix::packed_bytes() const {
   const std::size_t columns = round_up(static_cast<std::size_t>(layout_.columns), kernel_->lanes);
@@ -153,16 +162,24 @@ void ByteMatrix::pack_int16(const Operand& weights, std::int64_t first_column, b
   });
 }
 
+SiftedBand ByteMatrix::sift(const GemmRows& rows, std::byte* scratch) const {
+  return {*wide_tile_, layout_, rows, 0, 128, scratch};
+}
+
 void ByteMatrix::multiply(GemmRows rows, const std::byte* packed, std::int64_t panel, std::byte* y,
-                          std::ptrdiff_t y_step, const ByteFinish& finish) const {
+                          std::ptrdiff_t y_step, const ByteFinish& finish,
+                          const SiftedBand* sifted) const {
   const std::size_t first = static_cast<std::size_t>(panel) * kernel_->columns;
   if (kernel_->form == ByteWeightKernel::Form::depthwise)
     rows.data += first * kernel_->operand_bytes;
   const std::size_t result_bytes = finish.kind >= ByteFinish::Kind::int16 ? 2 : 4;
-  kernel_->run(
-      rows,
-      {packed + first * column_bytes_, panel_columns(panel), y + first * result_bytes, y_step},
-      finish);
+  const GemmPanel whole{packed + first * column_bytes_, panel_columns(panel),
+                        y + first * result_bytes, y_step};
+  if (sifted == nullptr) return kernel_->run(rows, whole, finish);
+  const SiftedGemmKernel& tile =
+      whole.columns > narrow_tile_->columns ? *wide_tile_ : *narrow_tile_;
+  kernel_->finish_sums(sifted->sums(tile, whole.packed + byte_header::rows * tile.row_bytes()),
+                       static_cast<std::size_t>(rows.count), whole, finish);
 }
 
 const ByteWeightKernel& byte_weight_kernel(const KernelCatalog& kernels,

@@ -7,6 +7,7 @@
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/kernels/byte_weights.h"
 #include "backends/cpu/kernels/dynamic_quantize.h"
+#include "backends/cpu/sifted_band.h"
 #include "base/function_ref.h"
 #include "base/requantize.h"
 #include "ops/operand.h"
@@ -14,7 +15,7 @@
 namespace ranvier::cpu {
 
 /// One matrix of 8-bit weights for a `ByteWeightKernel`: the panels that its columns are packed in.
-/// It holds no data, and allocates nothing.
+/// It holds no data, and nothing but its constructor allocates.
 class ByteMatrix {
  public:
   /// No extent of `layout` may be zero. For a depthwise kernel its depth is 1.
@@ -45,7 +46,12 @@ class ByteMatrix {
 
   /// Computes one panel on this thread. `y` is column 0 of the first row.
   void multiply(GemmRows rows, const std::byte* packed, std::int64_t panel, std::byte* y,
-                std::ptrdiff_t y_step, const ByteFinish& finish) const;
+                std::ptrdiff_t y_step, const ByteFinish& finish,
+                const SiftedBand* sifted = nullptr) const;
+
+  [[nodiscard]] bool sifts() const { return kernel_->form == ByteWeightKernel::Form::sifted; }
+  /// If it `sifts`, `multiply` needs this of its rows, unless the weights lie from -64 to 64.
+  [[nodiscard]] SiftedBand sift(const GemmRows& rows, std::byte* scratch) const;
 
  private:
   // One column of a packed panel.
@@ -59,6 +65,8 @@ class ByteMatrix {
   WeightLayout layout_;
   std::int64_t panels_;
   std::size_t column_bytes_;
+  const SiftedGemmKernel* wide_tile_ = nullptr;
+  const SiftedGemmKernel* narrow_tile_ = nullptr;
 };
 
 /// The best kernel of a form. With `takes_int16`, only those whose operands are int16 count.

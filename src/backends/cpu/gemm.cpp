@@ -8,7 +8,7 @@
 #include "backends/cpu/cpu_operator.h"
 #include "backends/cpu/kernels/sifted_gemm.h"
 #include "backends/cpu/kernels/thin_gemm.h"
-#include "backends/cpu/sifted_product.h"
+#include "backends/cpu/sifted_band.h"
 #include "base/arithmetic.h"
 
 namespace ranvier::cpu {
@@ -142,6 +142,19 @@ bool thin_tile_suits(const SumArithmetic& arithmetic, const WeightLayout& layout
   return arithmetic.has_one_weight_zero() && layout.segments == 1 && layout.columns >= 32;
 }
 
+bool suits_sifting(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
+                   const WeightLayout& layout, std::int64_t likely_rows) {
+  if (arithmetic.is_float() || !arithmetic.has_one_weight_zero()) return false;
+  if (kernels.is_pinned<SiftedGemmKernel>()) return true;
+  if (kernels.is_pinned<IntegerGemmKernel>()) return false;
+  // As int16, these would leave the caches, however few rows they have.
+  const bool is_large = layout.columns * layout.depth * layout.segments > 64 << 10;
+  const Isa best = kernels.best<IntegerGemmKernel>().info.isa();
+  return repays_sifting(layout, is_large ? Shape::dynamic : likely_rows) &&
+         kernels.find<SiftedGemmKernel>(
+             [&](const SiftedGemmKernel& row) { return row.info.isa() == best; }) != nullptr;
+}
+
 Gemm::Gemm(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
            const WeightLayout& layout, const GemmKernel* only_tile, bool sifts)
     : arithmetic_(arithmetic),
@@ -208,7 +221,7 @@ void Gemm::pad(std::size_t count, std::byte* to) const {
 }
 
 std::size_t Gemm::scratch_bytes(std::size_t rows) const {
-  return sifts_ ? sifting_scratch_bytes(*this, rows) : 0;
+  return sifts_ ? SiftedBand::scratch_bytes(layout_, rows) : 0;
 }
 
 GemmRows Gemm::plain_rows(const std::byte* data, std::int64_t count,
@@ -234,9 +247,25 @@ std::vector<Gemm::RowCall> Gemm::row_calls() const {
   return calls;
 }
 
+void Gemm::multiply_sifted(const GemmRows& rows, const std::byte* packed,
+                           std::span<const Panel> some_panels, const GemmOutput& output) const {
+  const SiftedBand band(static_cast<const SiftedGemmKernel&>(kernel()), layout_, rows,
+                        static_cast<std::uint8_t>(unsigned_zero_point(arithmetic_.x())),
+                        arithmetic_.weight_zero(0) + 128, output.scratch);
+  for (const auto& [tile, first_column, columns, offset] : some_panels) {
+    band.multiply(static_cast<const SiftedGemmKernel&>(*tile),
+                  {.packed = packed + offset,
+                   .columns = columns,
+                   .y = output.y + static_cast<std::size_t>(first_column) * result_bytes_,
+                   .y_step = output.row_step,
+                   .weights = packed + offset + header_rows(tile->group) * tile->row_bytes()},
+                  output.epilogue);
+  }
+}
+
 void Gemm::multiply(const GemmRows& rows, const std::byte* packed,
                     std::span<const Panel> some_panels, const GemmOutput& output) const {
-  if (sifts_) return multiply_sifted(*this, rows, packed, some_panels, output);
+  if (sifts_) return multiply_sifted(rows, packed, some_panels, output);
   const bool has_column_addends = arithmetic_.is_float() && output.addends != nullptr;
   for (std::size_t index = 0; index < some_panels.size(); ++index) {
     const Panel& panel = some_panels[index];

@@ -29,6 +29,10 @@ bool widens_weights(const KernelCatalog& kernels, const SumArithmetic& arithmeti
 /// Whether the thin tile could take such a layer.
 bool thin_tile_suits(const SumArithmetic& arithmetic, const WeightLayout& layout);
 
+/// Whether sifted tiles may take this product, and should. `likely_rows` may be `Shape::dynamic`.
+bool suits_sifting(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
+                   const WeightLayout& layout, std::int64_t likely_rows);
+
 /// Where the results of a product go.
 struct GemmOutput {
   std::byte* y = nullptr;  ///< Column 0 of the first row, whichever panels are run.
@@ -118,6 +122,8 @@ class Gemm {
 
  private:
   [[nodiscard]] const GemmKernel& kernel() const { return *panels_.front().kernel; }
+  void multiply_sifted(const GemmRows& rows, const std::byte* packed,
+                       std::span<const Panel> some_panels, const GemmOutput& output) const;
   std::int64_t copy_lanes(const Panel& panel, const void* weights, std::int64_t first_column,
                           std::byte* rows) const;
   void write_headers(const Panel& panel, const void* bias, std::int64_t first_column,

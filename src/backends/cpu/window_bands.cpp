@@ -42,9 +42,11 @@ WindowBands::WindowBands(const WindowGeometry& geometry, const ByteMatrix& matri
                         static_cast<double>(geometry.images) * static_cast<double>(rows + 4);
   const std::int64_t tasks = divide_up(task_count(cycles, threads), geometry.images);
   const std::int64_t bands = std::clamp<std::int64_t>(rows / band_rows, 1, height.output);
-  // Every chunk of a band repeats its copy, so then there is at most one for each thread.
+  // Every chunk of a band repeats its copy or its sifting, so then there is at most one for each
+  // thread.
   const std::int64_t chunks = divide_up(tasks, bands);
-  chunks_ = WorkSplit(panels, copies_ ? std::min<std::int64_t>(chunks, threads) : chunks);
+  chunks_ = WorkSplit(panels,
+                      copies_ || matrix.sifts() ? std::min<std::int64_t>(chunks, threads) : chunks);
   bands_ = WorkSplit(height.output,
                      std::max(bands, std::min<std::int64_t>(tasks, threads) / chunks_.ranges()),
                      width.output == 1 ? ByteWeightKernel::tile_rows : 1);

@@ -70,13 +70,15 @@ struct ByteWeightKernel {
   enum class Form : std::uint8_t {
     bytes,        ///< A lane holds four int8 of one column.
     small_bytes,  ///< The same from -64 to 64, in the sets that multiply those faster.
-    nibbles,      ///< It holds eight from -8 to 7.
-    depthwise,    ///< It holds one int16, and each column has its own operands, one to a segment.
+    /// The same as `bytes` with 128 added, for a `SiftedBand`. `run` only takes small weights.
+    sifted,
+    nibbles,    ///< It holds eight from -8 to 7.
+    depthwise,  ///< It holds one int16, and each column has its own operands, one to a segment.
   };
 
   KernelInfo info;
   Form form;
-  std::int32_t weight_offset;  ///< Added to each weight, where they are packed unsigned.
+  std::int32_t weight_offset;  ///< What the sums count each weight as too large by.
   std::size_t lanes;
   std::size_t columns;        ///< Of the widest panel.
   std::size_t operand_bytes;  ///< 1 for unsigned bytes, or 2 for int16.
@@ -87,6 +89,9 @@ struct ByteWeightKernel {
   void (*sum_rows)(const GemmRows& a, RowCode* codes);
   /// Writes a panel's rows of weights, and the sum of each column's int8. Null for `depthwise`.
   void (*pack)(const ByteColumns& weights, std::byte* rows, std::int32_t* sums);
+  /// For `sifted`: makes the results of `count` rows of sums, each as wide as the widest panel.
+  void (*finish_sums)(const std::byte* sums, std::size_t count, const GemmPanel& panel,
+                      const ByteFinish& finish) = nullptr;
 
   [[nodiscard]] constexpr std::int64_t lane_depth() const {
     return form == Form::depthwise ? 1 : form == Form::nibbles ? 8 : 4;

@@ -62,8 +62,11 @@ struct SiftedRows {
 /// For rows of one segment. The weights are packed as with a `group` of 4, and made unsigned. `run`
 /// is the plain tile of int16, for rows that have too much to set aside.
 struct SiftedGemmKernel : GemmKernel {
+  static constexpr std::size_t widest = 16;
+
   /// False if it gave up.
   bool (*sift)(const GemmRows& a, SiftedRows& sifted);
+  /// The panel must give its `weights`.
   void (*run_sifted)(const SiftedRows& a, const GemmPanel& panel, const Epilogue& epilogue);
   /// For `run`: these make int16 of the rows and of `bytes` of packed weights, each less their zero
   /// point.

@@ -25,6 +25,7 @@ struct ByteLayer {
   std::int64_t groups = 1;
   ops::Activation activation{};
   std::optional<ops::Window> window{};  // None for a matrix product.
+  bool has_small_weights = false;       // From -64 to 64. Only known where that matters.
 };
 
 ByteLayer byte_layer_of(const ops::MatMul& op, Operands operands) {
@@ -74,16 +75,27 @@ bool lies_within(const Operand& weights, std::int8_t low, std::int8_t high) {
 }
 
 // For weights that meet 8-bit operands.
-WeightForm narrowest_form(const ByteLayer& layer, const Operand& weights,
-                          const KernelCatalog& kernels) {
-  if (layer.form != WeightForm::bytes) return layer.form;
-  if (!layer.window && lies_within(weights, -8, 7)) return WeightForm::nibbles;
-  const auto* for_bytes = kernels.find<ByteWeightKernel>([](const ByteWeightKernel& row) {
+void choose_form(ByteLayer& layer, const Operand& weights, const Node& node, Lowering& lowering) {
+  if (layer.form != WeightForm::bytes) return;
+  if (!layer.window && lies_within(weights, -8, 7)) {
+    layer.form = WeightForm::nibbles;
+    return;
+  }
+  const auto* best = lowering.kernels.find<ByteWeightKernel>([](const ByteWeightKernel& row) {
     return row.operand_bytes == 1 && row.form != WeightForm::nibbles;
   });
-  const bool is_small = for_bytes != nullptr && for_bytes->form == WeightForm::small_bytes &&
-                        lies_within(weights, -64, 64);
-  return is_small ? WeightForm::small_bytes : WeightForm::bytes;
+  if (best == nullptr || best->form == WeightForm::bytes) return;
+  layer.has_small_weights = lies_within(weights, -64, 64);
+  if (layer.has_small_weights) layer.form = WeightForm::small_bytes;
+  const auto sifts = [&](const ByteWeightKernel& row) {
+    return row.form == WeightForm::sifted && row.info.isa() == best->info.isa();
+  };
+  if (lowering.kernels.find<ByteWeightKernel>(sifts) == nullptr) return;
+  const Shape* y = lowering.likely_shape(node.outputs[0]);
+  const std::int64_t rows =
+      y == nullptr ? Shape::dynamic : y->elements() / layer.layout.columns / layer.groups;
+  const bool is_pinned = sifts(*best);
+  if (is_pinned || repays_sifting(layer.layout, rows)) layer.form = WeightForm::sifted;
 }
 
 class ByteLayerOperator : public CpuOperator {
@@ -123,8 +135,12 @@ class ByteLayerOperator : public CpuOperator {
     plan.scale_step = varies(inputs[ops::dynamic::x_scale]) ? 1 : 0;
     plan.zero_step = varies(inputs[ops::dynamic::x_zero_point]) ? 1 : 0;
     const auto codes = static_cast<std::size_t>(finish_.has_row_codes ? plan.bands.most_rows() : 1);
-    plan.thread_bytes =
+    plan.thread_bytes = plan.sifting_at =
         plan.bands.scratch_bytes() + round_up(codes * sizeof(RowCode), buffer_alignment);
+    if (matrix_.sifts()) {
+      plan.thread_bytes += SiftedBand::scratch_bytes(
+          layer_.layout, static_cast<std::size_t>(plan.bands.most_rows()));
+    }
     plan.x = builder.read(inputs[ops::dynamic::x]);
     plan.scale = builder.read(inputs[ops::dynamic::x_scale]);
     plan.zero = builder.read(inputs[ops::dynamic::x_zero_point]);
@@ -148,6 +164,7 @@ class ByteLayerOperator : public CpuOperator {
     Slot x{}, scale{}, zero{}, y{}, scratch{};
     std::int64_t scale_step = 0;  // From one image to the next.
     std::int64_t zero_step = 0;
+    std::size_t sifting_at = 0;
     std::size_t thread_bytes = 0;
   };
 
@@ -265,9 +282,14 @@ class ByteLayerOperator : public CpuOperator {
       GemmRows rows = all_groups;
       rows.data += static_cast<std::size_t>(group) * rows.segment_bytes;
       if (sums_rows_) kernel.sum_rows(rows, codes);
+      std::optional<SiftedBand> sifted;
+      if (matrix_.sifts() &&
+          (!layer_.has_small_weights || repays_sifting(layer_.layout, rows.count)))
+        sifted = matrix_.sift(rows, scratch + plan.sifting_at);
       for (std::int64_t panel = index % matrix_.panels();
            panel < matrix_.panels() && index < task.end_panel; ++panel, ++index) {
-        matrix_.multiply(rows, weights, panel, y + group * group_bytes, y_step, finish);
+        matrix_.multiply(rows, weights, panel, y + group * group_bytes, y_step, finish,
+                         sifted ? &*sifted : nullptr);
       }
     }
   }
@@ -327,8 +349,7 @@ Lowered lower_byte_layer(const Node& node, Lowering& lowering, const Plain& op) 
     return Unsupported{"the kernels take one matrix of weights, not a batch"};
   if (layer.window && layer.window->axes.size() > 2)
     return Unsupported{"the kernels slide over 1 or 2 axes, not 3"};
-  if (operands[0].dtype() != DataType::int16)
-    layer.form = narrowest_form(layer, operands[1], lowering.kernels);
+  if (operands[0].dtype() != DataType::int16) choose_form(layer, operands[1], node, lowering);
   return std::make_unique<ByteLayerOperator>(node, lowering, layer, operands);
 }
 

@@ -7,7 +7,6 @@
 
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/lowering.h"
-#include "backends/cpu/sifted_product.h"
 #include "backends/cpu/sum_arithmetic.h"
 #include "base/mapped_file.h"
 #include "ops/matmul.h"

@@ -155,11 +155,14 @@ template <std::size_t vectors>
   if (epilogue.kind == Kind::reduced_exact_bytes)
     return by(Requantizer<Kind::reduced_exact_bytes>(epilogue));
   if (epilogue.kind == Kind::exact_bytes) return by(Requantizer<Kind::exact_bytes>(epilogue));
+  const GemmPanel to = copy_by_fields(panel);
   for (std::ptrdiff_t row = 0; std::cmp_less(row, count); ++row, sums += vectors * vector_bytes) {
-    for (std::size_t column = 0; column < panel.columns; column += lanes) {
-      store_first(panel.y + row * panel.y_step + column * lane_bytes,
-                  add_wrapping(load<I32>(sums + column * lane_bytes), biases[column / lanes]),
-                  std::min(panel.columns - column, lanes));
+    RANVIER_UNROLL
+    for (std::size_t v = 0; v < vectors; ++v) {
+      if (v * lanes >= to.columns) break;
+      store_first(to.y + row * to.y_step + v * vector_bytes,
+                  add_wrapping(load<I32>(sums + v * vector_bytes), biases[v]),
+                  std::min(to.columns - v * lanes, lanes));
     }
   }
 }

@@ -85,7 +85,8 @@ template <bool joins, std::size_t rows, std::size_t vectors>
       sums[index / vectors][index % vectors] = splat<I32>(terms[index / vectors]);
     const std::byte* next = weights;
     do {
-      prefetch<2>(ahead.address);
+      prefetch<(rows < SiftedRows::tile_rows ? 3 : 2)>(ahead.address);
+      if (rows < SiftedRows::tile_rows && vectors > 1) prefetch(ahead.address + 64);
       ahead.address += ahead.step;
       add_two_lanes<joins>(sums, operands, row_step, next);
       operands += 2 * lane_bytes;
@@ -124,12 +125,15 @@ template <std::size_t vectors>
 void multiply_sifted(const SiftedRows& a, const GemmPanel& panel, const Epilogue& epilogue) {
   constexpr std::size_t row_bytes = vectors * vector_bytes;
   constexpr std::size_t rows = SiftedRows::tile_rows;
-  const std::byte* const weights = panel.packed + header_rows(4) * row_bytes;
+  const std::byte* const weights = panel.weights;
   const std::size_t end = a.count + 1;
   Lookahead ahead{reinterpret_cast<std::uintptr_t>(weights) + a.lanes * row_bytes,
                   divide_up(2 * row_bytes, divide_up(end, rows))};
-  std::size_t row =
-      sum_tiles<true, rows, vectors>(a, weights, 0, std::min(end, a.joined_rows), ahead);
+  // A single short tile is bound by its own weights.
+  if (end < rows) ahead.address = reinterpret_cast<std::uintptr_t>(weights) + 2048;
+  std::size_t row = end < rows ? 0
+                               : sum_tiles<true, rows, vectors>(
+                                     a, weights, 0, std::min(end, a.joined_rows), ahead);
   if (a.joined_rows < end) {
     row = sum_tiles<false, rows, vectors>(a, weights, row, end, ahead);
     if (end - row > 1) row = sum_tiles<false, 2, vectors>(a, weights, row, end, ahead);
@@ -155,6 +159,7 @@ void make_unsigned(std::byte* rows, std::size_t bytes) {
 
 template <std::size_t rows, std::size_t vectors>
 constexpr SiftedGemmKernel kernel() {
+  static_assert(vectors * lanes <= SiftedGemmKernel::widest);
   SiftedGemmKernel row{
       {kernel_info("q8_gemm_sifted_", rows, "x", vectors * lanes), rows, vectors * lanes, 4,
        multiply_then_round<rows, vectors>, prepare_operands<std::uint8_t>},

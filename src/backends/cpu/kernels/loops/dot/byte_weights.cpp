@@ -23,9 +23,10 @@ struct Scheme : WeightFields<weight_form == Form::nibbles ? 4 : 8, operand_group
   using Operand = std::conditional_t<operand_group == 4, std::uint8_t, std::uint16_t>;
   static constexpr Form form = weight_form;
   static constexpr std::size_t group = operand_group;
-  static constexpr std::int32_t offset = form == Form::nibbles ? 8
-                                         : group == 4          ? shared_weight_offset
-                                                               : 0;
+  static constexpr std::int32_t offset = form == Form::nibbles  ? 8
+                                         : form == Form::sifted ? 128
+                                         : group == 4           ? shared_weight_offset
+                                                                : 0;
   // Of a row of operands, for each row of weights.
   static constexpr std::size_t step_bytes = (form == Form::nibbles ? 8 : 4) * sizeof(Operand);
 };
@@ -52,6 +53,7 @@ RANVIER_INLINE void add_step(const std::byte* const (&a)[rows], std::ptrdiff_t a
       w[v] = load<I32>(weights + v * vector_bytes);
       if constexpr (S::form == Form::bytes) w[v] = S::signed_part(w[v], part);
       if constexpr (S::form == Form::nibbles) w[v] = S::unsigned_part(w[v], part);
+      if constexpr (S::form == Form::sifted) w[v] = as<I32>(as<U8>(w[v]) ^ 0x80);
     }
     RANVIER_UNROLL
     for (std::size_t row = 0; row < rows; ++row) {
@@ -128,8 +130,8 @@ struct Columns {
 };
 
 template <bool has_row_codes>
-void finish_scaled(const Tile& tile, std::size_t live, std::size_t vectors, const GemmPanel& panel,
-                   const ByteFinish& finish) {
+void finish_scaled(const I32 (*sums)[tile_vectors], std::size_t live, std::size_t vectors,
+                   const GemmPanel& panel, const ByteFinish& finish) {
   const F32 low = splat<F32>(finish.min);
   const F32 high = splat<F32>(finish.max);
   const bool gives_sums = finish.kind == Kind::sums;
@@ -142,14 +144,14 @@ void finish_scaled(const Tile& tile, std::size_t live, std::size_t vectors, cons
     const U32 weight_zero = columns.row<U32>(byte_header::weight_zero);
     const F32 scale = columns.row<F32>(byte_header::scale);
     const F32 bias = columns.row<F32>(byte_header::bias);
-    std::byte* const y = panel.y + v * vector_bytes;
     for (std::size_t row = 0; row < live; ++row) {
+      std::byte* const y = panel.y + v * vector_bytes + static_cast<std::ptrdiff_t>(row) * y_step;
       const RowCode code = has_row_codes ? codes[row] : shared;
-      U32 sum = as<U32>(tile.sums[row][v]) - weight_sum * static_cast<unsigned>(code.zero_point);
+      U32 sum = as<U32>(sums[row][v]) - weight_sum * static_cast<unsigned>(code.zero_point);
       if (has_row_codes) sum -= weight_zero * static_cast<unsigned>(code.sum);
       if (!gives_sums)
         sum = as<U32>(clamp(to_float(as<I32>(sum)) * (code.scale * scale) + bias, low, high));
-      store_first(y + static_cast<std::ptrdiff_t>(row) * y_step, sum, columns.count);
+      store_first(y, sum, columns.count);
     }
   }
 }
@@ -281,12 +283,28 @@ void multiply(const GemmRows& a, const GemmPanel& whole_panel, const ByteFinish&
       (finish.kind == Kind::int16 ? finish_int16<false> : finish_int16<true>)(tile, live, vectors,
                                                                               panel, finish);
     } else if (finish.has_row_codes) {
-      finish_scaled<true>(tile, live, vectors, panel, finish);
+      finish_scaled<true>(tile.sums, live, vectors, panel, finish);
       finish.codes += live;
     } else {
-      finish_scaled<false>(tile, live, vectors, panel, finish);
+      finish_scaled<false>(tile.sums, live, vectors, panel, finish);
     }
     if (cursor.left() > 0) panel.y += static_cast<std::ptrdiff_t>(live) * panel.y_step;
+  }
+}
+
+// A few rows at a time, so that each line of results stays in the cache until it is whole.
+[[maybe_unused]] void finish_sums(const std::byte* rows, std::size_t count,
+                                  const GemmPanel& whole_panel, const ByteFinish& whole_finish) {
+  GemmPanel panel = copy_by_fields(whole_panel);
+  ByteFinish finish = whole_finish;
+  const auto* const sums = reinterpret_cast<const I32(*)[tile_vectors]>(rows);
+  for (std::size_t first = 0; first < count; first += tile_rows) {
+    panel.y = whole_panel.y + static_cast<std::ptrdiff_t>(first) * panel.y_step;
+    if (finish.has_row_codes) finish.codes = whole_finish.codes + first;
+    (finish.has_row_codes ? finish_scaled<true>
+                          : finish_scaled<false>)(sums + first, std::min(count - first, tile_rows),
+                                                  (panel.columns + lanes - 1) / lanes, panel,
+                                                  finish);
   }
 }
 
@@ -360,7 +378,11 @@ void pack(const ByteColumns& weights, std::byte* rows, std::int32_t* sums) {
         U32 quads{};
         RANVIER_UNROLL
         for (std::int64_t k = 0; k < depth; ++k, quads >>= 8) {
-          if (k >= end) break;
+          if (k >= end) {
+            // `run` takes the offset off again, and these meet whatever follows the row.
+            if (S::form == Form::sifted) lane |= 0x80808080 << (8 * k);
+            break;
+          }
           if (k % 4 == 0) {
             quads = load_quads(weights, from + (first + k) * weights.depth_step,
                                std::min(weights.columns - v * lanes, lanes),
@@ -383,7 +405,7 @@ constexpr ByteWeightKernel kernel(std::string_view name) {
   using S = Scheme<form, group>;
   ByteWeightKernel row{kernel_info(name, tile_rows, "x", tile_vectors * lanes),
                        form,
-                       S::offset,
+                       form == Form::sifted ? 0 : S::offset,
                        lanes,
                        tile_vectors * lanes,
                        sizeof(typename S::Operand),
@@ -391,11 +413,12 @@ constexpr ByteWeightKernel kernel(std::string_view name) {
                        prepare<typename S::Operand>,
                        sum_rows<group>,
                        nullptr};
+  if constexpr (form == Form::sifted) row.finish_sums = finish_sums;
   if constexpr (form != Form::depthwise) row.pack = pack<S>;
   return row;
 }
 
-// The fourth is for the weights or the operands that the first is not the best for.
+// Those after the third are for the weights or the operands that the first is not the best for.
 template <std::size_t group>
 constexpr auto kernels() {
   constexpr std::array all{kernel<Form::bytes, group>("w8_gemm_"),
@@ -403,6 +426,9 @@ constexpr auto kernels() {
                            kernel<Form::depthwise, 2>("w8_depthwise_")};
   if constexpr (group == 4) {
     return std::array{all[0], all[1], all[2], kernel<Form::bytes, 2>("w8_gemm16_")};
+  } else if constexpr (set_isa == Isa::avx2) {
+    return std::array{all[0], all[1], all[2], kernel<Form::small_bytes, 2 * group>("w8_gemm7_"),
+                      kernel<Form::sifted, 2 * group>("w8_gemm_sifted_")};
   } else if constexpr (has_small_dot) {
     return std::array{all[0], all[1], all[2], kernel<Form::small_bytes, 2 * group>("w8_gemm7_")};
   } else {
