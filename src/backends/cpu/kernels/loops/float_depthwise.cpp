@@ -54,6 +54,7 @@ constexpr auto rows = std::to_array<FloatDepthwiseKernel>({
 #if defined(RANVIER_AVX2_SET)
     {patch_kernel<FloatBlock, 3, 1, 2, 3>()},
     {patch_kernel<FloatBlock, 3, 2, 2, 1>()},
+    {patch_kernel<FloatBlock, 5, 1, 2, 3>()},
 #endif
     {sliding_kernel<FloatBlock, 3, 1, is_roomy ? 4 : 2>()},
     {sliding_kernel<FloatBlock, 3, 2, has_many_pointers ? 3 : 2>()},
