@@ -8,6 +8,7 @@
 #include "backends/cpu/kernels/gemm.h"
 #include "kernels/kernel_check.h"
 #include "ops/binary.h"
+#include "ops/concat.h"
 #include "ops/conv.h"
 #include "ops/pool.h"
 #include "ops/unary.h"
@@ -67,6 +68,12 @@ class LayerStack {
     top = test.node(ops::Binary{ops::Binary::Function::sub},
                     random_.one_in(2) ? std::vector{top, other} : std::vector{other, top},
                     activation_type());
+  }
+
+  // For a branch from an earlier layer.
+  void go_back(ValueId layer, std::int64_t channels) {
+    top = layer;
+    channels_ = channels;
   }
 
   TestGraph finish() {
@@ -154,6 +161,50 @@ TEST(Fusion, ChainsCarryElementwiseStepsPoolsAndWindows) {
       }
     }
     return stack.finish();
+  });
+}
+
+// Convolutions write their channels straight into it, unless something else reads them too.
+TEST(Fusion, BranchesThatAreConcatenated) {
+  check_against_reference("_gemm", {}, {120, deep_sum_tolerance}, [](Random& random) {
+    const DataType dtype = random.pick({DataType::float32, DataType::int8, DataType::uint8});
+    const Shape shape{random.between(1, 2), random.between(1, 13), random.between(1, 13), 40};
+    LayerStack stack(random, dtype, shape);
+    const ValueId input = stack.top;
+    std::vector<ValueId> parts;
+    for (std::int64_t count = random.between(2, 4); count > 0; --count) {
+      stack.go_back(input, shape.back());
+      const bool has_residual = random.one_in(5);
+      stack.conv(has_residual ? shape.back() : awkward_extent(random, 70), random.pick({1, 3}));
+      if (has_residual) stack.add_to(input);
+      if (dtype == DataType::float32 && random.one_in(4)) stack.slope(std::nullopt);
+      if (random.one_in(8)) stack.test.output(stack.top);
+      parts.insert(parts.end(), random.one_in(8) ? 2 : 1, stack.top);
+      if (random.one_in(5)) parts.push_back(input);
+    }
+    const auto join = [&](const std::vector<ValueId>& values, std::int64_t axis) {
+      return stack.test.node(ops::Concat{axis}, values,
+                             TensorType(stack.test.graph.type(values[0])));
+    };
+    stack.top = join(parts, 3);
+    if (random.one_in(3)) stack.top = join({stack.top, stack.top}, 0);
+    if (random.one_in(3)) stack.hard_swish();
+    return stack.finish();
+  });
+}
+
+TEST(Fusion, AConcatenationOfConvolutionsTakesNoStep) {
+  check_against_reference("f32_winograd", {}, {1, deep_sum_tolerance}, [](Random& random) {
+    LayerStack stack(random, DataType::float32, {2, 24, 24, 64});
+    const ValueId input = stack.top;
+    stack.conv(20, 1);
+    const ValueId first = stack.top;
+    stack.go_back(input, 64);
+    stack.conv(96, 3);
+    stack.top = stack.test.node(ops::Concat{3}, {first, stack.top}, {});
+    const TestGraph test = stack.finish();
+    EXPECT_EQ(test.profile({.backend = "cpu", .threads = 1}).size(), 2);
+    return test;
   });
 }
 

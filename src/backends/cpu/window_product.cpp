@@ -41,7 +41,9 @@ WindowProduct::WindowProduct(const Gemm& gemm, const WindowGeometry& geometry,
       line_pixels_(in_place_ ? geometry.width.input : geometry.width.span(geometry.width.output)),
       pixel_bytes_(geometry.channels * static_cast<std::ptrdiff_t>(gemm.operand_bytes())),
       stored_line_bytes_(static_cast<std::ptrdiff_t>(
-          byte_size(gemm.arithmetic().x().dtype, {geometry.width.input, geometry.channels}))) {
+          byte_size(gemm.arithmetic().x().dtype, {geometry.width.input, geometry.channels}))),
+      y_step_(geometry.groups * gemm.layout().columns *
+              static_cast<std::ptrdiff_t>(gemm.result_bytes())) {
   const ops::SlidingAxis& height = geometry.height;
   const ops::SlidingAxis& width = geometry.width;
   // Throws if padding or dilation make the padded image absurd, so nothing below can overflow.
@@ -87,7 +89,8 @@ void WindowProduct::split_work() {
   // Threads share out whichever is larger, the weights or the rows, and all read the other.
   const bool splits_columns = weight_bytes > static_cast<std::size_t>(rows) * row_bytes;
   // Each task sifts its own rows, and multiplies their centres.
-  if (gemm_->sifts()) tasks = std::min(tasks, static_cast<std::int64_t>(threads_) * (splits_columns ? 1 : 2));
+  if (gemm_->sifts())
+    tasks = std::min(tasks, static_cast<std::int64_t>(threads_) * (splits_columns ? 1 : 2));
   if (!splits_columns) bands = std::max(bands, tasks);
   chunks_ = WorkSplit(panels, divide_up(tasks, std::min(bands, height.output)));
   bands = std::max(bands, divide_up(tasks, chunks_.ranges()));
@@ -111,9 +114,7 @@ void WindowProduct::lay_out_scratch() {
 }
 
 WindowProduct::Memory WindowProduct::advanced(Memory memory, std::int64_t output_lines) const {
-  const std::size_t bytes = static_cast<std::size_t>(output_lines * geometry_.width.output *
-                                                     geometry_.groups * gemm_->layout().columns) *
-                            gemm_->result_bytes();
+  const std::ptrdiff_t bytes = output_lines * geometry_.width.output * y_step_;
   memory.y += bytes;
   if (memory.residual != nullptr) memory.residual += bytes;
   return memory;
@@ -219,8 +220,7 @@ void WindowProduct::run_piece(const Memory& memory, const Piece& piece) const {
     const std::int64_t count = std::min(piece.end_panel, (group + 1) * group_panels) - panel;
     const std::ptrdiff_t y_at = group * group_bytes;
     rows.data = group == 0 ? band_data : band_data + group * (pixel_bytes_ / groups);
-    GemmOutput output{memory.y + y_at, group_bytes * groups, epilogue_, nullptr,
-                      scratch + gemm_scratch_at_};
+    GemmOutput output{memory.y + y_at, y_step_, epilogue_, nullptr, scratch + gemm_scratch_at_};
     if (memory.residual != nullptr) output.addends = memory.residual + y_at;
     if (!slopes_.empty()) output.slopes = slopes_.data() + group * gemm_->layout().columns;
     if (gemm_->needs_row_sums()) {

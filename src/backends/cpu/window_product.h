@@ -57,6 +57,8 @@ class WindowProduct {
     epilogue_.min = activation.min;
     epilogue_.max = activation.max;
   }
+  /// From one pixel of `y` to the next, in bytes, if they lie apart. There is then no residual.
+  void set_output_step(std::ptrdiff_t step) { y_step_ = step; }
   /// Has a product of floats multiply its negative results, before those bounds. There is one
   /// slope, or one for each output channel.
   void set_slopes(std::span<const float> slopes);
@@ -92,6 +94,7 @@ class WindowProduct {
   std::int64_t line_pixels_;  // Of the image that the kernels read: the input, or a padded copy.
   std::ptrdiff_t pixel_bytes_;
   std::ptrdiff_t stored_line_bytes_;  // Of the input.
+  std::ptrdiff_t y_step_;
   std::vector<float> slopes_;
   WorkSplit bands_;                  // Of an image's output lines.
   WorkSplit chunks_;                 // Of the panels of all groups.

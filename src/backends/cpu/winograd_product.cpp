@@ -9,12 +9,13 @@
 namespace ranvier::cpu {
 
 WinogradProduct::WinogradProduct(const WinogradFilter& filter, const WindowGeometry& geometry,
-                                 std::uint8_t input_flip, const Epilogue& epilogue, int threads,
-                                 std::size_t cache_bytes)
+                                 std::uint8_t input_flip, const Epilogue& epilogue,
+                                 std::ptrdiff_t y_step, int threads, std::size_t cache_bytes)
     : filter_(&filter),
       geometry_(geometry),
       start_{input_flip, static_cast<std::uint8_t>(unsigned_zero_point(filter.arithmetic().x()))},
       epilogue_(epilogue),
+      y_step_(y_step),
       threads_(static_cast<std::size_t>(threads)),
       strip_rows_(geometry.width.output),
       output_pixels_(geometry.width.output),
@@ -95,8 +96,7 @@ void WinogradProduct::run(const Memory& memory, Team& team) const {
               first_column * std::ptrdiff_t{lane_bytes},
               static_cast<std::size_t>(panels.back().first_column - first_column) +
                   panels.back().columns};
-    const std::ptrdiff_t y_at =
-        in_y(image * geometry_.height.output * geometry_.width.output * output_pixel_bytes_);
+    const std::ptrdiff_t y_at = image * geometry_.height.output * geometry_.width.output * y_step_;
     band.memory.x += image * geometry_.height.input * std::ssize(zeros_);
     band.memory.y += y_at;
     if (memory.residual != nullptr) band.memory.residual += y_at;
@@ -258,7 +258,7 @@ void WinogradProduct::transform_back(const Band& band) const {
     WinogradPass pass{.width = band.columns,
                       .rows = geometry_.width.output,
                       .from_step = output_pixel_bytes_,
-                      .to_step = in_y(output_pixel_bytes_)};
+                      .to_step = y_step_};
     for (std::int64_t point = 0; point < winograd_points; ++point) {
       pass.from[point] = output_lines_.at(memory.scratch, point) +
                          strip * output_pixels_ * output_pixel_bytes_ + band.first_column_bytes;
@@ -266,8 +266,8 @@ void WinogradProduct::transform_back(const Band& band) const {
     const std::int64_t first = (band.first_strip + strip) * kernel.outputs();
     const std::int64_t lines = std::min(kernel.outputs(), geometry_.height.output - first);
     for (std::int64_t line = 0; line < lines; ++line) {
-      const std::ptrdiff_t at = in_y((first + line) * geometry_.width.output * output_pixel_bytes_ +
-                                     band.first_column_bytes);
+      const std::ptrdiff_t at = (first + line) * geometry_.width.output * y_step_ +
+                                band.panels.front().first_column * stored_bytes_;
       pass.to[line] = memory.y + at;
       if (memory.residual != nullptr) finish.addends[line] = memory.residual + at;
     }

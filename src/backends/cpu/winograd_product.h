@@ -16,10 +16,10 @@ class WinogradProduct {
  public:
   using Memory = WindowProduct::Memory;
 
-  /// `filter` must outlive it.
+  /// `filter` must outlive it. `y_step` is from one pixel of y to the next, in bytes.
   WinogradProduct(const WinogradFilter& filter, const WindowGeometry& geometry,
-                  std::uint8_t input_flip, const Epilogue& epilogue, int threads,
-                  std::size_t cache_bytes);
+                  std::uint8_t input_flip, const Epilogue& epilogue, std::ptrdiff_t y_step,
+                  int threads, std::size_t cache_bytes);
 
   /// For all threads together.
   [[nodiscard]] std::size_t scratch_bytes() const { return thread_bytes_ * threads_; }
@@ -48,10 +48,6 @@ class WinogradProduct {
   };
 
   void split_work(std::size_t cache_bytes);
-  // Where the results of some bytes of sums lie in y.
-  [[nodiscard]] std::ptrdiff_t in_y(std::ptrdiff_t sum_bytes) const {
-    return sum_bytes / std::ptrdiff_t{lane_bytes} * stored_bytes_;
-  }
   Planes add_planes(std::int64_t pixels, std::ptrdiff_t pixel_bytes);
   [[nodiscard]] GemmOutput sums_to(std::byte* plane) const;
   void transform_down(const Band& band) const;
@@ -66,6 +62,7 @@ class WinogradProduct {
   WindowGeometry geometry_;
   WinogradStart start_;
   Epilogue epilogue_;
+  std::ptrdiff_t y_step_;
   std::size_t threads_;
   std::int64_t strip_rows_;            // Of each product: tiles, or else pixels.
   std::int64_t output_pixels_;         // Of a line in scratch, which has whole tiles.

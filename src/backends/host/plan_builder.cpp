@@ -119,6 +119,21 @@ bool PlanBuilder::try_produce_into(ValueId input, Slot whole, std::size_t offset
   return layout_.try_move_into(read(input), shapes_[input].bytes(), whole, offset);
 }
 
+Slot PlanBuilder::write_within(ValueId id, ValueId whole, std::size_t offset) {
+  return slots_[id].emplace(layout_.add_view(write(whole), offset, last_use_[id]));
+}
+
+bool PlanBuilder::lies_within(ValueId id, ValueId whole) const {
+  const std::optional<Slot>& part = slots_[id];
+  const std::optional<Slot>& all = slots_[whole];
+  return part && all && layout_.share_memory(*part, *all);
+}
+
+const HostOperator* PlanBuilder::last_reader(ValueId id, std::size_t most) const {
+  const std::size_t index = last_use_[id];
+  return index < operators_.size() && index - now_ <= most ? operators_[index].get() : nullptr;
+}
+
 void PlanBuilder::add_step(const StepCost& cost, StepFunction run) {
   steps_.push_back({std::move(run), cost, current_, {}, now_});
 }

@@ -52,6 +52,11 @@ class PlanBuilder {
   void view(ValueId output, ValueId input, std::size_t offset = 0);
   /// Tries to have the producer of `input` write it at `offset` within `whole`, saving a copy.
   bool try_produce_into(ValueId input, Slot whole, std::size_t offset);
+  /// As `write`, for a value whose rows will lie apart within `whole`, from `offset` on.
+  Slot write_within(ValueId id, ValueId whole, std::size_t offset);
+  [[nodiscard]] bool lies_within(ValueId id, ValueId whole) const;
+  /// The last operator that needs a value, if it is among the next `most`.
+  [[nodiscard]] const HostOperator* last_reader(ValueId id, std::size_t most) const;
 
   /// For fusions that depend on shapes. The operator that comes straight after `op`, if no other
   /// needs the one output of `op`, which is the current operator or a later one.

@@ -42,14 +42,15 @@ class ConvOperator final : public WeightedOperator<ops::Conv, GroupMatrices>, pu
     const Packed packed = plan_weights(builder, [&](Operands operands) {
       return matrices(operands, x.back() / op().checked_filter(operands).group_inputs);
     });
-    const Product product = plan_product(builder, packed, builder.options().threads);
+    Product product = plan_product(builder, packed, builder.options().threads);
     builder.take_over_through(*product.ending.last);
     const Slot from = builder.read(inputs[0]);
-    const Slot to = builder.write(product.ending.last->outputs[0]);
+    const ConvOutput output = plan_conv_output(builder, product.ending);
+    product.windows.set_output_step(output.pixel_step);
     const Slot scratch = builder.scratch(product.windows.scratch_bytes());
     builder.add_step(
         cost(builder, packed.scheme->gemm.kernel_name()), [=](const StepContext& context) {
-          product.windows.run({context.at(from), context.at(packed.slot), context.at(to),
+          product.windows.run({context.at(from), context.at(packed.slot), context.at(output.slot),
                                context.at(scratch), context.at(product.ending.residual)},
                               context.team);
         });

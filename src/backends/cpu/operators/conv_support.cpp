@@ -1,5 +1,6 @@
 #include "backends/cpu/operators/conv_support.h"
 
+#include "backends/cpu/joining_operator.h"
 #include "ops/binary.h"
 #include "ops/unary.h"
 
@@ -78,6 +79,24 @@ ConvEnding plan_conv_ending(PlanBuilder& builder, const CpuOperator& conv,
           followers.slope->op.as<ops::Binary>()->activation,
           ending.residual,
           {slopes.as<float>(), static_cast<std::size_t>(count)}};
+}
+
+ConvOutput plan_conv_output(PlanBuilder& builder, const ConvEnding& ending) {
+  // The whole concatenation takes memory from now on, so it must not be far off.
+  constexpr std::size_t near = 16;
+  const ValueId y = ending.last->outputs[0];
+  const host::HostOperator* const reader = builder.last_reader(y, near);
+  const auto* const joining = dynamic_cast<const JoiningOperator*>(reader);
+  // A residual is laid out as the output.
+  if (joining != nullptr && ending.residual.index == Slot{}.index) {
+    if (const auto place = joining->place_of(builder, y)) {
+      return {builder.write_within(y, reader->outputs[0], place->offset),
+              static_cast<std::ptrdiff_t>(place->row_step)};
+    }
+  }
+  const Operand& own = builder.shapes()[y];
+  return {builder.write(y),
+          static_cast<std::ptrdiff_t>(byte_size(own.dtype(), {own.shape.back()}))};
 }
 
 }  // namespace ranvier::cpu

@@ -37,6 +37,14 @@ struct ConvEnding {
 ConvEnding plan_conv_ending(PlanBuilder& builder, const CpuOperator& conv,
                             const ops::Activation& activation, const ConvFollowers& followers);
 
+struct ConvOutput {
+  Slot slot;
+  std::ptrdiff_t pixel_step;  ///< In bytes.
+};
+
+/// Its own memory, or its place in a concatenation of channels.
+ConvOutput plan_conv_output(PlanBuilder& builder, const ConvEnding& ending);
+
 /// Null unless Winograd's way pays, at the size that the images are likely to have.
 std::unique_ptr<CpuOperator> lower_winograd_conv(const Node& node, Lowering& lowering);
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <utility>
 
+#include "backends/cpu/joining_operator.h"
 #include "backends/cpu/kernels/unary.h"
 #include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/strided_copy.h"
@@ -120,7 +121,7 @@ struct CopyStep {
   }
 };
 
-class MoveOperator final : public CpuOperator {
+class MoveOperator final : public CpuOperator, public JoiningOperator {
  public:
   using ListMoves = ops::Moves (*)(const Operator& op, Operands inputs);
 
@@ -137,6 +138,8 @@ class MoveOperator final : public CpuOperator {
       const TensorType& x = lowering.graph.type(inputs[index]);
       if (ops::Concat::needs_rescale(x, y)) {
         tables_[index] = std::make_unique<ops::Concat::Table>(ops::Concat::rescale_table(x, y));
+      } else if (lowering.fusable_reader(inputs[index]) == &node) {
+        own_inputs_.push_back(inputs[index]);
       }
     }
   }
@@ -152,6 +155,20 @@ class MoveOperator final : public CpuOperator {
            name == "SpaceToDepth";
   }
 
+  [[nodiscard]] std::optional<Place> place_of(const PlanBuilder& builder,
+                                              ValueId input) const override {
+    if (std::ranges::count(own_inputs_, input) != 1 || sign_flip(input) != sign_flip(outputs[0]))
+      return std::nullopt;
+    const Operand& y = builder.shapes()[outputs[0]];
+    // Rows that are not apart are contiguous, which `share_memory` sees to.
+    if (builder.shape(input).back() == y.shape.back() || y.shape.elements() == y.shape.back())
+      return std::nullopt;
+    Place place{0, byte_size(y.dtype(), {y.shape.back()})};
+    for (auto before = inputs.begin(); *before != input; ++before)
+      place.offset += byte_size(y.dtype(), {builder.shape(*before).back()});
+    return place;
+  }
+
   void plan(PlanBuilder& builder) const override {
     CopyStep step;
     const auto zero = std::make_shared<std::int64_t>();
@@ -163,6 +180,9 @@ class MoveOperator final : public CpuOperator {
         continue;
       }
       const ValueId input = move.input == ops::Move::zero ? no_value : inputs[move.input];
+      if (input != no_value && !own_inputs_.empty() && builder.lies_within(input, output) &&
+          place_of(builder, input))
+        continue;
       const bool flips = input != no_value && sign_flip(input) != sign_flip(output);
       StridedCopy loops(kernel_, move, size_of(y.dtype()), flips);
       if (input == no_value) {
@@ -214,6 +234,7 @@ class MoveOperator final : public CpuOperator {
   const CopyKernel& kernel_;
   const ByteTableKernel& table_kernel_;
   std::vector<std::unique_ptr<ops::Concat::Table>> tables_;  // By input; null for a plain copy.
+  std::vector<ValueId> own_inputs_;  // Of a concatenation: plain copies that nothing else reads.
 };
 
 template <class... Ops>

@@ -51,17 +51,18 @@ class WinogradConvOperator final : public WeightedOperator<ops::Conv, WinogradFi
     Epilogue epilogue = arithmetic().epilogue(sign_flip(outputs[0]));
     epilogue.min = ending.bounds.min;
     epilogue.max = ending.bounds.max;
+    builder.take_over_through(*ending.last);
+    const Slot from = builder.read(inputs[0]);
+    const ConvOutput output = plan_conv_output(builder, ending);
     const WinogradProduct product(
         *packed.scheme,
         winograd_geometry(op().window, builder.shape(inputs[0]), builder.shape(node().inputs[1])),
-        sign_flip(inputs[0]), epilogue, builder.options().threads, builder.options().cache_bytes);
-    builder.take_over_through(*ending.last);
-    const Slot from = builder.read(inputs[0]);
-    const Slot to = builder.write(ending.last->outputs[0]);
+        sign_flip(inputs[0]), epilogue, output.pixel_step, builder.options().threads,
+        builder.options().cache_bytes);
     const Slot scratch = builder.scratch(product.scratch_bytes());
     builder.add_step(cost(builder, packed.scheme->name()), [=](const StepContext& context) {
-      product.run({context.at(from), context.at(packed.slot), context.at(to), context.at(scratch),
-                   context.at(ending.residual)},
+      product.run({context.at(from), context.at(packed.slot), context.at(output.slot),
+                   context.at(scratch), context.at(ending.residual)},
                   context.team);
     });
   }
