@@ -135,7 +135,7 @@ class Interpreter {
         view->shape == input->next().view.shape) {
       input->for_writing(false).assign(*view);
     } else {
-      nb::find(this).attr("_set_awkward")(number, value);
+      call_python(nb::find(this).attr("_set_awkward"), number, value);
     }
   }
 
@@ -158,7 +158,10 @@ class Interpreter {
   }
 
   nb::object get_tensor(std::int64_t number, std::int64_t subgraph) {
-    if (subgraph != 0) return nb::find(this).attr("_subgraph")(subgraph).attr("get_tensor")(number);
+    if (subgraph != 0) {
+      const nb::object inner = call_python(nb::find(this).attr("_subgraph"), subgraph);
+      return call_python(inner.attr("get_tensor"), number);
+    }
     expect_idle();
     if (const InputTensor* const input = find_input(number)) return array_copy(input->next().view);
     if (const TensorView* const output = find_output(number); output && !held_.contains(number)) {
@@ -245,7 +248,7 @@ class Interpreter {
     if (const auto found = held_.find(number); found != held_.end()) return found->second;
     const TensorView* const output = find_output(number);
     Storage storage(output != nullptr ? array_copy(*output)
-                                      : nb::find(this).attr("_get_awkward")(number));
+                                      : call_python(nb::find(this).attr("_get_awkward"), number));
     return held_.emplace(number, std::move(storage)).first->second;
   }
 

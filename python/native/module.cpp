@@ -2,6 +2,7 @@
 
 #include "bindings.h"
 #include "ranvier/ranvier.h"
+#include "unlocked.h"
 
 namespace ranvier::python {
 namespace {
@@ -25,6 +26,7 @@ const char* exception_name(ErrorKind kind) {
 }
 
 void translate_error(const std::exception_ptr& thrown, void* errors) {
+  park_if_exiting();  // From any other Python code, such as a finaliser or an iterator.
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {

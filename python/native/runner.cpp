@@ -10,6 +10,7 @@
 #include "bindings.h"
 #include "ranvier/error.h"
 #include "session_pool.h"
+#include "unlocked.h"
 
 namespace ranvier::python {
 namespace {
@@ -126,8 +127,8 @@ class Runner {
       if (!array.is_valid()) refuse(index, "is missing");
       std::optional<TensorView> view = view_of(array);
       if (!view) {
-        array =
-            convert_(array, to_string(declared[index].type), index, to_text(declared[index].name));
+        array = call_python(convert_, array, to_string(declared[index].type), index,
+                            to_text(declared[index].name));
         view = view_of(array);
       }
       if (view) {

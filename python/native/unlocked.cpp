@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <ctime>
+#include <exception>
 
 #include "ranvier/error.h"
 
@@ -21,13 +22,16 @@ std::int64_t coarse_ms() {
 
 }  // namespace
 
+void park_if_exiting() {
+  if (std::current_exception() != nullptr) return;
+  for (;;) pause();
+}
+
 void Unlocked::relock() noexcept {
   try {
     PyEval_RestoreThread(thread_);
   } catch (...) {
-    // Before 3.14, Python ends a late daemon thread by unwinding it, which would abort the
-    // process. Later releases park the thread, as this does.
-    for (;;) pause();
+    park_if_exiting();
   }
 }
 
@@ -56,8 +60,13 @@ bool UnlockedSession::is_interrupted() {
   if (unlocked_ == nullptr || coarse_ms() < next_look_ms_) return false;
   const bool handles_signals = gettid() == getpid();
   const bool raised = (handles_signals || check_.is_valid()) && unlocked_->locked([&] {
-    return PyErr_CheckSignals() < 0 ||
-           (check_.is_valid() && !nb::steal(PyObject_CallNoArgs(check_.ptr())).is_valid());
+    try {
+      return PyErr_CheckSignals() < 0 ||
+             (check_.is_valid() && !nb::steal(PyObject_CallNoArgs(check_.ptr())).is_valid());
+    } catch (...) {
+      park_if_exiting();
+      throw;
+    }
   });
   next_look_ms_ = coarse_ms() + look_interval_ms;
   return raised;

@@ -11,6 +11,22 @@ namespace ranvier::python {
 
 namespace nb = nanobind;
 
+/// Before 3.14, Python ends a late daemon thread by unwinding it, which would run destructors
+/// without the GIL, and then crash the process. Later releases park the thread. So does this, in a
+/// `catch (...)`, unless that has caught a C++ exception.
+void park_if_exiting();
+
+/// Calls Python code, which may give up the GIL, and so meet the interpreter's end.
+template <class... Arguments>
+nb::object call_python(nb::handle function, const Arguments&... arguments) {
+  try {
+    return function(arguments...);
+  } catch (...) {
+    park_if_exiting();
+    throw;
+  }
+}
+
 /// Lets other Python threads run while it lives. Unlike nanobind's guard, it does not abort the
 /// process when the interpreter exits with a daemon thread inside.
 class Unlocked {

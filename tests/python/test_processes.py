@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -96,5 +97,35 @@ import os
 os.slow = Slow()
 time.sleep(0.05)
 print("done")
+"""
+    assert python("-c", script) == "done"
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "model = ranvier.load('model.onnx'); work = lambda: model(Late())",
+        "model = Interpreter(BUNDLED); model.allocate_tensors();"
+        "work = lambda: model.set_tensor(model.get_input_details()[0]['index'], Late())",
+    ],
+)
+def test_python_exits_cleanly_while_a_daemon_thread_converts_an_input(python, tmp_path, work):
+    (tmp_path / "model.onnx").write_bytes(small_models.long_loop())
+    bundled = Path(__file__).parents[2] / "examples" / "fashion" / "model.tflite"
+    script = f"""
+import os, ranvier, threading, time
+from ranvier.compat.tflite import Interpreter
+BUNDLED = {str(bundled)!r}
+inside = threading.Event()
+class Late:
+    def __array__(self, *args, **kwargs):
+        inside.set()
+        while True: time.sleep(0.001)
+{work}
+threading.Thread(target=work, daemon=True).start()
+class Slow:
+    def __del__(self, sleep=time.sleep): sleep(0.2)
+os.slow = Slow()
+print("done" if inside.wait(60) else "never converted")
 """
     assert python("-c", script) == "done"
