@@ -4,94 +4,15 @@
 // 5x5 filter would overflow. Each pair of lines is zipped once, into the first cache, and the
 // products then take one vector of channels at a time.
 
+#include "backends/cpu/kernels/loops/block_line.h"
 #include "backends/cpu/kernels/loops/depthwise_tiles.h"
 
 namespace ranvier::cpu::RANVIER_SET {
 
-/// Only sets with vectors of 32 bytes define it.
-U8 load_halves(const void* low, const void* high);
-
 inline constexpr LastBlock last_staged_block =
     vector_bytes == 32 ? LastBlock::overlaps_or_twins : LastBlock::overlaps;
 
-/// One block of channels along a line: how its columns are read, and its outputs stored.
-template <LastBlock last>
-class BlockLine {
-  static constexpr bool may_twin = last == LastBlock::overlaps_or_twins;
-
- public:
-  /// The `outputs` are `across` columns apart.
-  RANVIER_INLINE BlockLine(const DepthwiseTask& task, std::size_t block, std::int64_t outputs,
-                           std::int64_t across)
-      : place_(BlockPlace::of(block, vector_bytes, task.pixel_bytes, last)),
-        padding_(task.padding),
-        step_(static_cast<std::size_t>(across) * task.pixel_bytes),
-        line_bytes_(static_cast<std::size_t>(task.width.input) * task.pixel_bytes),
-        outputs_(is_twin() ? outputs - outputs / 2 : outputs),
-        y_twin_(static_cast<std::size_t>(outputs - outputs_) * step_),
-        x_twin_(y_twin_ * static_cast<std::size_t>(task.width.stride)) {}
-
-  [[nodiscard]] RANVIER_INLINE std::size_t at() const { return place_.at; }
-  /// From one column to the next, in bytes. Outputs are as far apart.
-  [[nodiscard]] RANVIER_INLINE std::size_t step() const { return step_; }
-  /// How many times to store.
-  [[nodiscard]] RANVIER_INLINE std::int64_t outputs() const { return outputs_; }
-
-  /// `at` has wrapped around in the padding before a line.
-  template <std::size_t count>
-  RANVIER_INLINE void read(const std::byte* const (&lines)[count], std::size_t at, U8* to) const {
-    const bool is_whole = place_.bytes == vector_bytes;
-    if (at < line_bytes_ && is_whole) [[likely]] {
-      RANVIER_UNROLL
-      for (std::size_t line = 0; line < count; ++line) to[line] = load<U8>(lines[line] + at);
-    } else if (is_twin()) {
-      read_twins(lines, at, to);
-    } else if (at >= line_bytes_) [[unlikely]] {
-      RANVIER_UNROLL
-      for (std::size_t line = 0; line < count; ++line) to[line] = load<U8>(padding_);
-    } else {
-      RANVIER_UNROLL
-      for (std::size_t line = 0; line < count; ++line)
-        to[line] = load_bytes(lines[line] + at, place_.bytes);
-    }
-  }
-
-  RANVIER_INLINE void write(std::byte* y, U8 bytes) const {
-    if (may_twin && place_.bytes == vector_bytes) [[likely]] {
-      store(y, bytes);
-    } else if (is_twin()) {
-      store_bytes<vector_bytes / 2>(y, bytes, vector_bytes / 2);
-      store_bytes<vector_bytes / 2>(y + y_twin_, from_quarter<2>(bytes), vector_bytes / 2);
-    } else {
-      store_bytes(y, bytes, place_.bytes);
-    }
-  }
-
- private:
-  [[nodiscard]] RANVIER_INLINE bool is_twin() const { return may_twin && place_.is_twin; }
-
-  template <std::size_t count>
-  RANVIER_INLINE void read_twins([[maybe_unused]] const std::byte* const (&lines)[count],
-                                 [[maybe_unused]] std::size_t at, [[maybe_unused]] U8* to) const {
-    if constexpr (may_twin) {
-      const std::size_t twin_at = at + x_twin_;
-      RANVIER_UNROLL
-      for (std::size_t line = 0; line < count; ++line) {
-        to[line] = load_halves(at < line_bytes_ ? lines[line] + at : padding_,
-                               twin_at < line_bytes_ ? lines[line] + twin_at : padding_);
-      }
-    }
-  }
-
-  BlockPlace place_;
-  const std::byte* padding_;
-  std::size_t step_;
-  std::size_t line_bytes_;
-  std::int64_t outputs_;
-  std::size_t y_twin_;
-  std::size_t x_twin_;
-};
-
+/// One block of channels over a few columns, and all of a task's lines.
 template <class Block, DepthwiseTile tile>
 class StagedStrip {
   static constexpr std::size_t row_bytes = BlockSums<Block>::row_bytes;
@@ -117,7 +38,7 @@ class StagedStrip {
     const bool slides = task_.height.stride == tile.stride;
     for (int kept = 0; line < task_.end_line; kept = slides ? groups - 1 : 0) {
       for (int g = kept; g < groups; ++g)
-        zip(task_.height.source(line, 0) + g * tile.group * down, down, zipped[g]);
+        zip(task_.height.source(line, 0) + down * g * tile.group, down, zipped[g]);
       for (int index = 0; index < tile.lines && line < task_.end_line; ++index, line += down) {
         multiply(zipped, index);
         finish(block, output_line(task_, line) + y_at_);
@@ -132,8 +53,7 @@ class StagedStrip {
   static constexpr std::int64_t most_columns = (most_outputs - 1) * tile.stride + tile.size;
 
   RANVIER_INLINE void zip(std::int64_t line, std::int64_t down, std::byte* to) const {
-    const BlockLine<last_staged_block> along =
-        line_;  // A copy, which stores of bytes cannot change.
+    const auto along = line_;  // A copy, which stores of bytes cannot change.
     const auto start = [&](std::int64_t number) {
       const std::byte* const data = input_line(task_, number);
       return data == nullptr ? task_.scratch : data + along.at();
@@ -156,7 +76,7 @@ class StagedStrip {
     for (int g = 0; g < groups; ++g) {
       const int set = line == 0 ? tile.packed_before(tile.first_row(0, g))
                                 : tile.packed_before(tile.first_row(tile.lines - 1, g));
-      weights[g] = header_ + BlockSums<Block>::header_bytes + set * tile.size * row_bytes;
+      weights[g] = header_ + BlockSums<Block>::header_bytes + row_bytes * set * tile.size;
     }
     const std::int64_t outputs = line_.outputs();
     const bool suits_seven =
@@ -204,7 +124,7 @@ class StagedStrip {
   }
 
   RANVIER_INLINE void finish(const Block& block, std::byte* y) const {
-    const BlockLine<last_staged_block> along = line_;
+    const auto along = line_;
     const std::byte* const header = header_;
     for (const std::byte *from = sums_, *end = from + along.outputs() * row_bytes; from != end;
          from += row_bytes, y += along.step()) {
@@ -234,6 +154,7 @@ void depthwise_staged(const DepthwiseTask& task) {
   const std::int64_t across = tile.stride == 1 ? task.width.dilation : 1;
   for (std::int64_t column = 0; column < std::min(across, task.width.output); ++column) {
     const std::int64_t outputs = divide_up(task.width.output - column, across);
+    // Most images are a multiple of 7 or of 8 wide, and then every run is whole.
     const std::int64_t longest =
         outputs % 7 == 0 ? Strip::most_outputs / 7 * 7 : Strip::most_outputs;
     for (std::int64_t first = 0; first < outputs; first += longest) {

@@ -51,9 +51,11 @@ RANVIER_INLINE U8 load_bytes(const void* from, std::size_t count) {
   return load_between(from, 0, count, U8{});
 }
 
+#if defined(RANVIER_AVX2_SET)
 RANVIER_INLINE U8 load_halves(const void* low, const void* high) {
   return as<U8>(_mm256_set_m128i(load<__m128i>(high), load<__m128i>(low)));
 }
+#endif
 
 RANVIER_INLINE F32 max(F32 a, F32 b) { return _mm256_max_ps(a, b); }
 RANVIER_INLINE F32 min(F32 a, F32 b) { return _mm256_min_ps(a, b); }

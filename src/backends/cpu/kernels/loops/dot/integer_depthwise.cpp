@@ -131,7 +131,10 @@ constexpr auto kernels() {
   constexpr bool has_twins = most_planes == 1 && vector_bytes == 32;
   std::array<IntegerDepthwiseKernel, 5 * most_planes + (has_twins ? 2 : 1)> table{};
   auto row = table.begin();
-  if constexpr (has_twins) *row++ = {staged_kernel<ByteBlock, 3, 2>(true)};
+  if constexpr (has_twins) {
+    // Its stride depends on the parameter, or clang would compile it for every set.
+    *row++ = {staged_kernel<ByteBlock, 3, 2 * most_planes>(true)};
+  }
   if constexpr (most_planes >= 1) {
     for (const DepthwiseKernel& kernel : fixed_size_kernels<1>()) *row++ = {kernel};
   }
