@@ -37,10 +37,8 @@ void pack_depthwise_lanes(const ByteColumns& weights, const TensorType& type, st
 }
 
 std::size_t weight_rows(const ByteWeightKernel& kernel, const WeightLayout& layout) {
-  const auto rows =
-      static_cast<std::size_t>(layout.segments * divide_up(layout.depth, kernel.lane_depth()));
-  // Sifted tiles take two at a time.
-  return kernel.form == ByteWeightKernel::Form::sifted ? rows + rows % 2 : rows;
+  if (kernel.form == ByteWeightKernel::Form::sifted) return sifted_lanes(layout);
+  return static_cast<std::size_t>(layout.segments * divide_up(layout.depth, kernel.lane_depth()));
 }
 
 }  // namespace

@@ -185,10 +185,9 @@ Gemm::Gemm(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
 std::size_t Gemm::panel_bytes(const GemmKernel& panel_kernel) const {
   const std::size_t segment_rows =
       divide_up(static_cast<std::size_t>(layout_.depth), panel_kernel.group * panel_kernel.span);
-  const std::size_t rows = static_cast<std::size_t>(layout_.segments) * segment_rows;
-  // Sifted tiles take two rows at a time.
-  return (header_rows(panel_kernel.group) + rows + (sifts_ ? rows % 2 : 0)) *
-         panel_kernel.row_bytes();
+  const std::size_t rows =
+      sifts_ ? sifted_lanes(layout_) : static_cast<std::size_t>(layout_.segments) * segment_rows;
+  return (header_rows(panel_kernel.group) + rows) * panel_kernel.row_bytes();
 }
 
 double Gemm::cycles_per_row() const {

@@ -13,15 +13,9 @@ namespace {
 
 constexpr std::size_t panel_row_bytes = SiftedGemmKernel::widest * lane_bytes;
 
-std::size_t segment_lanes(const WeightLayout& layout) {
-  return divide_up(static_cast<std::size_t>(layout.depth), lane_bytes);
-}
-
 // Where the parts of the workspace begin, after the operands.
 struct Workspace {
-  Workspace(const WeightLayout& layout, std::size_t count)
-      : rows{count, round_up<std::size_t>(
-                        static_cast<std::size_t>(layout.segments) * segment_lanes(layout), 2)} {
+  Workspace(const WeightLayout& layout, std::size_t count) : rows{count, sifted_lanes(layout)} {
     const std::size_t row_bytes = rows.lanes * lane_bytes;
     // Whole vectors and sets of rows may reach beyond each part.
     const auto add = [this](std::size_t bytes) {
@@ -72,6 +66,11 @@ GemmRows gather(const GemmRows& rows, std::uint8_t zero_point, std::byte* to) {
 }
 
 }  // namespace
+
+std::size_t sifted_lanes(const WeightLayout& layout) {
+  const std::size_t segment_lanes = divide_up(static_cast<std::size_t>(layout.depth), lane_bytes);
+  return round_up<std::size_t>(static_cast<std::size_t>(layout.segments) * segment_lanes, 2);
+}
 
 bool repays_sifting(const WeightLayout& layout, std::int64_t likely_rows) {
   // Gathering and sifting a row must be spread over enough products.

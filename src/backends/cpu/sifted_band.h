@@ -11,6 +11,9 @@ namespace ranvier::cpu {
 /// Whether sifting would gain on int16 for such a product. `likely_rows` may be `Shape::dynamic`.
 bool repays_sifting(const WeightLayout& layout, std::int64_t likely_rows);
 
+/// The rows of weights in a panel, and the lanes in a row of operands. Tiles take two at a time.
+std::size_t sifted_lanes(const WeightLayout& layout);
+
 /// Some rows of a product, sifted or else widened, for any number of panels.
 class SiftedBand {
  public:
