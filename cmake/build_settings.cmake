@@ -22,7 +22,16 @@ add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wn
 add_compile_options(-ffunction-sections)
 # Loops and functions stay aligned. Padding before other jumps' targets gains nothing for its size.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-align-jumps>)
-add_link_options(LINKER:--gc-sections)
+add_link_options(LINKER:--gc-sections LINKER:-z,now)
+# Packed relocations take a fiftieth of the room. The C library has to know them too.
+include(CheckCXXSourceCompiles)
+set(CMAKE_REQUIRED_LINK_OPTIONS LINKER:-z,pack-relative-relocs LINKER:--fatal-warnings)
+check_cxx_source_compiles("#include <features.h>
+static_assert(__GLIBC_PREREQ(2, 36), \"\"); int main() {}" RANVIER_PACKS_RELOCATIONS)
+unset(CMAKE_REQUIRED_LINK_OPTIONS)
+if(RANVIER_PACKS_RELOCATIONS)
+  add_link_options(LINKER:-z,pack-relative-relocs)
+endif()
 if(RANVIER_WERROR)
   add_compile_options(-Werror)
   # clang warns about what libstdc++ 12's own stable_sort calls.
