@@ -38,8 +38,10 @@ def _raise_if(message: bytes | None) -> None:
         raise RuntimeError(message.decode())
 
 
-def aligned_copy(array: Array) -> Array:
+def aligned(array: Array) -> Array:
     """On a cache line, as the tensors are that LiteRT copies its inputs to."""
+    if array.ctypes.data % CACHE_LINE == 0 and array.flags.c_contiguous:
+        return array
     room = np.empty(array.nbytes + CACHE_LINE, np.uint8)
     copy = room[-room.ctypes.data % CACHE_LINE :][: array.nbytes].view(array.dtype)
     copy[:] = array.ravel()
@@ -84,7 +86,7 @@ class Ranvier:
 
     def set_inputs(self, inputs: list[Array]) -> None:
         self._shim.bench_clear_inputs(self._engine)
-        self._inputs = [aligned_copy(array) for array in inputs]
+        self._inputs = [aligned(array) for array in inputs]
         for array in self._inputs:
             data, extents = c_void_p(array.ctypes.data), (c_int64 * array.ndim)(*array.shape)
             _raise_if(self._shim.bench_add_input(self._engine, data, extents, c_size_t(array.ndim)))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.engines import aligned_copy
+from bench.engines import aligned
 from bench.workload import Array
 
 
@@ -72,7 +72,7 @@ class OnnxRuntime:
                 options.add_free_dimension_override_by_name(symbol, extent)
         self._session = session = ort.InferenceSession(model, options, ["CPUExecutionProvider"])
         self._binding = binding = session.io_binding()
-        self._inputs = [aligned_copy(array) for array in inputs]
+        self._inputs = [aligned(array) for array in inputs]
         for info, array in zip(session.get_inputs(), self._inputs, strict=True):
             binding.bind_ortvalue_input(info.name, ort.OrtValue.ortvalue_from_numpy(array))
         for info in session.get_outputs():

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.engines import Build, Engine, Ranvier
+from bench.engines import Build, Engine, Ranvier, aligned
 from bench.peers import PEERS, peers_for
 from bench.speed import OURS
 from bench.workload import Workload
@@ -67,7 +67,8 @@ def _mebibytes(field: str) -> float:
 def _first_result(
     name: str, model: str, inputs: str, outputs: str, library: str, isa: str, threads: str
 ) -> None:
-    work = Workload(name, Path(model), list(np.load(inputs).values()), lambda _: True)
+    loaded = list(np.load(inputs).values())  # Kept, so that no runtime inherits their pages.
+    work = Workload(name, Path(model), [aligned(array) for array in loaded], lambda _: True)
     if name == OURS:
         ctypes.CDLL(library)
     else:
