@@ -85,6 +85,13 @@ class Backend {
   /// Whether a partition's inputs and outputs have to be copied to a device and back.
   [[nodiscard]] virtual bool has_own_memory() const { return false; }
 
+  /// Evaluates a node of constants, if it has a quicker way to the reference loop's very results.
+  [[nodiscard]] virtual bool try_fold(const Operator& /*op*/, Operands /*inputs*/,
+                                      Results /*outputs*/,
+                                      const CompileOptions& /*options*/) const {
+    return false;
+  }
+
   /// Nothing if it can run the node, which is a promise for every shape that the node accepts.
   [[nodiscard]] virtual std::optional<Unsupported> ask(const Graph& graph,
                                                        const Node& node) const = 0;

@@ -14,7 +14,8 @@ void Operator::evaluate(Operands inputs, Results outputs, const Evaluation& eval
 void Operator::evaluate_early(Operands inputs, Results outputs,
                               const Evaluation& evaluation) const {
   if (!outputs.empty()) Allowance::spend_rounds(operations(inputs, outputs.front().shape));
-  evaluate(inputs, outputs, evaluation);
+  if (evaluation.shortcut == nullptr || !(*evaluation.shortcut)(*this, inputs, outputs))
+    evaluate(inputs, outputs, evaluation);
 }
 
 }  // namespace ranvier

@@ -7,14 +7,21 @@
 #include <utility>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "base/requantize.h"
 #include "ops/operand.h"
 #include "ops/signature.h"
 
 namespace ranvier {
 
+class Operator;
+
 struct Evaluation {
+  using Shortcut = FunctionRef<bool(const Operator& op, Operands inputs, Results outputs)>;
+
   Rounding rounding = Rounding::nearest_even;
+  /// Null, or what `Operator::evaluate_early` tries before the reference loop.
+  const Shortcut* shortcut = nullptr;
 };
 
 /// An operator's home is one struct: its attributes as members, and these.

@@ -11,6 +11,20 @@
 #include "runtime/partition_stage.h"
 
 namespace ranvier {
+namespace {
+
+void rewrite(Graph& graph, std::span<const Backend* const> backends,
+             const CompileOptions& options) {
+  const auto try_fold = [&](const Operator& op, Operands inputs, Results outputs) {
+    return std::ranges::any_of(backends, [&](const Backend* backend) {
+      return backend->try_fold(op, inputs, outputs, options);
+    });
+  };
+  const Evaluation::Shortcut shortcut = try_fold;
+  run_passes(graph, canonical_passes(), {options.rounding, &shortcut});
+}
+
+}  // namespace
 
 bool shape_fits(const Shape& given, const Shape& declared) {
   return std::ranges::equal(given, declared, [](std::int64_t extent, std::int64_t wanted) {
@@ -22,7 +36,7 @@ CompiledGraph::CompiledGraph(Graph graph, std::span<const Backend* const> backen
                              const CompileOptions& options, Islands islands)
     : edges_(std::move(graph)) {
   const Allowance allowance(options.limits);
-  if (!backends.front()->skips_passes()) run_passes(edges_, canonical_passes(), {options.rounding});
+  if (!backends.front()->skips_passes()) rewrite(edges_, backends, options);
   if (options.strict) islands = Islands::keep;
   Placement placement = place_nodes(edges_, backends, islands);
   fallbacks_ = std::move(placement.fallbacks);

@@ -4,6 +4,7 @@
 #include <ranges>
 #include <utility>
 
+#include "backends/cpu/folding.h"
 #include "backends/cpu/lowering.h"
 #include "backends/cpu/operators/lowerings.h"
 #include "backends/host/host_partition.h"
@@ -99,6 +100,11 @@ class CpuBackend final : public Backend {
   explicit CpuBackend(const PinnedKernels& pinned) : pinned_(pinned) {}
 
   [[nodiscard]] std::string_view name() const override { return "cpu"; }
+
+  [[nodiscard]] bool try_fold(const Operator& op, Operands inputs, Results outputs,
+                              const CompileOptions& options) const override {
+    return cpu::try_fold(KernelCatalog(options.isa, pinned_), op, inputs, outputs);
+  }
 
   [[nodiscard]] std::optional<Unsupported> ask(const Graph& /*graph*/,
                                                const Node& /*node*/) const override {

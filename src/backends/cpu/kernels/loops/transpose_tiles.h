@@ -103,6 +103,29 @@ struct SquareTile {
   }
 };
 
+/// For columns that are too short for a square, such as the nine taps of a filter of bytes.
+template <class T>
+struct ShortTile {
+  using S = Shuffles<T>;
+  static constexpr std::ptrdiff_t rows = S::length / 2;
+  static constexpr std::ptrdiff_t columns = S::length;
+
+  RANVIER_INLINE static void copy(const std::byte* from, std::ptrdiff_t from_step, std::byte* to,
+                                  std::ptrdiff_t to_step) {
+    using Halves = typename Shuffles<std::uint64_t>::Vector;
+    typename S::Vector vectors[rows];
+    RANVIER_UNROLL
+    for (std::ptrdiff_t k = 0; k < rows; ++k) {
+      const Halves two{load<std::uint64_t>(from + 2 * k * from_step),
+                       load<std::uint64_t>(from + (2 * k + 1) * from_step)};
+      vectors[k] = reinterpret_cast<typename S::Vector>(two);
+    }
+    S::template transpose<columns, rows>(vectors);
+    RANVIER_UNROLL
+    for (std::ptrdiff_t k = 0; k < rows; ++k) store(to + k * to_step, vectors[k]);
+  }
+};
+
 /// Interleaves a few planes, as from planar to packed colours, or else takes them apart.
 /// The packed side must be dense.
 template <class T, std::ptrdiff_t planes, bool interleaves>
@@ -203,11 +226,15 @@ bool transpose(const CopyBlock& block, const std::byte* from, std::byte* to) {
   if constexpr (most_segments == 2 && vector_bytes == 64 && sizeof(T) == 4) {
     if (copy_tiles<T, SquareTile<T, 4>>(block, from, to)) return true;  // It writes whole lines.
   }
-  return copy_pairs<T>(block, from, to) ||
-         copy_tiles<T, SquareTile<T, most_segments>>(block, from, to) ||
-         copy_tiles<T, SquareTile<T, 1>>(block, from, to) || copy_narrow<T, 2>(block, from, to) ||
-         copy_narrow<T, 3>(block, from, to) || copy_narrow<T, 4>(block, from, to) ||
-         copy_narrow<T, 8>(block, from, to);
+  if (copy_pairs<T>(block, from, to) ||
+      copy_tiles<T, SquareTile<T, most_segments>>(block, from, to) ||
+      copy_tiles<T, SquareTile<T, 1>>(block, from, to) || copy_narrow<T, 2>(block, from, to) ||
+      copy_narrow<T, 3>(block, from, to) || copy_narrow<T, 4>(block, from, to) ||
+      copy_narrow<T, 8>(block, from, to)) {
+    return true;
+  }
+  if constexpr (sizeof(T) == 1) return copy_tiles<T, ShortTile<T>>(block, from, to);
+  return false;
 }
 
 }  // namespace ranvier::cpu::RANVIER_SET

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "backends/cpu/kernel_catalog.h"
+#include "ops/operator.h"
+
+namespace ranvier::cpu {
+
+/// `Backend::try_fold`, for what whole models' weights go through: transposes, and float16's
+/// widening.
+bool try_fold(const KernelCatalog& kernels, const Operator& op, Operands inputs, Results outputs);
+
+}  // namespace ranvier::cpu
