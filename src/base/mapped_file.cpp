@@ -5,12 +5,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <string_view>
 #include <system_error>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 
 namespace ranvier {
@@ -39,7 +41,11 @@ class Descriptor {
 struct Unmap {
   void* address;
   std::size_t size;
-  std::size_t bytes_done_with = 0;  // Since its pages were last released. Threads share it.
+  // What has been read for the last time since pages were released, and the part that it lies in.
+  // Threads share these. One that loses an update only leaves some pages for later.
+  std::size_t bytes_done = 0;
+  std::size_t done_begin = size;
+  std::size_t done_end = 0;
 
   void operator()(const std::byte* /*bytes*/) const { ::munmap(address, size); }
 };
@@ -85,12 +91,25 @@ bool release_mapped_file(const SharedBytes& data) {
 void release_mapped_pages(const SharedBytes& data, std::size_t bytes) {
   // The pages around what is read next would have to be mapped again each time.
   constexpr std::size_t worth_a_call = 512 << 10;
+  constexpr std::size_t around = 64 << 10;  // What a fault brings in, and a multiple of any page.
   Unmap* const mapping = std::get_deleter<Unmap>(data);
   if (mapping == nullptr) return;
-  const std::atomic_ref done(mapping->bytes_done_with);
-  if (done.fetch_add(bytes) + bytes < worth_a_call) return;
+  auto* const start = static_cast<std::byte*>(mapping->address);
+  const std::size_t at =
+      reinterpret_cast<std::uintptr_t>(data.get()) - reinterpret_cast<std::uintptr_t>(start);
+  if (at >= mapping->size) return;
+  const std::atomic_ref done(mapping->bytes_done);
+  const std::atomic_ref done_begin(mapping->done_begin);
+  const std::atomic_ref done_end(mapping->done_end);
+  const std::size_t begin = std::min(done_begin.load(), at / around * around);
+  const std::size_t end =
+      std::min(std::max(done_end.load(), round_up(at + bytes, around)), mapping->size);
+  const bool releases = done.fetch_add(bytes) + bytes >= worth_a_call;
+  done_begin = releases ? mapping->size : begin;
+  done_end = releases ? 0 : end;
+  if (!releases) return;
   done = 0;
-  release_mapped_file(data);
+  ::madvise(start + begin, end - begin, MADV_DONTNEED);
 }
 
 }  // namespace ranvier

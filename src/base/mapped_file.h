@@ -24,8 +24,8 @@ FileBytes map_file(const std::filesystem::path& path);
 /// returns true. They stay readable, from the system's cache of the file.
 bool release_mapped_file(const SharedBytes& data);
 
-/// Notes that `bytes` of `data` have been read for the last time, and does that whenever such bytes
-/// add up to enough. Their own pages would not do: each fault has brought in many around it.
+/// Notes that `bytes` of `data` have been read for the last time, and whenever such bytes add up to
+/// enough, does that for the part of the file that they lie in.
 void release_mapped_pages(const SharedBytes& data, std::size_t bytes);
 
 }  // namespace ranvier
