@@ -21,6 +21,14 @@ std::vector<Value> copy_of(const std::vector<Value>& constants) {
   return holder.values;
 }
 
+// The passes add values, and growing would copy them all again.
+Graph copy_with_room(const Graph& graph) {
+  Graph copy;
+  copy.values.reserve(graph.values.size() + 2 * graph.nodes.size());
+  copy = graph;
+  return copy;
+}
+
 std::shared_ptr<const Program::Contents> compile(const Model::Contents& model,
                                                  const Settings& settings) {
   const FloatModeScope float_mode(FloatModeScope::Denormals::keep);
@@ -35,7 +43,7 @@ std::shared_ptr<const Program::Contents> compile(const Model::Contents& model,
   const std::vector<const Backend*> backends = choose_backends(settings);
   auto contents = std::make_shared<const Program::Contents>(Program::Contents{
       model.name, model.inputs, model.outputs, settings,
-      CompiledGraph(model.graph, backends, compile_options(settings, model.limits)),
+      CompiledGraph(copy_with_room(model.graph), backends, compile_options(settings, model.limits)),
       copy_of(model.initial_state), model.limits});
   // Nearly all that was read has been packed by now, and a run's memory can take its place.
   for (const Value& value : model.graph.values) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,8 +27,8 @@ struct Value {
   bool is_constant = false;
   /// A constant's elements, aligned for their type. Null again once a back end has packed them.
   SharedBytes data{};
-  /// For a variable, which may take any shape: the one that it starts with, as a guide to tuning.
-  std::optional<Shape> initial_shape{};
+  /// Null, or for a variable, which may take any shape: its first one, as a guide to tuning.
+  std::shared_ptr<const Shape> initial_shape{};
 };
 
 struct Node {

@@ -64,6 +64,7 @@ void fold_constants(Graph& graph, const Evaluation& evaluation) {
     }
   }
   std::vector<Node> kept;
+  kept.reserve(graph.nodes.size());
   for (Node& node : graph.nodes) {
     if (!is_foldable(graph, node) ||
         !with_context(node.label, [&] { return try_fold(graph, node, evaluation); })) {

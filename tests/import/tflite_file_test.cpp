@@ -288,6 +288,12 @@ TEST(TfliteFile, QuantisationIsReadAsConvertersWriteIt) {
             (Quantization{{1, 2}, {0, 0}, 0}));
   EXPECT_EQ(type_read(int8, {1, 2}, {{2, Floats{1, 2}}, {3, Zeros{5}}, {6, 1}}),
             (Quantization{{1, 2}, {5, 5}, 1}));
+  EXPECT_EQ(type_read(int8, {3}, {{2, Floats{1, 2, 3}}, {3, Zeros{0, 0, -7}}}),
+            (Quantization{{1, 2, 3}, {0, 0, -7}, 0}));
+  EXPECT_EQ(type_read(int8, {2}, {{2, Floats{1, 2}}, {3, Zeros{0}}}),
+            (Quantization{{1, 2}, {0, 0}, 0}));
+  EXPECT_THAT(error_of([&] { type_read(int8, {3}, {{2, Floats{1, 2, 3}}, {3, Zeros{0, 0}}}); }),
+              HasSubstr("3 scales need as many zero points, got 2"));
   EXPECT_EQ(type_read(int8, {1, 2}, {{2, Floats{3}}, {6, 1}}), per_tensor(3));
   EXPECT_EQ(type_read(uint8, {2}, {{2, Floats{0}}, {3, Zeros{0}}}), Quantization{});
   EXPECT_EQ(type_read(float32, {2}, {{2, Floats{3}}, {3, Zeros{1}}}), Quantization{});

@@ -22,8 +22,8 @@ std::optional<ResolvedShapes> guess_shapes(const Graph& graph, const ShapeFlow& 
   std::vector<Operand> inputs;
   for (std::size_t index = 0; index < graph.inputs.size(); ++index) {
     const Value& input = graph.values[graph.inputs[index]];
-    const std::optional<Shape>& declared = input.shape ? input.shape : input.initial_shape;
-    if (!declared || flow.decides_shapes[index]) return std::nullopt;
+    const Shape* const declared = input.shape ? &*input.shape : input.initial_shape.get();
+    if (declared == nullptr || flow.decides_shapes[index]) return std::nullopt;
     Shape shape = *declared;
     for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
       if (shape[axis] != Shape::dynamic) continue;
@@ -71,6 +71,11 @@ void Lowering::absorb(const Node& node, CpuOperator& op) {
 const Shape* Lowering::likely_shape(ValueId id) {
   if (!std::exchange(has_guessed_shapes_, true)) likely_shapes_ = guess_shapes(graph, flow_);
   return likely_shapes_ ? &(*likely_shapes_)[id].shape : nullptr;
+}
+
+std::int64_t Lowering::likely_rows(ValueId id, std::int64_t columns) {
+  const Shape* const shape = likely_shape(id);
+  return shape == nullptr ? Shape::dynamic : shape->elements() / columns;
 }
 
 }  // namespace ranvier::cpu

@@ -32,6 +32,8 @@ class Lowering {
   /// A value's shape, if the graph's inputs have those that they declare; or null. An open batch
   /// counts as 1, and an open side of an image as 256. It may only guide the choice of a kernel.
   [[nodiscard]] const Shape* likely_shape(ValueId id);
+  /// Of a matrix with that shape's elements, or `Shape::dynamic`.
+  [[nodiscard]] std::int64_t likely_rows(ValueId id, std::int64_t columns);
 
   const Graph& graph;
   const CompileOptions& options;

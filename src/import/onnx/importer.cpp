@@ -90,6 +90,8 @@ Model::Contents import_model(const FileBytes& bytes, const std::filesystem::path
   std::ranges::stable_sort(model.summary.operators, std::greater{}, &OperatorCount::count);
 
   GraphBuilder builder(file);
+  // Most nodes bring a constant or a transpose with them. Room that stays unused gets no pages.
+  builder.graph.values.reserve(file.graph.initializers.size() + 3 * file.graph.nodes.size());
   choose_edges(options, file.graph, model);
   std::vector<ValueId> arguments;
   for (const ValueInfo& info : file.graph.inputs) {

@@ -77,6 +77,9 @@ class FlatTable {
   [[nodiscard]] std::string text(int field) const;
   /// A vector of bytes, where it lies.
   [[nodiscard]] std::span<const std::byte> bytes(int field) const { return vector(field, 1); }
+  /// The bytes of a vector that is about to be copied, or read through. They may be unaligned.
+  [[nodiscard]] std::span<const std::byte> charged_vector(int field,
+                                                          std::size_t element_size) const;
 
   [[nodiscard]] FlatTable table(int field) const;
   [[nodiscard]] std::vector<FlatTable> tables(int field) const;
@@ -89,8 +92,6 @@ class FlatTable {
   /// Null if the field is absent.
   [[nodiscard]] const std::uint8_t* locate(int field, std::size_t size) const;
   [[nodiscard]] std::span<const std::byte> vector(int field, std::size_t element_size) const;
-  [[nodiscard]] std::span<const std::byte> charged_vector(int field,
-                                                          std::size_t element_size) const;
 
   const FlatBuffer* buffer_ = nullptr;
   const std::uint8_t* table_ = nullptr;

@@ -224,8 +224,9 @@ void GraphBuilder::initialize_resources(std::int64_t subgraph) {
 }
 
 ValueId GraphBuilder::add_state(Value initial) {
-  graph.inputs.push_back(graph.add_value(
-      {.name = initial.name, .type = initial.type, .initial_shape = initial.shape}));
+  Value state{.name = initial.name, .type = initial.type};
+  if (initial.shape) state.initial_shape = std::make_shared<const Shape>(*initial.shape);
+  graph.inputs.push_back(graph.add_value(std::move(state)));
   initial_state.push_back(std::move(initial));
   return graph.inputs.back();
 }

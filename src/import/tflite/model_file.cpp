@@ -84,6 +84,12 @@ SharedBytes ModelFile::share(std::span<const std::byte> part, std::size_t alignm
   return share_copy(part.data(), part.size());
 }
 
+SharedList<std::int32_t> ModelFile::zeros(std::size_t count) const {
+  SharedList<std::int32_t>& list = zeros_[count];
+  if (list.empty()) list = std::vector<std::int32_t>(count);
+  return list;
+}
+
 Buffer ModelFile::allocate(std::size_t bytes) const {
   charge(bytes);
   return Buffer(bytes);

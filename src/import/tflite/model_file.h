@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/mapped_file.h"
+#include "base/shared_list.h"
 #include "import/tflite/flat_table.h"
 #include "ranvier/custom_operator.h"
 
@@ -37,6 +39,8 @@ class ModelFile {
   void charge(std::size_t bytes) const { flatbuffer_.charge(bytes); }
   /// Memory that has been accounted for.
   [[nodiscard]] Buffer allocate(std::size_t bytes) const;
+  /// Zero points, which tensors with as many channels share.
+  [[nodiscard]] SharedList<std::int32_t> zeros(std::size_t count) const;
 
  private:
   FileBytes file_;
@@ -46,6 +50,7 @@ class ModelFile {
   std::vector<FlatTable> subgraphs_;
   std::vector<std::string> operator_names_;
   std::vector<std::span<const std::byte>> buffers_;
+  mutable std::map<std::size_t, SharedList<std::int32_t>> zeros_;
 };
 
 }  // namespace ranvier::tflite

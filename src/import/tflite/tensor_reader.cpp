@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <optional>
 #include <utility>
 
@@ -71,30 +72,42 @@ std::optional<Shape> declared_shape(const FlatTable& tensor) {
   return shape;
 }
 
-Quantization read_quantization(const FlatTable& table, DataType dtype, std::size_t rank) {
+SharedList<std::int32_t> read_zero_points(const ModelFile& file, const FlatTable& table,
+                                          std::size_t scales) {
+  const auto stored = table.charged_vector(quantization_field::zero_point, sizeof(std::int64_t));
+  const std::size_t count = stored.size() / sizeof(std::int64_t);
+  // Nearly all of a model's thousands are zero.
+  if (stored.empty() || (stored[0] == std::byte{0} &&
+                         std::memcmp(stored.data(), stored.data() + 1, stored.size() - 1) == 0)) {
+    return file.zeros(count <= 1 ? scales : count);
+  }
+  std::vector<std::int32_t> points(count);
+  for (std::size_t index = 0; index < count; ++index) {
+    std::int64_t wide = 0;
+    std::memcpy(&wide, &stored[index * sizeof wide], sizeof wide);
+    require(std::in_range<std::int32_t>(wide), "zero point {} is out of range", wide);
+    points[index] = static_cast<std::int32_t>(wide);
+  }
+  if (count == 1) points.resize(scales, points[0]);
+  return points;
+}
+
+SharedQuantization read_quantization(const ModelFile& file, const FlatTable& table, DataType dtype,
+                                     std::size_t rank) {
   // Converters leave scales on tensors that stayed in floating point.
   if (is_floating(dtype) || dtype == DataType::boolean) return {};
   if (table.code(quantization_field::details_type) != 0) {
     fail(ErrorKind::unsupported, "blockwise and custom quantisation are not supported");
   }
-  Quantization quantization{table.list<float>(quantization_field::scale), {}, 0};
-  const std::size_t count = quantization.scales.size();
+  std::vector<float> scales = table.list<float>(quantization_field::scale);
+  const std::size_t count = scales.size();
   // A scale of zero means none. That of a wide bias may have underflowed, and nothing reads it.
-  const auto zeros = static_cast<std::size_t>(std::ranges::count(quantization.scales, 0.0F));
-  if (zeros == count || (zeros > 0 && size_of(dtype) >= 4)) return {};
-
-  const auto wide = table.list<std::int64_t>(quantization_field::zero_point);
-  quantization.zero_points.resize(wide.size());
-  for (std::int32_t* narrow = quantization.zero_points.data();
-       const std::int64_t zero_point : wide) {
-    *narrow = static_cast<std::int32_t>(zero_point);
-    if (*narrow++ != zero_point)
-      fail(ErrorKind::bad_model, "zero point {} is out of range", zero_point);
+  const auto is_zero = [](float scale) { return scale == 0; };
+  if (std::ranges::all_of(scales, is_zero) ||
+      (size_of(dtype) >= 4 && std::ranges::any_of(scales, is_zero))) {
+    return {};
   }
-  if (quantization.zero_points.size() <= 1) {
-    const std::int32_t shared = quantization.zero_points.empty() ? 0 : quantization.zero_points[0];
-    quantization.zero_points.assign(count, shared);
-  }
+  SharedQuantization quantization{std::move(scales), read_zero_points(file, table, count)};
   // Some converters give a bias the axis of its filter.
   if (count > 1 && rank > 1) {
     const std::int32_t axis = table.integer(quantization_field::quantized_dimension);
@@ -165,8 +178,8 @@ Value read_tensor(const ModelFile& file, const FlatTable& tensor) {
   Value value{.name = tensor.text(tensor_field::name)};
   value.is_constant = !stored.empty() || tensor.has(tensor_field::sparsity);
   const DataType dtype = read_dtype(tensor.code(tensor_field::type), value.is_constant);
-  value.type = {dtype,
-                read_quantization(tensor.table(tensor_field::quantization), dtype, shape.rank())};
+  value.type = {dtype, read_quantization(file, tensor.table(tensor_field::quantization), dtype,
+                                         shape.rank())};
   value.shape = value.is_constant ? shape : declared_shape(tensor);
   if (value.is_constant) value.data = read_elements(file, tensor, stored, dtype, shape);
   return value;

@@ -91,9 +91,8 @@ void choose_form(ByteLayer& layer, const Operand& weights, const Node& node, Low
     return row.form == WeightForm::sifted && row.info.isa() == best->info.isa();
   };
   if (lowering.kernels.find<ByteWeightKernel>(sifts) == nullptr) return;
-  const Shape* y = lowering.likely_shape(node.outputs[0]);
   const std::int64_t rows =
-      y == nullptr ? Shape::dynamic : y->elements() / layer.layout.columns / layer.groups;
+      lowering.likely_rows(node.outputs[0], layer.layout.columns * layer.groups);
   const bool is_pinned = sifts(*best);
   if (is_pinned || repays_sifting(layer.layout, rows)) layer.form = WeightForm::sifted;
 }

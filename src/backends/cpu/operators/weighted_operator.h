@@ -52,11 +52,9 @@ class WeightedOperator : public CpuOperator {
   [[nodiscard]] const SumArithmetic& arithmetic() const { return arithmetic_; }
   /// A plain matrix product, which may use bfloat16. With `lowering`, it suits the likely rows.
   [[nodiscard]] Gemm plain_product(const WeightLayout& layout, Lowering* lowering) const {
-    std::int64_t rows = Shape::dynamic;
-    if (lowering != nullptr && widens_weights(kernels_, arithmetic_)) {
-      const Shape* y = lowering->likely_shape(node_.outputs[0]);
-      if (y != nullptr) rows = y->elements() / layout.columns;
-    }
+    const std::int64_t rows = lowering != nullptr && widens_weights(kernels_, arithmetic_)
+                                  ? lowering->likely_rows(node_.outputs[0], layout.columns)
+                                  : Shape::dynamic;
     const GemmKernel* const tile =
         thin_tile_suits(arithmetic_, layout) ? thin_tile(kernels_, arithmetic_.x(), rows) : nullptr;
     return {kernels_, arithmetic_.allowing_bf16(allows_bf16_), layout, tile,
