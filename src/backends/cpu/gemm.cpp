@@ -225,12 +225,8 @@ std::size_t Gemm::scratch_bytes(std::size_t rows) const {
 
 GemmRows Gemm::plain_rows(const std::byte* data, std::int64_t count,
                           std::ptrdiff_t row_step) const {
-  static constexpr std::ptrdiff_t whole_row = 0;
-  return {.data = data,
-          .count = count,
-          .row_step = row_step,
-          .segments = {&whole_row, 1},
-          .segment_bytes = static_cast<std::size_t>(layout_.depth) * operand_bytes()};
+  return GemmRows::plain(data, count, row_step,
+                         static_cast<std::size_t>(layout_.depth) * operand_bytes());
 }
 
 std::vector<Gemm::RowCall> Gemm::row_calls() const {

@@ -99,18 +99,22 @@ void flip_weight_signs(std::byte* rows, std::size_t bytes) {
 // is one for each int16 of a row.
 void widen_weights(std::byte* rows, std::size_t bytes, std::uint8_t flip,
                    std::span<const std::int16_t> zeros) {
+  using Bytes [[gnu::vector_size(16)]] = std::uint8_t;
+  using Halves [[gnu::vector_size(16)]] = std::int16_t;
+  using Longs [[gnu::vector_size(16)]] = std::uint64_t;
   constexpr std::size_t run = 8;  // Every row is a multiple of it.
   const std::byte* from = rows + bytes / 2;
   for (const std::byte* const end = rows + bytes; rows != end;) {
     for (std::size_t first = 0; first < zeros.size(); first += run, from += run, rows += 2 * run) {
-      std::uint8_t narrow[run];
-      std::int16_t wide[run];
-      std::memcpy(narrow, from, run);
-      for (std::size_t at = 0; at < run; ++at) {
-        wide[at] = static_cast<std::int16_t>(static_cast<std::int8_t>(narrow[at] ^ flip) -
-                                             zeros[first + at]);
-      }
-      std::memcpy(rows, wide, sizeof wide);
+      std::uint64_t stored = 0;
+      Halves zero;
+      std::memcpy(&stored, from, run);
+      std::memcpy(&zero, &zeros[first], sizeof zero);
+      const Bytes narrow = reinterpret_cast<Bytes>(Longs{stored, 0}) ^ flip;
+      const Bytes twice =
+          __builtin_shufflevector(narrow, narrow, 0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7);
+      const Halves wide = (reinterpret_cast<Halves>(twice) >> 8) - zero;
+      std::memcpy(rows, &wide, sizeof wide);
     }
   }
 }
@@ -151,8 +155,10 @@ void Gemm::pack(const void* weights, const void* bias, std::int64_t first_column
     }
     if (panel.kernel->rescales_by_fma)
       arithmetic_.rewrite_for_fma(header, row_bytes, layout_.segments * layout_.depth);
-    if (panel.kernel->arrange == nullptr) continue;
     const std::size_t count = divide_up(static_cast<std::size_t>(layout_.depth), kernel().group);
+    if (sifts_)
+      flip_weight_signs(rows, static_cast<std::size_t>(layout_.segments) * count * row_bytes);
+    if (panel.kernel->arrange == nullptr) continue;
     for (std::size_t segment = 0; std::cmp_less(segment, layout_.segments); ++segment) {
       panel.kernel->arrange(rows + segment * count * row_bytes, count);
     }

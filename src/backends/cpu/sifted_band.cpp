@@ -41,12 +41,8 @@ struct Workspace {
 };
 
 GemmRows dense_rows(const std::byte* data, std::size_t count, std::size_t row_bytes) {
-  static constexpr std::ptrdiff_t whole_row = 0;
-  return {.data = data,
-          .count = static_cast<std::int64_t>(count),
-          .row_step = static_cast<std::ptrdiff_t>(row_bytes),
-          .segments = {&whole_row, 1},
-          .segment_bytes = row_bytes};
+  return GemmRows::plain(data, static_cast<std::int64_t>(count),
+                         static_cast<std::ptrdiff_t>(row_bytes), row_bytes);
 }
 
 // Copies each row's segments together, in whole lanes, as the weights are packed.

@@ -82,6 +82,18 @@ std::int64_t largest_sum(const SumArithmetic& arithmetic, const Operand& weights
   return largest;
 }
 
+// Keeps the low byte of `count` int16.
+void narrow_weights(const std::byte* from, std::size_t count, std::byte* to) {
+  using Bytes [[gnu::vector_size(16)]] = std::uint8_t;  // Every panel is a multiple of it.
+  using Halves [[gnu::vector_size(32)]] = std::uint16_t;
+  for (std::size_t at = 0; at < count; at += sizeof(Bytes)) {
+    Halves wide;
+    std::memcpy(&wide, from + 2 * at, sizeof wide);
+    const auto narrow = __builtin_convertvector(wide, Bytes);
+    std::memcpy(to + at, &narrow, sizeof narrow);
+  }
+}
+
 }  // namespace
 
 WinogradFilter::WinogradFilter(const WinogradKernel& kernel, const SumArithmetic& arithmetic,
@@ -123,7 +135,14 @@ std::optional<WinogradFilter> WinogradFilter::choose(const KernelCatalog& kernel
   const Gemm by_lines = gemm_of_depth(width.taps * inputs);
   // Transformed operands need 16 bits, and a set that multiplies bytes would lose its lead.
   if (by_lines.operand_bytes() == 1) return std::nullopt;
-  const std::int64_t largest = arithmetic.is_float() ? 0 : largest_sum(arithmetic, weights);
+  std::optional<std::int64_t> largest;  // It takes a pass through the weights.
+  const auto stays_below = [&](std::int64_t limit) {
+    const bool is_centred = arithmetic.has_one_weight_zero() && arithmetic.weight_zero(0) == 0;
+    const std::int64_t terms = height.taps * width.taps * inputs;
+    if (arithmetic.is_float() || terms * 255 * (is_centred ? 128 : 255) < limit) return true;
+    if (!largest) largest = largest_sum(arithmetic, weights);
+    return *largest < limit;
+  };
 
   // It costs memory, and floats some precision, so it has to win clearly.
   double least =
@@ -134,7 +153,7 @@ std::optional<WinogradFilter> WinogradFilter::choose(const KernelCatalog& kernel
     const double cycles =
         product_cycles(gemm, winograd_points * points_across, rows) + passes * pixel_cycles;
     const int axes = points_across > 1 ? 2 : 1;
-    if (cycles >= least || largest >= IntegerWinogradKernel::sum_limit(axes)) return;
+    if (cycles >= least || !stays_below(IntegerWinogradKernel::sum_limit(axes))) return;
     least = cycles;
     best = WinogradFilter(*kernel, arithmetic, gemm, points_across);
   };
@@ -179,19 +198,12 @@ void WinogradFilter::pack_points(const std::byte* weights, std::byte* packed) co
 }
 
 void WinogradFilter::pack_taps(const std::byte* weights, std::byte* packed) const {
-  constexpr std::size_t run = 16;  // Every panel is a multiple of it.
   Buffer wide(gemm_.packed_bytes());
   for (std::size_t tap = 0; tap < kept_taps(); ++tap, weights += gemm_.layout().depth) {
     gemm_.pack(weights, nullptr, 0, wide.data());
     for (const Gemm::Panel& panel : gemm_.panels()) {
       const std::size_t count = tap_bytes(panel) / kept_taps();
-      for (std::size_t first = 0; first < count; first += run) {
-        std::int16_t words[run];
-        std::int8_t bytes[run];
-        std::memcpy(words, wide.data() + panel.offset + 2 * first, sizeof words);
-        for (std::size_t at = 0; at < run; ++at) bytes[at] = static_cast<std::int8_t>(words[at]);
-        std::memcpy(packed + taps_at(panel) + tap * count + first, bytes, run);
-      }
+      narrow_weights(wide.data() + panel.offset, count, packed + taps_at(panel) + tap * count);
     }
   }
 }

@@ -13,6 +13,8 @@ namespace ranvier::cpu {
 /// in several lines, so the windows over a padded image are a matrix too, with no copy for each.
 /// The operands are floats, 16-bit numbers or unsigned bytes, as the kernel's `group` says.
 struct GemmRows {
+  static constexpr std::ptrdiff_t whole_row[] = {0};
+
   const std::byte* data = nullptr;
   std::int64_t count = 0;
   std::ptrdiff_t row_step = 0;  ///< In bytes, as are the other steps and offsets.
@@ -22,6 +24,16 @@ struct GemmRows {
   /// The rest of a segment's last lane is read too, but only meets weights of zero.
   std::size_t segment_bytes = 0;
   std::int64_t first_in_line = 0;  ///< Where in its line the row at `data` is.
+
+  /// `count` rows of one segment, in one line.
+  static constexpr GemmRows plain(const std::byte* data, std::int64_t count,
+                                  std::ptrdiff_t row_step, std::size_t row_bytes) {
+    return {.data = data,
+            .count = count,
+            .row_step = row_step,
+            .segments = whole_row,
+            .segment_bytes = row_bytes};
+  }
 
   /// All but the first `skipped`, of which there are fewer than `count`.
   [[nodiscard]] constexpr GemmRows after(std::int64_t skipped) const {

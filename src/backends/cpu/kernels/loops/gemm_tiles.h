@@ -69,6 +69,10 @@ class RowCursor {
   std::int64_t left_;
 };
 
+/// Such an output only stores its tile, and needs no register of its own.
+template <class Output>
+concept LeavesSums = Output::leaves_sums;
+
 template <class Output, std::size_t span>
 using StepsOf = std::conditional_t<std::is_integral_v<ElementOf<typename Output::Sum>>,
                                    IntegerSteps, SpreadingSteps<typename Output::Operand, span>>;
@@ -124,7 +128,7 @@ class PanelProduct {
     }
     constexpr bool is_bf16 = Output::group == 2 && std::is_same_v<Sum, F32>;
     if constexpr ((vector_registers == 16 || is_bf16) && Output::group != 1 && rows * vectors > 8 &&
-                  !std::is_empty_v<Output>) {
+                  !LeavesSums<Output>) {
       // The loop needs every register. If the epilogue's needs are weighed with its own, g++ keeps
       // some sums in memory throughout, at half the speed.
       Sum spilled[rows][vectors];
@@ -270,7 +274,7 @@ void multiply_panel(const GemmRows& a, const GemmPanel& panel, const Epilogue& e
       a, panel, epilogue, std::max<std::size_t>(static_cast<std::size_t>(a.count) / rows, 1));
   // Winograd's products have few rows, often 14 or 16.
   if constexpr (rows == 6 && span == 1 && vector_bytes >= 32 && !is_arm(set_isa) &&
-                set_isa != Isa::generic && (Output::group == 1 || std::is_empty_v<Output>)) {
+                set_isa != Isa::generic && (Output::group == 1 || LeavesSums<Output>)) {
     const auto suits_four = [&] {
       return product.rows_left() == 4 || product.rows_left() == 7 || product.rows_left() == 8;
     };

@@ -289,6 +289,7 @@ struct SumOutput {
   using Sum = I32;
   using Operand = I32;
   static constexpr std::size_t group = dot_group;
+  static constexpr bool leaves_sums = true;
 
   RANVIER_INLINE explicit SumOutput(const Epilogue& /*epilogue*/) {}
 

@@ -152,25 +152,15 @@ void multiply_sifted(const SiftedRows& a, const GemmPanel& panel, const Epilogue
   finish_rows<vectors>(a.sums + row_bytes, biases, a.count, panel, epilogue);
 }
 
-void make_unsigned(std::byte* rows, std::size_t bytes) {
-  for (std::size_t at = 0; at < bytes; at += vector_bytes)
-    store(rows + at, load<U8>(rows + at) ^ 0x80);
-}
-
 template <std::size_t rows, std::size_t vectors>
 constexpr SiftedGemmKernel kernel() {
   static_assert(vectors * lanes <= SiftedGemmKernel::widest);
-  SiftedGemmKernel row{
-      {kernel_info("q8_gemm_sifted_", rows, "x", vectors * lanes), rows, vectors * lanes, 4,
-       multiply_then_round<rows, vectors>, prepare_operands<std::uint8_t>},
-      sift,
-      multiply_sifted<vectors>,
-      widen_rows,
-      widen_weights<vectors>};
-  row.arrange = [](std::byte* weights, std::size_t count) {
-    make_unsigned(weights, count * vectors * vector_bytes);
-  };
-  return row;
+  return {{kernel_info("q8_gemm_sifted_", rows, "x", vectors * lanes), rows, vectors * lanes, 4,
+           multiply_then_round<rows, vectors>, prepare_operands<std::uint8_t>},
+          sift,
+          multiply_sifted<vectors>,
+          widen_rows,
+          widen_weights<vectors>};
 }
 
 constexpr std::array sifted_gemm_rows{kernel<6, 2>(), kernel<8, 1>()};
