@@ -108,11 +108,13 @@ TestGraph conv_case(Random& random, bool is_float, WeightZeros zeros, std::int64
   const bool is_pointwise = random.one_in(3);
   Shape x{random.between(1, 2)};
   Shape filter{awkward_extent(random, 2 * columns + 1) * groups};
-  for (std::int64_t axis = random.pick({1, 2, 2, 2}); axis > 0; --axis) {
-    filter.push_back(is_pointwise ? 1 : random.between(1, 3));
-    add_axis(random, {random.pick({1, 1, 2, 3}), random.pick({1, 1, 2})}, filter.back(), 9,
-             conv.window, x);
-    if (is_pointwise) conv.window.axes.back() = {};
+  const int axes = random.pick({1, 2, 2, 2, 3});
+  const int sliding_axes = is_pointwise ? (axes == 3 && random.one_in(2) ? 1 : 0) : axes;
+  for (int axis = 0; axis < axes; ++axis) {
+    filter.push_back(axis < sliding_axes ? random.between(1, 3) : 1);
+    add_axis(random, {random.pick({1, 1, 2, 3}), random.pick({1, 1, 2})}, filter.back(),
+             axes == 3 ? 3 : 9, conv.window, x);
+    if (axis >= sliding_axes) conv.window.axes.back() = {};
   }
   x.push_back(group_inputs * groups);
   filter.push_back(group_inputs);
@@ -180,11 +182,18 @@ TestGraph depthwise_case(const cpu::DepthwiseKernel& kernel, Random& random) {
     for (ops::WindowAxis& axis : axes)
       axis = {random.between(1, 3), random.pick({1, 1, 1, 2, 3, 6})};
   } while (tile.size != 0 && !kernel.slides_as(axes[0], axes[1]));
+  const bool is_volume = random.one_in(6);
+  if (is_volume) {
+    filter.push_back(tile.size == 0 ? random.between(1, 3) : 1);
+    add_axis(random, {random.between(1, 2), random.between(1, 2)}, filter.back(), 2, conv.window,
+             x);
+    if (tile.size != 0) conv.window.axes[0].pad_before = conv.window.axes[0].pad_after = 0;
+  }
   for (const ops::WindowAxis& axis :
-       std::span(axes).first(tile.size == 0 && random.one_in(4) ? 1 : 2)) {
+       std::span(axes).first(tile.size == 0 && !is_volume && random.one_in(4) ? 1 : 2)) {
     filter.push_back(tile.size == 0 ? random.between(1, 7) : tile.size);
-    add_axis(random, axis, filter.back(), random.pick({3, 10, 22, x.rank() == 2 ? 80 : 3}),
-             conv.window, x);
+    add_axis(random, axis, filter.back(),
+             is_volume ? 9 : random.pick({3, 10, 22, x.rank() == 2 ? 80 : 3}), conv.window, x);
   }
   x.push_back(channels);
   filter.push_back(channels * multiplier);
@@ -270,6 +279,35 @@ TEST(Kernels, IntegerWinograd) {
   check_every_row<cpu::IntegerWinogradKernel>({10}, integer_winograd_case, products_of_int16());
 }
 
+TestGraph winograd_volume_case(Random& random, bool is_float, std::int64_t taps) {
+  Conv conv{.window = {}, .groups = 1};
+  Shape x{random.between(1, 2)};
+  Shape filter{random.between(90, 110), random.between(1, 3), taps, random.pick({taps, taps - 1})};
+  add_axis(random, {random.between(1, 2), random.between(1, 2)}, filter[1], 2, conv.window, x);
+  add_axis(random, {}, taps, 5, conv.window, x);
+  add_axis(random, {random.pick({1, 1, 2})}, filter[3], 5, conv.window, x);
+  x.push_back(random.between(100, 127) / filter[1]);
+  filter.push_back(x.back());
+  SumCase sum(random, is_float, random.pick({WeightZeros::none, WeightZeros::any}), x, filter, 0);
+  sum.input_count = 1;
+  TestGraph test = sum.graph(conv);
+  test.graph.values[test.graph.inputs[0]].shape.reset();
+  return test;
+}
+
+TEST(Kernels, WinogradOverVolumes) {
+  check_every_row<cpu::FloatWinogradKernel>(
+      {4, {4e-4, 1e-5}}, [](const cpu::WinogradKernel& kernel, Random& random) {
+        return winograd_volume_case(random, true, kernel.taps);
+      });
+  check_every_row<cpu::IntegerWinogradKernel>(
+      {4},
+      [](const cpu::WinogradKernel& kernel, Random& random) {
+        return winograd_volume_case(random, false, kernel.taps);
+      },
+      products_of_int16());
+}
+
 // Weights of 2 MiB, once transformed. A small image is only transformed down.
 TEST(Kernels, IntegerWinogradFromTaps) {
   for (const cpu::IntegerWinogradKernel* row : cpu::kernel_table<cpu::IntegerWinogradKernel>()) {
@@ -339,8 +377,9 @@ TEST(Kernels, SiftedProducts) {
       TestGraph test = product_case(kernel, random);
       const Node& node = test.graph.nodes[0];
       const Conv* conv = node.op.as<Conv>();
-      const bool may_be_winograds = conv != nullptr && conv->window.axes[0].stride == 1 &&
-                                    (*test.graph.values[node.inputs[1]].shape)[1] == 3;
+      const std::size_t down = conv != nullptr && conv->window.axes.size() == 3 ? 1 : 0;
+      const bool may_be_winograds = conv != nullptr && conv->window.axes[down].stride == 1 &&
+                                    (*test.graph.values[node.inputs[1]].shape)[1 + down] == 3;
       if (may_be_winograds) continue;
       calm_down(test.inputs[0], random, random.pick({25, 70}), random.pick({1, 30, 100, 1000}));
       return test;
@@ -571,29 +610,37 @@ TEST(TransposedConvStep, JoinsThePhasesOfFewChannels) {
   });
 }
 
+TestGraph transposed_case(Random& random, bool is_depthwise) {
+  using enum ops::Padding;
+  ops::TransposedConv op{
+      .window = {{}, random.pick({given, given, same_upper, same_lower})},
+      .groups = is_depthwise ? 1 + awkward_extent(random, 40) : random.pick({1, 1, 2, 3})};
+  Shape x{random.between(1, 2)};
+  Shape filter{op.groups * (is_depthwise ? 1 : awkward_extent(random, 20))};
+  for (std::size_t axis = 0, axes = random.pick({1U, 2U, 2U, 3U}); axis < axes; ++axis) {
+    x.push_back(random.between(1, axes == 3 ? 3 : 7));
+    filter.push_back(random.between(1, axes == 3 ? 3 : 5));
+    ops::WindowAxis window{random.between(1, 4), random.pick({1, 1, 2, 3, 4})};
+    const std::int64_t last =
+        (x.back() - 1) * window.stride + (filter.back() - 1) * window.dilation;
+    window.pad_before = random.between(0, random.one_in(4) ? last : last / 4);
+    window.pad_after = random.between(0, (last - window.pad_before) / 2);
+    op.window.axes.push_back(window);
+    op.output_padding[axis] = random.pick({0, 0, 1, 5});
+  }
+  const bool is_float = is_depthwise || random.one_in(3);
+  const std::int64_t least_inputs = is_float && op.groups > 1 && filter[0] == op.groups ? 2 : 1;
+  filter.push_back(is_depthwise ? 1 : std::max(awkward_extent(random, 20), least_inputs));
+  x.push_back(filter.back() * op.groups);
+  const WeightZeros zeros = random.pick({WeightZeros::none, WeightZeros::one});
+  return SumCase(random, is_float, zeros, x, filter, 0).graph(op);
+}
+
 TEST(TransposedConvStep, MatchesTheReference) {
-  check_against_reference("gemm", {}, {300, sum_tolerance}, [](Random& random) {
-    using enum ops::Padding;
-    ops::TransposedConv op{.window = {{}, random.pick({given, given, same_upper, same_lower})},
-                           .groups = random.pick({1, 1, 2, 3})};
-    Shape x{random.between(1, 2)};
-    Shape filter{op.groups * awkward_extent(random, 20)};
-    for (std::size_t axis = 0, axes = random.pick({1U, 2U, 2U}); axis < axes; ++axis) {
-      x.push_back(random.between(1, 7));
-      filter.push_back(random.between(1, 5));
-      ops::WindowAxis window{random.between(1, 4), random.pick({1, 1, 2, 3, 4})};
-      const std::int64_t last =
-          (x.back() - 1) * window.stride + (filter.back() - 1) * window.dilation;
-      window.pad_before = random.between(0, random.one_in(4) ? last : last / 4);
-      window.pad_after = random.between(0, (last - window.pad_before) / 2);
-      op.window.axes.push_back(window);
-      op.output_padding[axis] = random.pick({0, 0, 1, 5});
-    }
-    filter.push_back(awkward_extent(random, 20));
-    x.push_back(filter.back() * op.groups);
-    const WeightZeros zeros = random.pick({WeightZeros::none, WeightZeros::one});
-    return SumCase(random, random.one_in(3), zeros, x, filter, 0).graph(op);
-  });
+  check_against_reference("gemm", {}, {400, sum_tolerance},
+                          [](Random& random) { return transposed_case(random, false); });
+  check_against_reference("depthwise", {}, {150, sum_tolerance},
+                          [](Random& random) { return transposed_case(random, true); });
 }
 
 }  // namespace

@@ -25,7 +25,13 @@ std::size_t planes_for(const DepthwiseKernel& kernel, const SumArithmetic& arith
 const DepthwiseKernel* choose_kernel(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
                                      const ops::Window& window, const Shape& filter_shape,
                                      std::int64_t channels) {
-  const auto taps = ops::Conv::taps(filter_shape);
+  auto taps = ops::Conv::taps(filter_shape);
+  std::span axes(window.axes);
+  // A volume whose planes stay apart is a batch of images.
+  if (taps.size() == 3 && taps[0] == 1 && axes[0].pad_before == 0 && axes[0].pad_after == 0) {
+    taps = taps.last(2);
+    axes = axes.last(2);
+  }
   const std::size_t pixel_bytes =
       static_cast<std::size_t>(channels) * size_of(arithmetic.x().dtype);
   const auto suits = [&](const DepthwiseKernel& kernel) {
@@ -43,7 +49,7 @@ const DepthwiseKernel* choose_kernel(const KernelCatalog& kernels, const SumArit
     const bool is_thin = pixel_bytes * 10 < round_up(pixel_bytes, kernel.block_bytes) * 7;
     return taps.size() == 2 && taps[0] == kernel.tile.size && taps[1] == kernel.tile.size &&
            kernel.planes == planes_for(kernel, arithmetic) && (is_thin || !kernel.is_flat) &&
-           kernel.slides_as(window.axes[0], window.axes[1]);
+           kernel.slides_as(axes[0], axes[1]);
   };
   if (arithmetic.is_float()) return kernels.find<FloatDepthwiseKernel>(suits);
   return kernels.find<IntegerDepthwiseKernel>(suits);

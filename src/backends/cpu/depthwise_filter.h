@@ -13,7 +13,7 @@
 
 namespace ranvier::cpu {
 
-/// A depthwise filter of one or two axes: the kernel for it, and how its weights are packed. It
+/// A depthwise filter: the kernel for it, and how its weights are packed. It
 /// holds no data.
 class DepthwiseFilter {
  public:

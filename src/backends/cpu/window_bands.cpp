@@ -71,7 +71,7 @@ std::size_t WindowBands::scratch_bytes() const {
 }
 
 void WindowBands::fill(const Task& task, const Filler& filler, std::byte* to) const {
-  const auto& [images, height, width, channels, groups] = geometry_;
+  const auto& [images, height, width, channels, groups, depth] = geometry_;
   const auto pad = [&](std::int64_t pixels) {
     const auto count = static_cast<std::size_t>(pixels * geometry_.channels);
     if (operand_bytes_ == 2 && filler.padding != 0) {
@@ -99,7 +99,7 @@ void WindowBands::fill(const Task& task, const Filler& filler, std::byte* to) co
 
 GemmRows WindowBands::rows(const Task& task, const std::byte* x, const Filler& filler,
                            std::byte* scratch) const {
-  const auto& [images, height, width, channels, groups] = geometry_;
+  const auto& [images, height, width, channels, groups, depth] = geometry_;
   const std::ptrdiff_t line_bytes = line_pixels_ * pixel_bytes_;
   if (copies_) fill(task, filler, scratch);
   const bool is_column = width.output == 1;

@@ -33,7 +33,7 @@ WindowProduct::WindowProduct(const Gemm& gemm, const WindowGeometry& geometry,
     : segment_bytes_(static_cast<std::size_t>(gemm.layout().depth) * gemm.operand_bytes()),
       epilogue_(gemm.arithmetic().epilogue(output_flip)),
       in_place_(gemm.reads_in_place(input_flip) && !reads_padding(geometry.height) &&
-                !reads_padding(geometry.width)),
+                !reads_padding(geometry.width) && !reads_padding(geometry.depth)),
       gemm_(&gemm),
       geometry_(geometry),
       input_flip_(input_flip),
@@ -47,21 +47,30 @@ WindowProduct::WindowProduct(const Gemm& gemm, const WindowGeometry& geometry,
   const ops::SlidingAxis& height = geometry.height;
   const ops::SlidingAxis& width = geometry.width;
   // Throws if padding or dilation make the padded image absurd, so nothing below can overflow.
-  static_cast<void>(Shape{height.span(height.output), line_pixels_, pixel_bytes_}.elements());
-  const std::int64_t segments_in_line =
-      std::max<std::int64_t>(gemm.layout().segments / height.taps, 1);
-  for (std::int64_t segment = 0; segment < gemm.layout().segments; ++segment) {
-    const std::int64_t line = segment / segments_in_line * height.dilation;
-    const std::int64_t pixel = segment % segments_in_line * width.dilation;
-    segments_.push_back((line * line_pixels_ + pixel) * pixel_bytes_);
-  }
+  static_cast<void>(
+      Shape{geometry.depth.taps, height.span(height.output), line_pixels_, pixel_bytes_}
+          .elements());
   // A stride that is never taken may be any size.
   if (height.output == 1) geometry_.height.stride = 1;
   if (width.output == 1) geometry_.width.stride = 1;
   split_work();
   lay_out_scratch();
-  if (geometry.images * height.output * width.output * geometry.groups * chunks_.ranges() == 1)
+  list_segments();
+  if (geometry.planes() * height.output * width.output * geometry.groups * chunks_.ranges() == 1)
     row_calls_ = gemm.row_calls();
+}
+
+void WindowProduct::list_segments() {
+  const auto& [images, height, width, channels, groups, depth] = geometry_;
+  const std::int64_t in_plane = gemm_->layout().segments / depth.taps;
+  const std::int64_t in_line = std::max<std::int64_t>(in_plane / height.taps, 1);
+  for (std::int64_t plane = 0; plane < depth.taps; ++plane) {
+    for (std::int64_t segment = 0; segment < in_plane; ++segment) {
+      const std::int64_t line = segment / in_line * height.dilation;
+      const std::int64_t pixel = segment % in_line * width.dilation;
+      segments_.push_back(plane * tap_plane_step_ + (line * line_pixels_ + pixel) * pixel_bytes_);
+    }
+  }
 }
 
 void WindowProduct::set_slopes(std::span<const float> slopes) {
@@ -73,18 +82,20 @@ void WindowProduct::set_slopes(std::span<const float> slopes) {
 }
 
 void WindowProduct::split_work() {
-  const auto& [images, height, width, channels, groups] = geometry_;
+  const auto& [images, height, width, channels, groups, depth] = geometry_;
+  const std::int64_t planes = geometry_.planes();
   const std::int64_t columns = gemm_->layout().columns * groups;
-  const auto row_bytes = static_cast<std::size_t>(pixel_bytes_ * width.stride * height.stride) +
-                         static_cast<std::size_t>(columns) * gemm_->result_bytes();
+  const auto row_bytes =
+      static_cast<std::size_t>(pixel_bytes_ * width.stride * height.stride * depth.taps) +
+      static_cast<std::size_t>(columns) * gemm_->result_bytes();
   const std::size_t weight_bytes = gemm_->packed_bytes() * static_cast<std::size_t>(groups);
   const std::int64_t rows = height.output * width.output;
   std::int64_t bands = std::max<std::int64_t>(rows / rows_per_band(row_bytes, weight_bytes), 1);
 
   // One row runs no faster than its weights arrive, which is as long as several rows take.
   const double cycles = gemm_->cycles_per_row() * static_cast<double>(groups) *
-                        static_cast<double>(images) * static_cast<double>(rows + 4);
-  std::int64_t tasks = divide_up(task_count(cycles, static_cast<int>(threads_)), images);
+                        static_cast<double>(planes) * static_cast<double>(rows + 4);
+  std::int64_t tasks = divide_up(task_count(cycles, static_cast<int>(threads_)), planes);
   const std::int64_t panels = std::ssize(gemm_->panels()) * groups;
   // Threads share out whichever is larger, the weights or the rows, and all read the other.
   const bool splits_columns = weight_bytes > static_cast<std::size_t>(rows) * row_bytes;
@@ -102,10 +113,13 @@ void WindowProduct::split_work() {
 }
 
 void WindowProduct::lay_out_scratch() {
+  const ops::SlidingAxis& depth = geometry_.depth;
   if (!in_place_) {
-    const std::int64_t lines = geometry_.height.span(bands_.longest());
-    const auto bytes = static_cast<std::size_t>(lines * line_pixels_ * pixel_bytes_);
+    tap_plane_step_ = geometry_.height.span(bands_.longest()) * line_pixels_ * pixel_bytes_;
+    const auto bytes = static_cast<std::size_t>(depth.taps * tap_plane_step_);
     gemm_scratch_at_ = round_up(bytes + lane_bytes, buffer_alignment);
+  } else if (depth.taps > 1) {
+    tap_plane_step_ = depth.dilation * geometry_.height.input * stored_line_bytes_;
   }
   const auto rows = static_cast<std::size_t>(bands_.longest() * geometry_.width.output);
   thread_bytes_ =
@@ -121,7 +135,7 @@ WindowProduct::Memory WindowProduct::advanced(Memory memory, std::int64_t output
 }
 
 void WindowProduct::run_one_window(const Memory& memory) const {
-  if (!in_place_) prepare_lines(memory.x, {0, 0, 1, 0, 0}, memory.scratch);
+  if (!in_place_) prepare_planes(memory.x, {0, 0, 1, 0, 0}, memory.scratch);
   const GemmRows row{.data = in_place_ ? memory.x : memory.scratch,
                      .count = 1,
                      .segments = segments_,
@@ -135,19 +149,22 @@ void WindowProduct::run_one_window(const Memory& memory) const {
 
 void WindowProduct::run(const Memory& memory, Team& team) const {
   if (!row_calls_.empty() && memory.residual == nullptr) return run_one_window(memory);
-  const std::int64_t tasks = geometry_.images * bands_.ranges() * chunks_.ranges();
+  const std::int64_t planes = geometry_.planes();
+  const std::int64_t tasks = planes * bands_.ranges() * chunks_.ranges();
   // The divisions below take as long as a tiny layer does.
   if (tasks == 1) return run_piece(memory, {0, 0, geometry_.height.output, 0, chunks_.end(0)});
   const auto run_task = [&](std::int64_t task, int thread) {
     // Chunks are outermost, so that a thread keeps to its own weights.
     const std::int64_t band = task % bands_.ranges();
-    const std::int64_t image = task / bands_.ranges() % geometry_.images;
-    const std::int64_t chunk = task / bands_.ranges() / geometry_.images;
+    const std::int64_t plane = task / bands_.ranges() % planes;
+    const std::int64_t chunk = task / bands_.ranges() / planes;
     const std::int64_t first = bands_.begin(band);
-    Memory part = advanced(memory, image * geometry_.height.output + first);
-    part.x += image * geometry_.height.input * stored_line_bytes_;
+    const ops::SlidingAxis& depth = geometry_.depth;
+    Memory part = advanced(memory, plane * geometry_.height.output + first);
+    part.x += plane / depth.output * depth.input * geometry_.height.input * stored_line_bytes_;
     part.scratch += static_cast<std::size_t>(thread) * thread_bytes_;
-    run_piece(part, {0, first, bands_.end(band) - first, chunks_.begin(chunk), chunks_.end(chunk)});
+    run_piece(part, {0, first, bands_.end(band) - first, chunks_.begin(chunk), chunks_.end(chunk),
+                     plane % depth.output});
   };
   team.parallel_for(tasks, run_task);
 }
@@ -159,6 +176,18 @@ void WindowProduct::run_lines(const Memory& memory, std::int64_t x_line, std::in
   for (std::int64_t line = first; line < end; line += band) {
     run_piece(advanced(memory, line - first),
               {x_line, line, std::min(band, end - line), 0, panels});
+  }
+}
+
+void WindowProduct::prepare_planes(const std::byte* x, const Piece& piece, std::byte* to) const {
+  const auto& [images, height, width, channels, groups, depth] = geometry_;
+  for (std::int64_t tap = 0; tap < depth.taps; ++tap, to += tap_plane_step_) {
+    const std::int64_t plane = depth.source(piece.plane, tap);
+    if (plane >= 0 && plane < depth.input) {
+      prepare_lines(x + plane * height.input * stored_line_bytes_, piece, to);
+    } else {
+      gemm_->pad(static_cast<std::size_t>(height.span(piece.lines) * line_pixels_ * channels), to);
+    }
   }
 }
 
@@ -196,14 +225,16 @@ void WindowProduct::prepare_lines(const std::byte* x, const Piece& piece, std::b
 }
 
 void WindowProduct::run_piece(const Memory& memory, const Piece& piece) const {
-  const auto& [images, height, width, channels, groups] = geometry_;
+  const auto& [images, height, width, channels, groups, depth] = geometry_;
   std::byte* const scratch = memory.scratch;
   const std::ptrdiff_t line_step = height.stride * line_pixels_ * pixel_bytes_;
-  if (!in_place_) prepare_lines(memory.x, piece, scratch);
-  const std::byte* const band_data =
-      in_place_
-          ? memory.x + (height.source(piece.first_line, 0) - piece.x_line) * stored_line_bytes_
-          : scratch;
+  if (!in_place_) prepare_planes(memory.x, piece, scratch);
+  const std::byte* band_data = scratch;
+  if (in_place_) {
+    const std::int64_t first_line =
+        depth.source(piece.plane, 0) * height.input + height.source(piece.first_line, 0);
+    band_data = memory.x + (first_line - piece.x_line) * stored_line_bytes_;
+  }
   const bool is_column = width.output == 1;
   GemmRows rows{.count = piece.lines * width.output,
                 .row_step = is_column ? line_step : width.stride * pixel_bytes_,

@@ -20,6 +20,11 @@ struct WindowGeometry {
   std::int64_t channels = 0;
   /// Each group of channels has a packed matrix of its own, and the next columns of the output.
   std::int64_t groups = 1;
+  /// For volumes [images, depth, height, width, channels].
+  ops::SlidingAxis depth{};
+
+  /// Of the output, in all images.
+  [[nodiscard]] std::int64_t planes() const { return images * depth.output; }
 
   /// `count` plain rows of `channels`, as a matrix product or a 1x1 convolution has.
   static WindowGeometry of_rows(std::int64_t count, std::int64_t channels, std::int64_t groups = 1);
@@ -71,13 +76,16 @@ class WindowProduct {
     std::int64_t lines;
     std::int64_t first_panel;
     std::int64_t end_panel;
+    std::int64_t plane = 0;  // Of the output, within the volume at `Memory::x`.
   };
 
   void split_work();
   void lay_out_scratch();
+  void list_segments();
   [[nodiscard]] Memory advanced(Memory memory, std::int64_t output_lines) const;
   void run_one_window(const Memory& memory) const;
   void run_piece(const Memory& memory, const Piece& piece) const;
+  void prepare_planes(const std::byte* x, const Piece& piece, std::byte* to) const;
   void prepare_lines(const std::byte* x, const Piece& piece, std::byte* to) const;
 
   // A single window's weights push all else out of the first cache, so what it reads lies together.
@@ -93,7 +101,8 @@ class WindowProduct {
   std::size_t threads_;
   std::int64_t line_pixels_;  // Of the image that the kernels read: the input, or a padded copy.
   std::ptrdiff_t pixel_bytes_;
-  std::ptrdiff_t stored_line_bytes_;  // Of the input.
+  std::ptrdiff_t stored_line_bytes_;   // Of the input.
+  std::ptrdiff_t tap_plane_step_ = 0;  // Between the planes that a window reads.
   std::ptrdiff_t y_step_;
   std::vector<float> slopes_;
   WorkSplit bands_;                  // Of an image's output lines.

@@ -14,6 +14,8 @@ namespace {
 // Larger weights are worth a fifth more instructions, for a quarter or an eighth of the memory.
 constexpr std::size_t most_transformed_bytes = 2 << 20;
 
+std::int64_t planes_of(const Shape& filter) { return filter.rank() == 5 ? filter[1] : 1; }
+
 // About how long `matrices` products of `rows` take, whose weights come from a slow cache.
 double product_cycles(const Gemm& gemm, std::int64_t matrices, double rows) {
   constexpr double bytes_per_cycle = 4;
@@ -97,11 +99,12 @@ void narrow_weights(const std::byte* from, std::size_t count, std::byte* to) {
 }  // namespace
 
 WinogradFilter::WinogradFilter(const WinogradKernel& kernel, const SumArithmetic& arithmetic,
-                               Gemm gemm, std::int64_t points_across)
+                               Gemm gemm, std::int64_t points_across, const Shape& filter)
     : kernel_(&kernel),
       arithmetic_(arithmetic),
       gemm_(std::move(gemm)),
       points_across_(points_across),
+      filter_(filter),
       keeps_taps_(kernel.filter_bytes != nullptr && arithmetic.has_one_weight_zero() &&
                   arithmetic.weight_zero(0) == 0 &&
                   matrix_at(winograd_points, 0) > most_transformed_bytes),
@@ -113,7 +116,7 @@ std::optional<WinogradFilter> WinogradFilter::choose(const KernelCatalog& kernel
                                                      const ops::SlidingAxis& height,
                                                      const ops::SlidingAxis& width,
                                                      const Operand& weights) {
-  const std::int64_t inputs = weights.shape.back();
+  const std::int64_t inputs = planes_of(weights.shape) * weights.shape.back();
   const std::int64_t outputs = weights.shape[0];
   const auto suits = [&](const WinogradKernel& row) { return row.taps == height.taps; };
   const WinogradKernel* kernel = kernels.find<FloatWinogradKernel>(suits);
@@ -155,7 +158,7 @@ std::optional<WinogradFilter> WinogradFilter::choose(const KernelCatalog& kernel
     const int axes = points_across > 1 ? 2 : 1;
     if (cycles >= least || !stays_below(IntegerWinogradKernel::sum_limit(axes))) return;
     least = cycles;
-    best = WinogradFilter(*kernel, arithmetic, gemm, points_across);
+    best = WinogradFilter(*kernel, arithmetic, gemm, points_across, weights.shape);
   };
   consider(by_lines, 1, tiles_down * line, tiles_down * line);
   if (width.taps == height.taps && width.stride == 1) {
@@ -174,6 +177,22 @@ std::size_t WinogradFilter::header_row_bytes() const {
 
 std::size_t WinogradFilter::packed_bytes() const {
   return header_at() + header_rows(lane_bytes / gemm_.operand_bytes()) * header_row_bytes();
+}
+
+// Gives [outputs, height, width, depth, inputs].
+Buffer WinogradFilter::join_planes(const std::byte* weights) const {
+  const DataType dtype = arithmetic_.weights().dtype;
+  const std::size_t run = byte_size(dtype, {filter_.back()});
+  const auto planes = static_cast<std::size_t>(filter_[1]);
+  const auto taps = static_cast<std::size_t>(filter_[2] * filter_[3]);
+  Buffer joined(byte_size(dtype, filter_));
+  for (std::size_t at = 0; at < joined.size(); at += planes * taps * run) {
+    for (std::size_t plane = 0; plane < planes; ++plane) {
+      for (std::size_t tap = 0; tap < taps; ++tap, weights += run)
+        std::memcpy(joined.data() + at + (tap * planes + plane) * run, weights, run);
+    }
+  }
+  return joined;
 }
 
 // Packing is linear, so the taps are packed as they are, and then transformed in place.
@@ -225,7 +244,12 @@ void WinogradFilter::transform_panel(const std::byte* packed, const Gemm::Panel&
 }
 
 void WinogradFilter::pack(const void* weights, const void* bias, std::byte* packed) const {
-  const auto* const bytes = static_cast<const std::byte*>(weights);
+  const auto* bytes = static_cast<const std::byte*>(weights);
+  Buffer joined;
+  if (planes_of(filter_) > 1) {
+    joined = join_planes(bytes);
+    bytes = joined.data();
+  }
   keeps_taps_ ? pack_taps(bytes, packed) : pack_points(bytes, packed);
   std::memset(packed + header_at(), 0, packed_bytes() - header_at());
   for (std::int64_t column = 0; column < gemm_.layout().columns; ++column) {

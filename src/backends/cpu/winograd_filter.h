@@ -16,6 +16,7 @@ namespace ranvier::cpu {
 
 /// A filter [outputs, height, width, inputs], transformed down its height and perhaps across its
 /// width: a packed matrix for each point, then a header. It holds no data.
+/// One with a depth before its height counts the inputs of all its planes as those of one.
 ///
 /// Both ways save the most products, but make up to four times the weights. Large weights on a
 /// small image could not arrive fast enough for that, so they are only transformed down.
@@ -63,13 +64,14 @@ class WinogradFilter {
 
  private:
   WinogradFilter(const WinogradKernel& kernel, const SumArithmetic& arithmetic, Gemm gemm,
-                 std::int64_t points_across);
+                 std::int64_t points_across, const Shape& filter);
   [[nodiscard]] std::int64_t taps_across() const {
     return is_transformed_across() ? kernel_->taps : 1;
   }
   [[nodiscard]] std::size_t kept_taps() const {
     return static_cast<std::size_t>(kernel_->taps * taps_across());
   }
+  [[nodiscard]] Buffer join_planes(const std::byte* weights) const;
   void pack_points(const std::byte* weights, std::byte* packed) const;
   void pack_taps(const std::byte* weights, std::byte* packed) const;
 
@@ -77,6 +79,7 @@ class WinogradFilter {
   SumArithmetic arithmetic_;
   Gemm gemm_;
   std::int64_t points_across_;
+  Shape filter_;
   bool keeps_taps_;
   std::string name_;
 };

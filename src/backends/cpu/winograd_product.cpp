@@ -20,7 +20,7 @@ WinogradProduct::WinogradProduct(const WinogradFilter& filter, const WindowGeome
       strip_rows_(geometry.width.output),
       output_pixels_(geometry.width.output),
       stored_bytes_(static_cast<std::ptrdiff_t>(size_of(filter.arithmetic().x().dtype))),
-      input_pixel_bytes_(geometry.channels *
+      input_pixel_bytes_(geometry.depth.taps * geometry.channels *
                          static_cast<std::ptrdiff_t>(filter.gemm().operand_bytes())),
       output_pixel_bytes_(filter.gemm().layout().columns * std::ptrdiff_t{lane_bytes}),
       zeros_(static_cast<std::size_t>(geometry.width.input * geometry.channels * stored_bytes_),
@@ -61,11 +61,11 @@ void WinogradProduct::split_work(std::size_t cache_bytes) {
   const double cycles = gemm.cycles_per_row() * static_cast<double>(strips * strip_rows_) *
                         static_cast<double>(weight_bytes) /
                         static_cast<double>(gemm.packed_bytes()) *
-                        static_cast<double>(geometry_.images);
+                        static_cast<double>(geometry_.planes());
   // Threads that share out the columns each transform all of the input, so they take one part each.
   const std::int64_t tasks = divide_up(
       std::min(task_count(cycles, static_cast<int>(threads_)), static_cast<std::int64_t>(threads_)),
-      geometry_.images);
+      geometry_.planes());
   const bool splits_columns = weight_bytes > cache_bytes / 2 && bands % tasks != 0;
   chunks_ = WorkSplit(std::ssize(gemm.panels()), splits_columns ? tasks : 1);
   bands_ = WorkSplit(strips, round_up(bands, divide_up(tasks, chunks_.ranges())));
@@ -81,23 +81,27 @@ WinogradProduct::Planes WinogradProduct::add_planes(std::int64_t pixels,
 }
 
 void WinogradProduct::run(const Memory& memory, Team& team) const {
+  const ops::SlidingAxis& depth = geometry_.depth;
+  const std::int64_t planes = geometry_.planes();
   const auto run_task = [&](std::int64_t task, int thread) {
     const std::int64_t range = task % bands_.ranges();
-    const std::int64_t image = task / bands_.ranges() % geometry_.images;
-    const std::int64_t chunk = task / bands_.ranges() / geometry_.images;
+    const std::int64_t plane = task / bands_.ranges() % planes;
+    const std::int64_t chunk = task / bands_.ranges() / planes;
     const auto panels = filter_->gemm().panels().subspan(
         static_cast<std::size_t>(chunks_.begin(chunk)),
         static_cast<std::size_t>(chunks_.end(chunk) - chunks_.begin(chunk)));
     const std::int64_t first_column = panels.front().first_column;
     Band band{memory,
+              plane % depth.output,
               bands_.begin(range),
               bands_.end(range) - bands_.begin(range),
               panels,
               first_column * std::ptrdiff_t{lane_bytes},
               static_cast<std::size_t>(panels.back().first_column - first_column) +
                   panels.back().columns};
-    const std::ptrdiff_t y_at = image * geometry_.height.output * geometry_.width.output * y_step_;
-    band.memory.x += image * geometry_.height.input * std::ssize(zeros_);
+    const std::ptrdiff_t y_at = plane * geometry_.height.output * geometry_.width.output * y_step_;
+    band.memory.x +=
+        plane / depth.output * depth.input * geometry_.height.input * std::ssize(zeros_);
     band.memory.y += y_at;
     if (memory.residual != nullptr) band.memory.residual += y_at;
     band.memory.scratch += static_cast<std::size_t>(thread) * thread_bytes_;
@@ -110,7 +114,7 @@ void WinogradProduct::run(const Memory& memory, Team& team) const {
     }
     transform_back(band);
   };
-  team.parallel_for(geometry_.images * bands_.ranges() * chunks_.ranges(), run_task);
+  team.parallel_for(planes * bands_.ranges() * chunks_.ranges(), run_task);
 }
 
 void WinogradProduct::transform_down(const Band& band) const {
@@ -120,22 +124,37 @@ void WinogradProduct::transform_down(const Band& band) const {
   const auto left_bytes = static_cast<std::size_t>(left * input_pixel_bytes_);
   const auto inside_bytes = static_cast<std::size_t>(inside * input_pixel_bytes_);
   const auto line_bytes = static_cast<std::size_t>(input_pixels_ * input_pixel_bytes_);
-  WinogradPass pass{.width = static_cast<std::size_t>(inside * geometry_.channels)};
+  const ops::SlidingAxis& depth = geometry_.depth;
+  // The pixels of a single plane are one run.
+  const bool is_one_run = depth.taps == 1;
+  WinogradPass pass{
+      .width = static_cast<std::size_t>((is_one_run ? inside : 1) * geometry_.channels),
+      .rows = is_one_run ? 1 : inside,
+      .from_step = geometry_.channels * stored_bytes_,
+      .to_step = input_pixel_bytes_};
   for (std::int64_t strip = 0; strip < band.strips; ++strip) {
     const std::int64_t first =
         height.source((band.first_strip + strip) * filter_->kernel().outputs(), 0);
     for (std::int64_t point = 0; point < winograd_points; ++point) {
-      const std::int64_t line = first + point;
       std::byte* const to = input_lines_.at(band.memory.scratch, point) +
                             static_cast<std::size_t>(strip) * line_bytes;
       std::memset(to, 0, left_bytes);
       std::memset(to + left_bytes + inside_bytes, 0, line_bytes - left_bytes - inside_bytes);
-      pass.from[point] = line >= 0 && line < height.input
-                             ? band.memory.x + line * std::ssize(zeros_)
-                             : zeros_.data();
       pass.to[point] = to + left_bytes;
     }
-    filter_->kernel().first_input(pass, start_);
+    for (std::int64_t tap = 0; tap < depth.taps; ++tap) {
+      const std::int64_t plane = depth.source(band.plane, tap);
+      for (std::int64_t point = 0; point < winograd_points; ++point) {
+        const std::int64_t line = first + point;
+        const bool is_inside =
+            line >= 0 && line < height.input && plane >= 0 && plane < depth.input;
+        pass.from[point] = is_inside
+                               ? band.memory.x + (plane * height.input + line) * std::ssize(zeros_)
+                               : zeros_.data();
+        if (tap > 0) pass.to[point] += input_pixel_bytes_ / depth.taps;
+      }
+      filter_->kernel().first_input(pass, start_);
+    }
   }
 }
 
@@ -201,7 +220,7 @@ void WinogradProduct::multiply_tiles(const Band& band, std::int64_t point) const
   const Gemm& gemm = filter_->gemm();
   const WinogradKernel& kernel = filter_->kernel();
   std::byte* const scratch = band.memory.scratch;
-  WinogradPass pass{.width = static_cast<std::size_t>(geometry_.channels),
+  WinogradPass pass{.width = static_cast<std::size_t>(geometry_.depth.taps * geometry_.channels),
                     .rows = strip_rows_,
                     .from_step = kernel.outputs() * input_pixel_bytes_,
                     .to_step = input_pixel_bytes_};

@@ -39,7 +39,8 @@ class WinogradProduct {
   };
 
   struct Band {
-    Memory memory;  // Of one image, and one thread.
+    Memory memory;       // Of one thread, with the input of one image and the output of one plane.
+    std::int64_t plane;  // Of the output.
     std::int64_t first_strip;
     std::int64_t strips;
     std::span<const Gemm::Panel> panels;
@@ -68,7 +69,7 @@ class WinogradProduct {
   std::int64_t output_pixels_;         // Of a line in scratch, which has whole tiles.
   std::int64_t input_pixels_;          // Likewise, with its padding.
   std::ptrdiff_t stored_bytes_;        // Of an element of x or y.
-  std::ptrdiff_t input_pixel_bytes_;   // In scratch, as operands.
+  std::ptrdiff_t input_pixel_bytes_;   // In scratch, as the operands of each plane in turn.
   std::ptrdiff_t output_pixel_bytes_;  // In scratch, as sums.
   std::vector<std::byte> zeros_;       // A line of padding.
   WorkSplit bands_;

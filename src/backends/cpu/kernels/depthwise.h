@@ -88,6 +88,9 @@ struct BlockPlace {
 struct DepthwiseTask {
   LineRing x;              ///< Floats or unsigned bytes, with as many channels as `y`.
   std::byte* y = nullptr;  ///< Of `first_line`.
+  /// For the first plane of a volume's output. A kernel of a fixed size only reads the first of
+  /// `x`.
+  ops::SlidingAxis depth;
   ops::SlidingAxis height;
   ops::SlidingAxis width;
   std::size_t pixel_bytes = 0;
@@ -104,6 +107,10 @@ struct DepthwiseTask {
   std::int64_t end_line = 0;
   std::byte* scratch = nullptr;  ///< See `DepthwiseKernel::scratch_bytes`.
   Epilogue epilogue;
+
+  [[nodiscard]] constexpr std::size_t taps() const {
+    return static_cast<std::size_t>(depth.taps * height.taps * width.taps);
+  }
 };
 
 struct DepthwiseKernel {
@@ -146,7 +153,7 @@ struct DepthwiseKernel {
   /// After it, the kernel of any size keeps a pointer for each pixel and tap, the taps rounded up
   /// to whole groups.
   [[nodiscard]] std::size_t scratch_bytes(const DepthwiseTask& task) const {
-    const auto taps = static_cast<std::size_t>(task.height.taps * task.width.taps + tile.group);
+    const std::size_t taps = task.taps() + static_cast<std::size_t>(tile.group);
     return padding_line_bytes(task) + (tile.size == 0 ? taps * sizeof(void*) * most_pixels : 0);
   }
 };

@@ -1,4 +1,4 @@
-// Convolutions of one or two axes, as matrix products over their windows.
+// Convolutions, as matrix products over their windows.
 
 #include "ops/conv.h"
 
@@ -129,7 +129,6 @@ class ConvOperator final : public WeightedOperator<ops::Conv, GroupMatrices>, pu
 
 Lowered lower_conv(const Node& node, Lowering& lowering) {
   const ops::Conv& conv = *node.op.as<ops::Conv>();
-  if (conv.window.axes.size() > 2) return Unsupported{"the kernels slide over 1 or 2 axes, not 3"};
   const std::optional<Shape>& filter = lowering.graph.values[node.inputs[1]].shape;
   const bool is_outputs_last = conv.layout == ops::Conv::FilterLayout::outputs_last;
   const bool has_one_input =

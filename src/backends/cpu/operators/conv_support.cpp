@@ -22,11 +22,15 @@ WindowGeometry conv_geometry(const ops::Window& window, const Shape& x, const Sh
                              std::int64_t groups) {
   const auto [depth, height, width] = window.slide(x, ops::Conv::taps(filter));
   if (is_pointwise(height) && is_pointwise(width)) {
-    return WindowGeometry::of_rows(x.elements() / x.back(), x.back(), groups);
+    if (is_pointwise(depth))
+      return WindowGeometry::of_rows(x.elements() / x.back(), x.back(), groups);
+    const std::int64_t pixels = height.input * width.input;
+    return {x[0], {.input = pixels, .output = pixels}, {}, x.back(), groups, depth};
   }
   // Work is split by lines, so a single line stands upright.
-  if (height.input == 1 && is_pointwise(height)) return {x[0], width, height, x.back(), groups};
-  return {x[0], height, width, x.back(), groups};
+  if (height.input == 1 && is_pointwise(height))
+    return {x[0], width, height, x.back(), groups, depth};
+  return {x[0], height, width, x.back(), groups, depth};
 }
 
 ConvFollowers::ConvFollowers(const Node& conv, const Lowering& lowering) {

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <vector>
 
-#include "backends/cpu/depthwise_filter.h"
+#include "backends/cpu/depthwise_product.h"
 #include "backends/cpu/line_chain.h"
 #include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/operators/weighted_operator.h"
@@ -56,55 +56,15 @@ class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilt
     const Packed packed =
         plan_weights(builder, [&](Operands operands) { return filter(operands); });
     const Slot x = plan_input(builder);
-    const Image image = plan_image(builder, packed);
-    const DepthwiseKernel& kernel = packed.scheme->kernel();
-    const host::StepCost step_cost = cost(builder, kernel.info.name());
-    const int threads = builder.options().threads;
-    const double cycles =
-        static_cast<double>(step_cost.multiply_adds) / static_cast<double>(kernel.block_bytes) * 3;
-    const std::int64_t images = builder.shape(inputs[0])[0];
-    // Short bands would read most of their lines twice.
-    const std::int64_t most_tasks =
-        std::max<std::int64_t>(images * image.whole.height.output / 8 / threads, 1) * threads;
-    const std::int64_t tasks = divide_up(std::min(task_count(cycles, threads), most_tasks), images);
-    const WorkSplit lines(image.whole.height.output, tasks, image.tile_lines());
-    // A last block that is not full goes with the one before, which it may overlap.
-    const WorkSplit blocks(static_cast<std::int64_t>(image.whole.pixel_bytes / kernel.block_bytes),
-                           kernel.is_flat ? 1 : tasks / lines.ranges());
-    const Slot scratch = builder.scratch(image.scratch_bytes * static_cast<std::size_t>(threads));
+    const DepthwiseProduct product(*packed.scheme, geometry(builder), sign_flip(outputs[0]),
+                                   builder.options().threads);
+    const Slot scratch = builder.scratch(product.scratch_bytes());
     const Slot y = builder.write(outputs[0]);
-    builder.add_step(step_cost, [=](const StepContext& context) {
-      const DepthwiseTask& whole = image.whole;
-      if (images * lines.ranges() * blocks.ranges() == 1) {
-        return image.run(context,
-                         {.x = {context.at(x), 0, whole.height.input},
-                          .y = context.at(y),
-                          .first_line = 0,
-                          .end_line = whole.height.output,
-                          .scratch = context.at(scratch)},
-                         0, whole.blocks);
-      }
-      const auto run_task = [&](std::int64_t index, int thread) {
-        const std::int64_t chunk = index % blocks.ranges();
-        const std::int64_t band = index / blocks.ranges() % lines.ranges();
-        const std::int64_t number = index / blocks.ranges() / lines.ranges();
-        const auto x_pixel =
-            static_cast<std::size_t>(number * whole.height.input * whole.width.input);
-        const auto y_pixel = static_cast<std::size_t>(
-            (number * whole.height.output + lines.begin(band)) * whole.width.output);
-        image.run(context,
-                  {.x = {context.at(x) + x_pixel * whole.pixel_bytes, 0, whole.height.input},
-                   .y = context.at(y) + y_pixel * whole.pixel_bytes,
-                   .first_line = lines.begin(band),
-                   .end_line = lines.end(band),
-                   .scratch = context.at(scratch) +
-                              static_cast<std::size_t>(thread) * image.scratch_bytes},
-                  static_cast<std::size_t>(blocks.begin(chunk)),
-                  chunk + 1 == blocks.ranges() ? whole.blocks
-                                               : static_cast<std::size_t>(blocks.end(chunk)));
-      };
-      context.team.parallel_for(images * lines.ranges() * blocks.ranges(), run_task);
-    });
+    builder.add_step(
+        cost(builder, packed.scheme->kernel().info.name()), [=](const StepContext& context) {
+          product.run({context.at(x), context.at(packed.slot), context.at(y), context.at(scratch)},
+                      context.team);
+        });
   }
 
   [[nodiscard]] std::optional<LineStage> line_stage(PlanBuilder& builder) const override {
@@ -114,62 +74,27 @@ class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilt
         sign_flip(inputs[0]) != 0) {
       return std::nullopt;
     }
-    const Image image = plan_image(builder, *packed);
-    const DepthwiseKernel& kernel = packed->scheme->kernel();
+    const WindowGeometry windows = geometry(builder);
+    const DepthwiseProduct product(*packed->scheme, windows, sign_flip(outputs[0]), 1);
     LineStage stage{.last = this,
-                    .height = image.whole.height,
+                    .height = windows.height,
                     .input = LineStage::Input::ring,
-                    .tile_lines = image.tile_lines(),
-                    .cost = cost(builder, kernel.info.name()),
+                    .tile_lines = product.tile_lines(),
+                    .cost = cost(builder, packed->scheme->kernel().info.name()),
                     .weight_bytes = packed->scheme->packed_bytes(),
-                    .scratch_bytes = image.scratch_bytes};
-    stage.run = [image](const StepContext& context, const LineTask& task) {
-      image.run(context, task, 0, image.whole.blocks);
+                    .scratch_bytes = product.scratch_bytes()};
+    stage.run = [product, weights = *packed](const StepContext& context, const LineTask& task) {
+      product.run_lines(context.at(weights.slot), task);
     };
     return stage;
   }
 
  private:
-  // All that is the same for each task.
-  struct Image {
-    [[nodiscard]] std::int64_t tile_lines() const {
-      const int lines = packed.scheme->kernel().tile.lines;
-      return lines == 1 ? 1 : lines * whole.height.dilation;
-    }
-
-    void run(const StepContext& context, const LineTask& lines, std::size_t first_block,
-             std::size_t end_block) const {
-      DepthwiseTask task = whole;
-      task.x = lines.x;
-      task.y = lines.y;
-      task.padding = padding.data();
-      task.packed = context.at(packed.slot);
-      task.first_block = first_block;
-      task.end_block = end_block;
-      task.first_line = lines.first_line;
-      task.end_line = lines.end_line;
-      task.scratch = lines.scratch;
-      packed.scheme->kernel().run(task);
-    }
-
-    Packed packed;
-    DepthwiseTask whole;
-    std::vector<std::byte> padding{};
-    std::size_t scratch_bytes = 0;
-  };
-
-  [[nodiscard]] Image plan_image(const PlanBuilder& builder, const Packed& packed) const {
-    const auto [depth, height, width] = op().window.slide(
-        builder.shape(inputs[0]), ops::Conv::taps(builder.shape(node().inputs[1])));
-    Image image{packed, packed.scheme->blank_task()};
-    image.whole.height = height;
-    image.whole.width = width;
-    image.whole.epilogue = arithmetic().epilogue(sign_flip(outputs[0]));
-    image.padding.assign(round_up(image.whole.pixel_bytes, packed.scheme->kernel().block_bytes),
-                         static_cast<std::byte>(unsigned_zero_point(arithmetic().x())));
-    image.scratch_bytes =
-        round_up(packed.scheme->kernel().scratch_bytes(image.whole), buffer_alignment);
-    return image;
+  [[nodiscard]] WindowGeometry geometry(const PlanBuilder& builder) const {
+    const Shape& x = builder.shape(inputs[0]);
+    const auto [depth, height, width] =
+        op().window.slide(x, ops::Conv::taps(builder.shape(node().inputs[1])));
+    return {.images = x[0], .height = height, .width = width, .depth = depth};
   }
 
   [[nodiscard]] DepthwiseFilter filter(Operands operands) const {

@@ -11,8 +11,11 @@ namespace {
 WindowGeometry winograd_geometry(const ops::Window& window, const Shape& x, const Shape& filter) {
   const auto [depth, height, width] = window.slide(x, ops::Conv::taps(filter));
   if (window.axes.size() == 1) return {x[0], width, height, x.back()};
-  return {x[0], height, width, x.back()};
+  return {x[0], height, width, x.back(), 1, depth};
 }
+
+// The axis of the window that is always transformed.
+std::size_t axis_down(const ops::Window& window) { return window.axes.size() == 3 ? 1 : 0; }
 
 class WinogradConvOperator final : public WeightedOperator<ops::Conv, WinogradFilter> {
  public:
@@ -24,16 +27,17 @@ class WinogradConvOperator final : public WeightedOperator<ops::Conv, WinogradFi
   bool try_pack(Lowering& lowering) {
     const Node& conv = node();
     if (!has_constant_weights()) return false;
-    const ops::Conv::Filter filter = op().checked_filter(lowering.graph.operands(conv));
+    static_cast<void>(op().checked_filter(lowering.graph.operands(conv)));
     const Operand weights = lowering.graph.operand(conv.inputs[1]);
     const Shape& taps = weights.shape;
-    if (taps[1] != 3 && taps[1] != 5) return false;
+    const std::int64_t taps_down = ops::Conv::taps(taps)[axis_down(op().window)];
+    if (taps_down != 3 && taps_down != 5) return false;
 
-    const bool is_image = op().window.axes.size() == 2;
+    const bool is_image = op().window.axes.size() > 1;
     const std::int64_t unknown_extent = is_image ? 28 : 256;
-    WindowGeometry likely{.height = {.output = unknown_extent, .taps = taps[1]},
+    WindowGeometry likely{.height = {.output = unknown_extent, .taps = taps_down},
                           .width = {.output = is_image ? unknown_extent : 1,
-                                    .taps = filter.tap_count / taps[1],
+                                    .taps = is_image ? ops::Conv::taps(taps).back() : 1,
                                     .stride = op().window.axes.back().stride}};
     if (const Shape* x = lowering.likely_shape(conv.inputs[0])) {
       likely = winograd_geometry(op().window, *x, taps);
@@ -76,9 +80,10 @@ class WinogradConvOperator final : public WeightedOperator<ops::Conv, WinogradFi
 std::unique_ptr<CpuOperator> lower_winograd_conv(const Node& node, Lowering& lowering) {
   const ops::Conv& conv = *node.op.as<ops::Conv>();
   const std::vector<ops::WindowAxis>& axes = conv.window.axes;
+  const ops::WindowAxis& down = axes[axis_down(conv.window)];
   if (lowering.graph.type(node.outputs[0]).dtype == DataType::int32 || conv.groups != 1 ||
-      conv.layout != ops::Conv::FilterLayout::outputs_first || axes.front().stride != 1 ||
-      axes.front().dilation != 1 || axes.back().dilation != 1) {
+      conv.layout != ops::Conv::FilterLayout::outputs_first || down.stride != 1 ||
+      down.dilation != 1 || axes.back().dilation != 1) {
     return nullptr;
   }
   auto op = std::make_unique<WinogradConvOperator>(node, lowering);

@@ -13,24 +13,28 @@ template <std::size_t pixels>
 RANVIER_INLINE void list_taps(const DepthwiseTask& task, std::int64_t line, std::int64_t column,
                               std::size_t padded_taps, const std::byte** taps) {
   // Copies, since the stores could change the task.
+  const ops::SlidingAxis depth = task.depth;
   const ops::SlidingAxis height = task.height;
   const ops::SlidingAxis width = task.width;
   const LineRing x = task.x;
   const std::size_t pixel_bytes = task.pixel_bytes;
   const std::byte* const padding = task.padding;
   const std::byte** tap = taps;
-  for (std::int64_t row = 0; row < height.taps; ++row) {
-    const std::int64_t number = height.source(line, row);
-    const std::byte* const start =
-        number < 0 || number >= height.input
-            ? task.scratch
-            : x.line(number, static_cast<std::size_t>(width.input) * pixel_bytes);
-    const auto columns = static_cast<std::uint64_t>(width.input);
-    for (std::int64_t index = 0; index < width.taps; ++index) {
-      RANVIER_UNROLL
-      for (std::int64_t pixel = 0; pixel < static_cast<std::int64_t>(pixels); ++pixel) {
-        const auto source = static_cast<std::uint64_t>(width.source(column + pixel, index));
-        *tap++ = source < columns ? start + source * pixel_bytes : padding;
+  const auto columns = static_cast<std::uint64_t>(width.input);
+  for (std::int64_t layer = 0; layer < depth.taps; ++layer) {
+    const std::int64_t plane = depth.source(0, layer);
+    for (std::int64_t row = 0; row < height.taps; ++row) {
+      const std::int64_t number = height.source(line, row);
+      const std::byte* const start =
+          number < 0 || number >= height.input || plane < 0 || plane >= depth.input
+              ? task.scratch
+              : x.line(plane * height.input + number, columns * pixel_bytes);
+      for (std::int64_t index = 0; index < width.taps; ++index) {
+        RANVIER_UNROLL
+        for (std::int64_t pixel = 0; pixel < static_cast<std::int64_t>(pixels); ++pixel) {
+          const auto source = static_cast<std::uint64_t>(width.source(column + pixel, index));
+          *tap++ = source < columns ? start + source * pixel_bytes : padding;
+        }
       }
     }
   }
@@ -42,7 +46,7 @@ template <class Block, std::size_t pixels>
 void depthwise_any(const DepthwiseTask& task) {
   static_assert(pixels <= DepthwiseKernel::most_pixels);
   const Block block(task.epilogue);
-  const auto taps = static_cast<std::size_t>(task.height.taps * task.width.taps);
+  const std::size_t taps = task.taps();
   const std::size_t padded_taps = (taps + Block::group - 1) / Block::group * Block::group;
   const std::size_t planes = Block::group == 4 ? task.planes : 1;
   auto** const sources =

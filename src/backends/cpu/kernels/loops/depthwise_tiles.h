@@ -127,7 +127,8 @@ RANVIER_INLINE std::byte* output_line(const DepthwiseTask& task, std::int64_t li
 /// Makes a line of padding in the scratch, if the task reads one: a block of it every `step` bytes.
 RANVIER_INLINE void fill_padding_line(const DepthwiseTask& task, std::size_t step) {
   if (task.height.source(task.first_line, 0) >= 0 &&
-      task.height.source(task.end_line - 1, task.height.taps - 1) < task.height.input) {
+      task.height.source(task.end_line - 1, task.height.taps - 1) < task.height.input &&
+      task.depth.pad_before == 0 && task.depth.span() <= task.depth.input) {
     return;
   }
   const U8 padding = load<U8>(task.padding);
