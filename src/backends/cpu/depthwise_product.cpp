@@ -15,6 +15,8 @@ DepthwiseProduct::DepthwiseProduct(const DepthwiseFilter& filter, const WindowGe
   whole_.depth = geometry.depth;
   whole_.height = geometry.height;
   whole_.width = geometry.width;
+  whole_.x.capacity = geometry.depth.input * geometry.height.input;
+  whole_.end_line = geometry.height.output;
   whole_.end_block = whole_.blocks;
   whole_.epilogue = filter.arithmetic().epilogue(output_flip);
   thread_bytes_ = round_up(kernel_->scratch_bytes(whole_), buffer_alignment);
@@ -39,6 +41,7 @@ void DepthwiseProduct::split_work() {
   // A last block that is not full goes with the one before, which it may overlap.
   blocks_ = WorkSplit(static_cast<std::int64_t>(whole_.pixel_bytes / kernel_->block_bytes),
                       kernel_->is_flat ? 1 : tasks / lines_.ranges());
+  tasks_ = planes_ * lines_.ranges() * blocks_.ranges();
 }
 
 DepthwiseTask DepthwiseProduct::task_for(const std::byte* packed, const LineTask& lines) const {
@@ -58,15 +61,17 @@ void DepthwiseProduct::run_lines(const std::byte* packed, const LineTask& lines)
 }
 
 void DepthwiseProduct::run(const Memory& memory, Team& team) const {
-  const std::int64_t tasks = planes_ * lines_.ranges() * blocks_.ranges();
   // The divisions of `run_task` take as long as a tiny layer does.
-  if (tasks == 1) {
-    return run_lines(memory.packed, {.x = {memory.x, 0, whole_.depth.input * whole_.height.input},
-                                     .y = memory.y,
-                                     .end_line = whole_.height.output,
-                                     .scratch = memory.scratch});
+  if (tasks_ == 1) {
+    DepthwiseTask task = whole_;
+    task.x.data = memory.x;
+    task.y = memory.y;
+    task.padding = padding_.data();
+    task.packed = memory.packed;
+    task.scratch = memory.scratch;
+    return kernel_->run(task);
   }
-  team.parallel_for(tasks, [&](std::int64_t index, int thread) {
+  team.parallel_for(tasks_, [&](std::int64_t index, int thread) {
     Memory own = memory;
     own.scratch += static_cast<std::size_t>(thread) * thread_bytes_;
     run_task(own, index);

@@ -36,7 +36,8 @@ class DepthwiseProduct {
   void run_task(const Memory& memory, std::int64_t index) const;
 
   const DepthwiseKernel* kernel_;
-  DepthwiseTask whole_;  // All that is the same for each task.
+  std::int64_t tasks_ = 1;
+  DepthwiseTask whole_;  // The task of a first plane, without its memory.
   std::vector<std::byte> padding_;
   std::int64_t planes_;  // Of the output, in all images.
   std::size_t threads_;
