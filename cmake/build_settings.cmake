@@ -19,9 +19,11 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 # No contraction: g++ would fuse even separate intrinsics, and results would differ between CPUs.
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wno-psabi)
-add_compile_options(-ffunction-sections)
+add_compile_options(-ffunction-sections -fdata-sections)
 # Loops and functions stay aligned. Padding before other jumps' targets gains nothing for its size.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-align-jumps>)
+# A function's cold part would need unwinding tables of its own.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-reorder-blocks-and-partition>)
 add_link_options(LINKER:--gc-sections LINKER:-z,now)
 # Packed relocations take a fiftieth of the room. The C library has to know them too.
 include(CheckCXXSourceCompiles)

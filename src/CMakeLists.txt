@@ -70,9 +70,11 @@ add_library(ranvier::ranvier ALIAS ranvier)
 target_link_libraries(ranvier PRIVATE ranvier_engine)
 target_include_directories(ranvier INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(ranvier INTERFACE cxx_std_20)
+set(ranvier_exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
 # The pool's threads run the library's code until the process ends, so it is never unloaded.
-target_link_options(ranvier PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
-set_target_properties(ranvier PROPERTIES VERSION ${PROJECT_VERSION}
+target_link_options(ranvier PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions
+                    LINKER:--version-script=${ranvier_exports})
+set_target_properties(ranvier PROPERTIES LINK_DEPENDS ${ranvier_exports} VERSION ${PROJECT_VERSION}
                                          SOVERSION ${PROJECT_VERSION_MAJOR})
 
 # The Android Neural Networks API. Programs look for exactly this name, so it carries no version.
