@@ -1,6 +1,8 @@
 #include "ops/boxes.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 
 #include "base/allowance.h"
@@ -24,6 +26,26 @@ void check_box_tensor(const char* role, const TensorType& type) {
 template <class Visitor>
 void dispatch_real(DataType type, const Visitor& visitor) {
   dispatch<float, std::int8_t, std::uint8_t, std::int16_t, std::uint16_t>(type, visitor);
+}
+
+using Four [[gnu::vector_size(16)]] = float;
+
+struct FourBoxes {
+  Four x1, y1, x2, y2;
+
+  static FourBoxes copies_of(const Box& box) {
+    return {box.x1 - Four{}, box.y1 - Four{}, box.x2 - Four{}, box.y2 - Four{}};
+  }
+};
+
+// For one pair of boxes or for four. It has no branch, since which pairs overlap is hard to guess.
+template <class Boxes, class Real = decltype(Boxes::x1)>
+Real overlaps(const Boxes& a, const Boxes& b) {
+  const Real width = (b.x2 < a.x2 ? b.x2 : a.x2) - (a.x1 < b.x1 ? b.x1 : a.x1);
+  const Real height = (b.y2 < a.y2 ? b.y2 : a.y2) - (a.y1 < b.y1 ? b.y1 : a.y1);
+  const Real shared = width * height;
+  const Real both = (a.x2 - a.x1) * (a.y2 - a.y1) + (b.x2 - b.x1) * (b.y2 - b.y1) - shared;
+  return width > 0 && height > 0 ? shared / both : Real{};
 }
 
 }  // namespace
@@ -98,13 +120,7 @@ std::int64_t image_of(const Operand& images, std::int64_t box, std::int64_t imag
   return image;
 }
 
-float overlap(const Box& a, const Box& b) {
-  const float width = std::min(a.x2, b.x2) - std::max(a.x1, b.x1);
-  const float height = std::min(a.y2, b.y2) - std::max(a.y1, b.y1);
-  if (!(width > 0 && height > 0)) return 0;
-  const float shared = width * height;
-  return shared / (a.width() * a.height() + b.width() * b.height() - shared);
-}
+float overlap(const Box& a, const Box& b) { return overlaps(a, b); }
 
 void keep_best(std::vector<Candidate>& candidates, std::int64_t limit) {
   std::ranges::stable_sort(candidates, [](const Candidate& a, const Candidate& b) {
@@ -116,13 +132,22 @@ void keep_best(std::vector<Candidate>& candidates, std::int64_t limit) {
 void keep_best_apart(std::vector<Candidate>& candidates, std::int64_t limit, float max_overlap) {
   keep_best(candidates, -1);
   std::vector<Candidate> kept;
+  std::vector<FourBoxes> kept_boxes;  // The last may repeat its first.
   for (const Candidate& candidate : candidates) {
     if (std::ssize(kept) == limit) break;
     Allowance::spend_rounds(std::ssize(kept));
-    const auto hides = [&](const Candidate& better) {
-      return overlap(better.box, candidate.box) >= max_overlap;
+    const FourBoxes own = FourBoxes::copies_of(candidate.box);
+    const auto hides = [&](const FourBoxes& better) {
+      const auto halves =
+          std::bit_cast<std::array<std::uint64_t, 2>>(overlaps(better, own) >= max_overlap);
+      return (halves[0] | halves[1]) != 0;
     };
-    if (std::ranges::none_of(kept, hides)) kept.push_back(candidate);
+    if (std::ranges::any_of(kept_boxes, hides)) continue;
+    const std::size_t lane = kept.size() % 4;
+    if (lane == 0) kept_boxes.push_back(own);
+    for (Four FourBoxes::* side : {&FourBoxes::x1, &FourBoxes::y1, &FourBoxes::x2, &FourBoxes::y2})
+      (kept_boxes.back().*side)[lane] = (own.*side)[0];
+    kept.push_back(candidate);
   }
   candidates = std::move(kept);
 }
