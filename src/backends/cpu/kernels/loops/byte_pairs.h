@@ -54,12 +54,18 @@ class BytePairs {
   ByteWriter writer_;
 };
 
-RANVIER_INLINE I32 times_exactly(I32 value, const Rescale& rescale) {
-  const auto [mantissa, exponent] = rescale.multiplier;
-  if (exponent >= 0) return multiply_exact(value, splat<I32>(mantissa), splat<I32>(exponent));
+/// For a negative exponent.
+RANVIER_INLINE I32 times_fraction(I32 value, FixedPointMultiplier multiplier) {
+  const auto [mantissa, exponent] = multiplier;
   // Ties go away from zero: upwards, from one less where it is negative.
   const I32 halves = (multiply_q31(value, splat<I32>(mantissa)) + (value >> 31)) >> (-exponent - 1);
   return (halves >> 1) + (halves & 1);
+}
+
+RANVIER_INLINE I32 times_exactly(I32 value, const Rescale& rescale) {
+  const auto [mantissa, exponent] = rescale.multiplier;
+  if (exponent >= 0) return multiply_exact(value, splat<I32>(mantissa), splat<I32>(exponent));
+  return times_fraction(value, rescale.multiplier);
 }
 
 /// Exact mode's own steps. They are long, so they are neither inlined nor unrolled.
@@ -218,7 +224,13 @@ inline bool try_multiply_by_gate(const BinaryArithmetic& arithmetic, const Broad
       return true;
     }
   }
-  return false;
+  if (set_isa == Isa::generic || rounds_down || arithmetic.y_rescale.multiplier.exponent >= 0)
+    return false;
+  multiply_by_gate<ByteWriter>(arithmetic, rows, gate,
+                               [multiplier = arithmetic.y_rescale.multiplier](F32 product) {
+                                 return times_fraction(round_to_int(product), multiplier);
+                               });
+  return true;
 }
 
 template <BinaryFunction function>

@@ -270,9 +270,13 @@ void multiply(const GemmRows& a, const GemmPanel& whole_panel, const ByteFinish&
   tile.ahead_step = std::min<std::size_t>((row_bytes + tiles - 1) / tiles, 64);
   for (RowCursor cursor(a); cursor.left() > 0;) {
     const auto live = static_cast<std::size_t>(std::min<std::int64_t>(cursor.left(), tile_rows));
-    const TileLoop loop = live > 3    ? full
-                          : live == 1 ? tile_loop<S, 1>(vectors)
-                                      : tile_loop<S, 3>(vectors);
+    TileLoop loop = live > 3    ? full
+                    : live == 1 ? tile_loop<S, 1>(vectors)
+                                : tile_loop<S, 3>(vectors);
+    // With int16, even so few rows are bound by their products.
+    if constexpr (set_isa == Isa::avx2 && S::group == 2 && S::form != Form::depthwise) {
+      if (live == 4) loop = tile_loop<S, 4>(vectors);
+    }
     cursor.take(tile.a);
     tile.weights = weights;
     const bool is_deep = finish.kind == Kind::int16 && all_steps > safe_steps;
