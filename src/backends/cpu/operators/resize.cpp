@@ -1,6 +1,9 @@
 #include "ops/resize.h"
 
+#include <algorithm>
+#include <array>
 #include <cstring>
+#include <optional>
 #include <utility>
 
 #include "backends/cpu/kernels/bilinear.h"
@@ -15,7 +18,17 @@ namespace {
 
 static_assert(BilinearKernel::fixed_bits == ops::Resize::fixed_bits);
 
-// Serves `Resize`, and `Resample` where the shapes show that it only changes an image's size.
+// One or two neighbouring axes get their new extents, with the tensors seen as images.
+struct ImagePass {
+  Shape x;
+  Shape y;
+  std::array<std::optional<std::size_t>, 2> axes;  // Of the tensor, as the height and the width.
+  Slot from;
+  Slot to{};  // The last pass asks for its own.
+  bool is_last = true;
+};
+
+// Serves `Resize`, and `Resample` on any axes.
 class ImageOperator : public CpuOperator {
  public:
   explicit ImageOperator(const Node& node)
@@ -25,26 +38,46 @@ class ImageOperator : public CpuOperator {
         resample_(node.op.as<ops::Resample>()) {}
 
   void plan(PlanBuilder& builder) const final {
-    const auto stays = [&](std::size_t axis) {
-      return resample_->samples(builder.shapes().operands(node_), axis).empty();
-    };
-    if (resample_ == nullptr || (builder.shape(inputs[0]).rank() == 4 && stays(0) && stays(3))) {
-      plan_image(builder);
-    } else {
-      builder.add_reference_step(node_, "the kernels only change an image's height and width");
+    Shape shape = builder.shape(inputs[0]);
+    const Shape& last = builder.shape(outputs[0]);
+    const DataType dtype = builder.shapes()[inputs[0]].dtype();
+    Slot from = builder.read(inputs[0]);
+    std::vector<std::size_t> changed;
+    for (std::size_t axis = 0; resample_ != nullptr && axis < shape.rank(); ++axis) {
+      if (!resample_->samples(builder.shapes().operands(node_), axis).empty())
+        changed.push_back(axis);
+    }
+    if (shape.rank() == 4 &&
+        std::ranges::all_of(changed, [](auto at) { return at == 1 || at == 2; }))
+      return plan_pass(builder, {shape, last, {1, 2}, from});
+    if (changed.empty()) return builder.view(outputs[0], inputs[0]);
+    // Shrinking first keeps every pass within the size of the input or the output.
+    std::ranges::stable_partition(changed, [&](auto at) { return last[at] < shape[at]; });
+    for (std::span rest(changed); !rest.empty();) {
+      const bool has_pair = rest.size() % 2 == 0 && rest[1] == rest[0] + 1;
+      const std::span axes = rest.first(has_pair ? 2 : 1);
+      rest = rest.subspan(axes.size());
+      ImagePass pass = pass_along(axes, shape, last);
+      pass.from = from;
+      pass.is_last = rest.empty();
+      if (!pass.is_last) from = pass.to = builder.scratch(byte_size(dtype, pass.y));
+      plan_pass(builder, pass);
+      for (const std::size_t axis : axes) shape[axis] = last[axis];
     }
   }
 
  protected:
-  virtual void plan_image(PlanBuilder& builder) const = 0;
+  virtual void plan_pass(PlanBuilder& builder, const ImagePass& pass) const = 0;
 
-  // One for each output position along `axis`.
+  // One for each output position along the height, which is axis 1, or the width.
   [[nodiscard]] std::vector<ops::Resize::Sample<float>> real_samples(const PlanBuilder& builder,
+                                                                     const ImagePass& pass,
                                                                      std::size_t axis) const {
     std::vector<ops::Resize::Sample<float>> list;
-    if (resample_ != nullptr) list = resample_->samples(builder.shapes().operands(node_), axis);
-    const std::int64_t from = builder.shape(inputs[0])[axis];
-    const std::int64_t to = builder.shape(outputs[0])[axis];
+    if (const auto real_axis = pass.axes[axis - 1]; resample_ != nullptr && real_axis)
+      list = resample_->samples(builder.shapes().operands(node_), *real_axis);
+    const std::int64_t from = pass.x[axis];
+    const std::int64_t to = pass.y[axis];
     for (std::int64_t at = std::ssize(list); at < to; ++at) {
       if (resize_ != nullptr && resize_->method == ops::Resize::Method::bilinear) {
         list.push_back(resize_->sample(at, from, to));
@@ -59,6 +92,22 @@ class ImageOperator : public CpuOperator {
   const Node& node_;
   const ops::Resize* resize_;
   const ops::Resample* resample_;
+
+ private:
+  static ImagePass pass_along(std::span<const std::size_t> axes, const Shape& x,
+                              const Shape& last) {
+    const std::int64_t inner = x.elements(axes.back() + 1, x.rank());
+    const Shape whole{x.elements(0, axes[0]), 1, 1, inner};
+    ImagePass pass{whole, whole, {}, {}};
+    // A single axis with long pixels stands upright, so that threads can share out its rows.
+    for (std::size_t side = axes.size() == 2 || inner >= 64 ? 0 : 1;
+         const std::size_t axis : axes) {
+      pass.axes[side++] = axis;
+      pass.x[side] = x[axis];
+      pass.y[side] = last[axis];
+    }
+    return pass;
+  }
 };
 
 class NearestOperator final : public ImageOperator {
@@ -66,9 +115,9 @@ class NearestOperator final : public ImageOperator {
   NearestOperator(const Node& node, const Lowering& lowering)
       : ImageOperator(node), kernel_(lowering.kernels.best<CopyKernel>()) {}
 
-  void plan_image(PlanBuilder& builder) const override {
-    const Shape& x = builder.shape(inputs[0]);
-    const Shape& y = builder.shape(outputs[0]);
+  void plan_pass(PlanBuilder& builder, const ImagePass& pass) const override {
+    const Shape& x = pass.x;
+    const Shape& y = pass.y;
     const std::ptrdiff_t pixel =
         x[3] * static_cast<std::ptrdiff_t>(size_of(builder.shapes()[inputs[0]].dtype()));
     const std::int64_t rows = y[0] * y[1];
@@ -76,10 +125,11 @@ class NearestOperator final : public ImageOperator {
     const WorkSplit split(
         rows, task_count(copy_cycles(rows * row_bytes, pixel), builder.options().threads));
     builder.add_step(
-        {kernel_.info.name()}, [=, gather = kernel_.gather, image_bytes = x[1] * x[2] * pixel,
-                                down = offsets(builder, 1, x[2] * pixel),
-                                across = offsets(builder, 2, pixel), from = builder.read(inputs[0]),
-                                to = builder.write(outputs[0])](const StepContext& context) {
+        {kernel_.info.name()},
+        [=, gather = kernel_.gather, image_bytes = x[1] * x[2] * pixel,
+         down = offsets(builder, pass, 1, x[2] * pixel), across = offsets(builder, pass, 2, pixel),
+         from = pass.from,
+         to = pass.is_last ? builder.write(outputs[0]) : pass.to](const StepContext& context) {
           context.team.parallel_for(split.ranges(), [&](std::int64_t range, int /*thread*/) {
             const std::byte* previous = nullptr;
             for (std::int64_t row = split.begin(range); row < split.end(range); ++row) {
@@ -97,10 +147,12 @@ class NearestOperator final : public ImageOperator {
   }
 
  private:
-  [[nodiscard]] std::vector<std::ptrdiff_t> offsets(const PlanBuilder& builder, std::size_t axis,
+  [[nodiscard]] std::vector<std::ptrdiff_t> offsets(const PlanBuilder& builder,
+                                                    const ImagePass& pass, std::size_t axis,
                                                     std::ptrdiff_t step) const {
     std::vector<std::ptrdiff_t> list;
-    for (const auto& sample : real_samples(builder, axis)) list.push_back(sample.lower * step);
+    for (const auto& sample : real_samples(builder, pass, axis))
+      list.push_back(sample.lower * step);
     return list;
   }
 
@@ -161,9 +213,9 @@ class BilinearOperator final : public ImageOperator {
 
   [[nodiscard]] bool takes_either_sign() const override { return true; }
 
-  void plan_image(PlanBuilder& builder) const override {
-    const Shape& x = builder.shape(inputs[0]);
-    const Shape& y = builder.shape(outputs[0]);
+  void plan_pass(PlanBuilder& builder, const ImagePass& pass) const override {
+    const Shape& x = pass.x;
+    const Shape& y = pass.y;
     const int threads = builder.options().threads;
     const std::ptrdiff_t line = x[2] * x[3];
     const std::size_t line_bytes =
@@ -179,7 +231,7 @@ class BilinearOperator final : public ImageOperator {
     const auto bytes = uses_fixed_point() ? kernel_.bytes_in_fixed : kernel_.bytes_in_float;
     // A segmentation ends so, and its scores would be the largest tensor of the model.
     const auto* ranker = dynamic_cast<const ArgReduceOperator*>(builder.sole_successor(*this));
-    if (ranker != nullptr && ranker->lines(builder).inner == 1 &&
+    if (pass.is_last && ranker != nullptr && ranker->lines(builder).inner == 1 &&
         ranker->lines(builder).extent == y[3]) {
       builder.take_over_through(*ranker);
     } else {
@@ -189,15 +241,15 @@ class BilinearOperator final : public ImageOperator {
     BilinearStep step{
         dtype_ == DataType::float32 ? kernel_.floats : bytes,
         common,
-        samples(builder, 1, line),
-        samples(builder, 2, x[3]),
+        samples(builder, pass, 1, line),
+        samples(builder, pass, 2, x[3]),
         static_cast<std::ptrdiff_t>(size_of(dtype_)),
         x[1] * line,
         line_bytes,
         {rows,
          task_count(3.0 * static_cast<double>(rows) * static_cast<double>(row_vectors), threads)},
-        builder.read(inputs[0]),
-        builder.write(output),
+        pass.from,
+        pass.is_last ? builder.write(output) : pass.to,
         builder.scratch(2 * line_bytes * static_cast<std::size_t>(threads))};
     if (ranker != nullptr) {
       step.ranker = ranker;
@@ -213,10 +265,11 @@ class BilinearOperator final : public ImageOperator {
     return resize_ != nullptr && resize_->uses_fixed_point(dtype_);
   }
 
-  [[nodiscard]] std::vector<BilinearColumn> samples(const PlanBuilder& builder, std::size_t axis,
+  [[nodiscard]] std::vector<BilinearColumn> samples(const PlanBuilder& builder,
+                                                    const ImagePass& pass, std::size_t axis,
                                                     std::ptrdiff_t step) const {
     std::vector<BilinearColumn> list;
-    for (const auto& real : real_samples(builder, axis)) {
+    for (const auto& real : real_samples(builder, pass, axis)) {
       if (uses_fixed_point()) {
         const auto sample = resize_->fixed_sample(std::ssize(list), builder.shape(inputs[0])[axis],
                                                   builder.shape(outputs[0])[axis]);
