@@ -10,7 +10,7 @@ function(ranvier_kernel_set set header)
   endif()
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${loops}/*.cpp)
   if(set STREQUAL "sse41") # See `SkipsSse41`.
-    list(FILTER sources EXCLUDE REGEX "/float_(depthwise|winograd).cpp$")
+    list(FILTER sources EXCLUDE REGEX "/float_(depthwise|grid_sample|winograd).cpp$")
   endif()
   add_library(kernels_${set} OBJECT ${sources})
   target_include_directories(kernels_${set} PRIVATE ${PROJECT_SOURCE_DIR}/include

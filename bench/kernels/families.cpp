@@ -11,6 +11,7 @@
 #include "backends/cpu/kernels/dynamic_quantize.h"
 #include "backends/cpu/kernels/fold.h"
 #include "backends/cpu/kernels/fourier.h"
+#include "backends/cpu/kernels/grid_sample.h"
 #include "backends/cpu/kernels/int16.h"
 #include "backends/cpu/kernels/normalize.h"
 #include "backends/cpu/kernels/ranking.h"
@@ -177,10 +178,11 @@ TestGraph of_two(Operator op, DataType dtype, DataType result) {
 void add_elementwise() {
   add_family<FloatUnaryKernel>([](const FloatUnaryKernel& row) {
     TestGraph test = single_node(Unary{row.function}, {noise(float32)}, {});
-    if (row.times_input) {
-      test.graph.outputs = {test.node(Binary{Binary::Function::mul},
-                                      {test.graph.outputs[0], test.graph.inputs[0]}, {})};
-    }
+    ValueId& y = test.graph.outputs[0];
+    if (row.form == FloatUnaryKernel::Form::mish)
+      y = test.node(Unary{Unary::Function::tanh}, {y}, {});
+    if (row.form != FloatUnaryKernel::Form::plain)
+      y = test.node(Binary{Binary::Function::mul}, {y, test.graph.inputs[0]}, {});
     return test;
   });
   add_family<ByteClampKernel>([](const auto&) {
@@ -246,6 +248,11 @@ void add_lines() {
   });
   add_family<CopyKernel>(
       [](const auto&) { return single_node(Transpose{}, {noise(float32)}, {}); });
+  add_family<GridSampleKernel>([](const GridSampleKernel& row) {
+    const Shape x = row.axes == 2 ? Shape{1, 16, 16, 32} : Shape{1, 4, 8, 8, 32};
+    const Shape places{1, 256, static_cast<std::int64_t>(row.axes)};
+    return single_node(GridSample{}, {noise(float32, x), noise(float32, places)}, {}, 2);
+  });
   add_family<BilinearKernel>([](const auto&) {
     return single_node(Resize{.method = Resize::Method::bilinear},
                        {noise(float32, {1, 8, 8, 32}), list({16, 16})}, {});

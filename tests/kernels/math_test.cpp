@@ -88,11 +88,13 @@ TEST(UnaryKernels, Floats) {
         TestGraph test;
         const ValueId x =
             test.input(values(random, {}, flat_shape(random), size,
-                              {0.F, -0.F, 0.5F, -1.5F, 2.5F, 88.5F, 89.F, -200.F, 9000.F, -1e9F,
-                               1e-20F, 3e38F, infinity, -infinity, not_a_number}));
+                              {0.F, -0.F, 0.5F, 1.F, -1.F, -1.5F, 2.5F, 88.5F, 89.F, -200.F, 9000.F,
+                               -1e9F, 1e-20F, 3e38F, infinity, -infinity, not_a_number}));
         ValueId y =
             test.node(Unary{row.function, random.real(-1, 2), any_activation(random)}, {x}, {});
-        if (row.times_input) y = test.node(Binary{Binary::Function::mul}, {y, x}, {});
+        if (row.form == FloatUnaryKernel::Form::mish) y = test.node(Unary{tanh}, {y}, {});
+        if (row.form != FloatUnaryKernel::Form::plain)
+          y = test.node(Binary{Binary::Function::mul}, {y, x}, {});
         test.output(y);
         return test;
       });

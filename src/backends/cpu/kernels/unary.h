@@ -13,10 +13,16 @@
 namespace ranvier::cpu {
 
 struct FloatUnaryKernel {
+  enum class Form : std::uint8_t {
+    plain,
+    times_input,  ///< x f(x), as in the swish.
+    mish,         ///< x tanh(f(x)), where f is the softplus.
+  };
+
   KernelInfo info;
   ops::Unary::Function function;
   void (*run)(const ops::Unary& op, const float* x, float* y, std::size_t count);
-  bool times_input = false;  ///< It gives x f(x), as in the swish.
+  Form form = Form::plain;
 };
 
 /// y = clamp(x ^ x_flip, low, high) ^ y_flip

@@ -76,14 +76,20 @@ class ConvertOperator final : public CpuOperator {
   ByteCode code_;
 };
 
-// The node that multiplies the output of `node` by its input, if that can be fused.
-const Node* product_with_input(const Node& node, const Lowering& lowering) {
-  const Node* reader = lowering.fusable_reader(node.outputs[0]);
+// The node that multiplies `factor` by the input of `node`, if that can be fused.
+const Node* product_with_input(const Node& node, ValueId factor, const Lowering& lowering) {
+  const Node* reader = lowering.fusable_reader(factor);
   const auto* op = reader == nullptr ? nullptr : reader->op.as<ops::Binary>();
   const bool fits = op != nullptr && op->function == ops::Binary::Function::mul &&
                     op->activation == ops::Activation::none() &&
                     (reader->inputs[0] == node.inputs[0] || reader->inputs[1] == node.inputs[0]);
   return fits ? reader : nullptr;
+}
+
+const Node* tanh_after(const Node& node, const Lowering& lowering) {
+  const Node* reader = lowering.fusable_reader(node.outputs[0]);
+  const auto* op = reader == nullptr ? nullptr : reader->op.as<ops::Unary>();
+  return op != nullptr && op->function == ops::Unary::Function::tanh ? reader : nullptr;
 }
 
 Lowered lower_conversion(const Node& node, Lowering& lowering, const TensorType& x,
@@ -115,19 +121,25 @@ Lowered lower_conversion(const Node& node, Lowering& lowering, const TensorType&
 Lowered lower_unary(const Node& node, Lowering& lowering) {
   if (auto chain = lower_byte_chain(node, lowering)) return chain;
   const DataType dtype = lowering.graph.type(node.inputs[0]).dtype;
-  const auto find = [&](bool times_input) {
+  using Form = FloatUnaryKernel::Form;
+  const auto find = [&](Form form) {
     return lowering.kernels.find<FloatUnaryKernel>([&](const FloatUnaryKernel& row) {
       return dtype == DataType::float32 && row.function == node.op.as<ops::Unary>()->function &&
-             row.times_input == times_input;
+             row.form == form;
     });
   };
-  const Node* product = product_with_input(node, lowering);
-  if (const auto* fused = product == nullptr ? nullptr : find(true)) {
+  const Node* tanh = tanh_after(node, lowering);
+  const Node* product =
+      product_with_input(node, (tanh == nullptr ? node : *tanh).outputs[0], lowering);
+  const Form form = tanh == nullptr ? Form::times_input : Form::mish;
+  if (const auto* fused = product == nullptr ? nullptr : find(form)) {
     auto op = std::make_unique<FloatUnaryOperator>(node, *fused);
+    if (tanh != nullptr) lowering.absorb(*tanh, *op);
     lowering.absorb(*product, *op);
     return op;
   }
-  if (const auto* kernel = find(false)) return std::make_unique<FloatUnaryOperator>(node, *kernel);
+  if (const auto* kernel = find(Form::plain))
+    return std::make_unique<FloatUnaryOperator>(node, *kernel);
   return Unsupported{format_text("no kernel has this function for {}", dtype)};
 }
 

@@ -11,6 +11,7 @@ namespace ranvier::cpu::RANVIER_SET {
 namespace {
 
 using UnaryFunction = ops::Unary::Function;
+using UnaryForm = FloatUnaryKernel::Form;
 
 template <bool cosine>
 RANVIER_INLINE F32 sinusoid(F32 x) {
@@ -75,6 +76,17 @@ RANVIER_INLINE F32 apply_unary(const ops::Unary& op, F32 x) {
       return exp(x);
     case UnaryFunction::log:
       return log(x);
+    case UnaryFunction::expm1:
+      return expm1(x);
+    case UnaryFunction::log1p:
+      return log1p(x);
+    case UnaryFunction::softplus:
+      return softplus(x);
+    case UnaryFunction::atan:
+      return atan(x);
+    case UnaryFunction::asin:
+    case UnaryFunction::acos:
+      return arc < function == UnaryFunction::acos > (x);
     case UnaryFunction::sin:
     case UnaryFunction::cos:
       return sinusoid < function == UnaryFunction::cos > (x);
@@ -97,18 +109,20 @@ RANVIER_INLINE void map_vectors(const ElementOf<Vector>* x, ElementOf<Vector>* y
   if (at < count) store_first(y + at, map(load_first<Vector>(x + at, count - at)), count - at);
 }
 
-template <UnaryFunction function, bool times_input>
+template <UnaryFunction function, UnaryForm form>
 struct FloatMap {
   ops::Unary op;  // A copy, which no store can change.
 
   RANVIER_INLINE F32 operator()(F32 x) const {
-    return times_input ? x * apply_unary<function>(op, x) : apply_unary<function>(op, x);
+    if constexpr (form == UnaryForm::mish) return x * mish_gate(x);
+    return form == UnaryForm::times_input ? x * apply_unary<function>(op, x)
+                                          : apply_unary<function>(op, x);
   }
 };
 
-template <UnaryFunction function, bool times_input>
+template <UnaryFunction function, UnaryForm form>
 void map_floats(const ops::Unary& op, const float* x, float* y, std::size_t count) {
-  map_vectors<F32>(x, y, count, FloatMap<function, times_input>{op});
+  map_vectors<F32>(x, y, count, FloatMap<function, form>{op});
 }
 
 struct ClampMap {
@@ -201,9 +215,9 @@ void change_width(const ByteCode& /*code*/, const void* x, void* y, std::size_t 
   convert_lanes<From, To>(x, y, count, ChangeWidth{});
 }
 
-template <UnaryFunction function, bool times_input = false>
+template <UnaryFunction function, UnaryForm form = UnaryForm::plain>
 constexpr FloatUnaryKernel unary_row(std::string_view name) {
-  return {kernel_info("f32_", name), function, map_floats<function, times_input>, times_input};
+  return {kernel_info("f32_", name), function, map_floats<function, form>, form};
 }
 
 constexpr std::array unary_rows{
@@ -211,7 +225,7 @@ constexpr std::array unary_rows{
     unary_row<UnaryFunction::leaky_relu>("leaky_relu"),
     unary_row<UnaryFunction::elu>("elu"),
     unary_row<UnaryFunction::logistic>("logistic"),
-    unary_row<UnaryFunction::logistic, true>("swish"),
+    unary_row<UnaryFunction::logistic, UnaryForm::times_input>("swish"),
     unary_row<UnaryFunction::tanh>("tanh"),
     unary_row<UnaryFunction::hard_swish>("hard_swish"),
     unary_row<UnaryFunction::gelu>("gelu"),
@@ -225,6 +239,13 @@ constexpr std::array unary_rows{
     unary_row<UnaryFunction::rsqrt>("rsqrt"),
     unary_row<UnaryFunction::exp>("exp"),
     unary_row<UnaryFunction::log>("log"),
+    unary_row<UnaryFunction::expm1>("expm1"),
+    unary_row<UnaryFunction::log1p>("log1p"),
+    unary_row<UnaryFunction::softplus>("softplus"),
+    unary_row<UnaryFunction::softplus, UnaryForm::mish>("mish"),
+    unary_row<UnaryFunction::asin>("asin"),
+    unary_row<UnaryFunction::acos>("acos"),
+    unary_row<UnaryFunction::atan>("atan"),
     unary_row<UnaryFunction::sin>("sin"),
     unary_row<UnaryFunction::cos>("cos"),
     unary_row<UnaryFunction::floor>("floor"),

@@ -80,7 +80,7 @@ RANVIER_INLINE F32 exp_within_range(F32 x) {
 /// For x <= 0. Below -87.6 it gives zero.
 RANVIER_INLINE F32 exp_of_negative(F32 x) { return exp_within_range(max(splat<F32>(-88), x)); }
 
-/// e^x - 1, for x <= 0.
+/// e^x - 1, for x up to 1.
 RANVIER_INLINE F32 expm1_of_negative(F32 x) {
   const Exponential parts(max(splat<F32>(-88), x));
   return multiply_add(parts.excess, parts.power_of_two(), parts.power_of_two() - 1);
@@ -108,6 +108,54 @@ RANVIER_INLINE F32 log(F32 x) {
   result = x < infinity ? result : x;
   result = x < 0 ? splat<F32>(std::numeric_limits<float>::quiet_NaN()) : result;
   return x == 0 ? splat<F32>(-infinity) : result;
+}
+
+RANVIER_INLINE F32 expm1(F32 x) { return x > 1 ? exp(x) - 1 : expm1_of_negative(x); }
+
+RANVIER_INLINE F32 log1p(F32 x) {
+  const F32 sum = 1 + x;
+  // What the sum's rounding lost.
+  const F32 rest = (x - (sum - 1)) / sum;
+  return log(sum) + (sum > 0 && sum < 0x1p24F ? rest : F32{});
+}
+
+RANVIER_INLINE F32 softplus(F32 x) {
+  // log(1 + e) = 2 atanh(e / (2 + e))
+  const F32 small = exp_of_negative(-magnitude(x));
+  const F32 ratio = small / (small + 2);
+  const F32 series =
+      polynomial(ratio * ratio, 0.280244648F, 0.279991388F, 0.400216997F, 0.666664124F, 2.0F);
+  return multiply_add(ratio, series, max(F32{}, x));
+}
+
+/// tanh(softplus(x))
+RANVIER_INLINE F32 mish_gate(F32 x) {
+  const F32 rise = exp_within_range(clamp(x, splat<F32>(-88), splat<F32>(20)));
+  const F32 part = rise * (rise + 2);
+  return part / (part + 2);
+}
+
+inline constexpr float quarter_turn = 1.57079633F;
+
+RANVIER_INLINE F32 atan(F32 x) {
+  const I32 is_steep = magnitude(x) > 1;
+  const F32 slope = is_steep ? 1 / magnitude(x) : magnitude(x);
+  const F32 angle =
+      slope * polynomial(slope * slope, -0.00490984647F, 0.0250354316F, -0.0606097579F,
+                         0.0999545455F, -0.140503749F, 0.199756086F, -0.333324641F, 1.0F);
+  return with_sign_of(is_steep ? quarter_turn - angle : angle, x);
+}
+
+template <bool cosine>
+RANVIER_INLINE F32 arc(F32 x) {
+  // Beyond a half, acos(x) = 2 asin(sqrt((1 - x) / 2)).
+  const I32 is_far = magnitude(x) > 0.5F;
+  const F32 square = is_far ? (1 - magnitude(x)) * 0.5F : x * x;
+  const F32 angle =
+      (is_far ? square_root(square) * 2 : x) *
+      polynomial(square, 0.0500108972F, 0.0400071628F, 0.0754093602F, 0.16665563F, 1.0F);
+  if constexpr (!cosine) return is_far ? with_sign_of(quarter_turn - angle, x) : angle;
+  return is_far ? (x < 0 ? 2 * quarter_turn - angle : angle) : quarter_turn - angle;
 }
 
 RANVIER_INLINE F32 logistic(F32 x) {
