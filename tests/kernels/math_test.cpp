@@ -277,6 +277,26 @@ TEST(BinaryKernels, Arithmetic) {
       });
 }
 
+TEST(BinaryKernels, AProductMayHaveAnOutputOfAnyFineness) {
+  Random random(1);
+  const auto bytes = [&](float scale, const Shape& shape) {
+    Tensor tensor = random.tensor(TensorType::quantized(uint8, scale, 3), shape);
+    for (std::size_t at = 0; at < tensor.bytes.size(); at += 3) tensor.bytes[at] &= std::byte{7};
+    return tensor;
+  };
+  for (const float b_scale : {1.0F, 1e-11F}) {
+    for (const std::int64_t b_rows : {1, 20}) {
+      const TestGraph test = single_node(Binary{Binary::Function::mul},
+                                         {bytes(1, {20, 300}), bytes(b_scale, {b_rows, 300})},
+                                         TensorType::quantized(uint8, 1e-9F, 100), 2);
+      const Tensor expected = test.run({.backend = "reference"})[0];
+      for (const Options& options : every_backend())
+        EXPECT_EQ(test.run(options)[0].bytes, expected.bytes) << describe(options);
+      EXPECT_THAT(test.profile({.backend = "cpu"})[0].kernel, testing::StartsWith("u8_mul"));
+    }
+  }
+}
+
 TEST(BinaryKernels, Comparisons) {
   check_every_row<CompareKernel>({}, [](const CompareKernel& row, Random& random) {
     Broadcaster maker(random);

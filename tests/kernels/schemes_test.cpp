@@ -250,14 +250,15 @@ TEST(SchemeKernels, WeightsInBlocks) {
 
 TestGraph int16_binary_case(Random& random) {
   using enum ops::Binary::Function;
-  const ops::Binary op{random.pick({add, sub, mul, min, max}),
+  const ops::Binary op{random.pick({add, sub, mul, min, max, squared_difference}),
                        random.pick({ops::Activation::none(), ops::Activation::relu()})};
   const Shape shape{random.between(1, 4), awkward_extent(random, 100)};
   const auto operand = [&] {
     return random.tensor(symmetric(random.pick({1.0F, random.real(0.2F, 3)})),
                          random.pick({shape, shape, Shape{shape[1]}, Shape{shape[0], 1}}));
   };
-  const float scale = random.pick({2.0F, random.real(0.5F, 4)}) * (op.function == mul ? 8192 : 1);
+  const bool multiplies = op.function == mul || op.function == squared_difference;
+  const float scale = random.pick({2.0F, random.real(0.5F, 4)}) * (multiplies ? 8192 : 1);
   return single_node(op, {operand(), operand()}, symmetric(scale), 2);
 }
 

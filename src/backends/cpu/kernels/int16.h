@@ -34,7 +34,7 @@ struct Int16Window {
 
 struct Int16Kernel {
   KernelInfo info;
-  /// For add, sub, mul, min and max.
+  /// For add, sub, mul, min, max and squared_difference.
   void (*combine)(const ops::QuantizedBinary& op, const BroadcastRows& rows);
   void (*fold)(const Int16Window& window, const std::int16_t* x, std::int16_t* y);
   void (*quantize)(const float* x, std::size_t count, float scale, std::int32_t zero_point,

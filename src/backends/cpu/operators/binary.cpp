@@ -215,8 +215,15 @@ Lowered lower_binary(const Node& node, Lowering& lowering) {
     arithmetic.b = byte_input(b, numbers.b_rescale);
     arithmetic.y_rescale = numbers.y_rescale;
     arithmetic.headroom = numbers.headroom;
-    if (std::max({numbers.a_rescale.factor, numbers.b_rescale.factor, numbers.y_rescale.factor}) >
-        BinaryArithmetic::largest_factor) {
+    if (op.function == mul) {
+      arithmetic.a.rescale = {};  // It is not used.
+      // Every product but zero saturates either way.
+      float& factor = arithmetic.y_rescale.factor;
+      if (!arithmetic.epilogue.is_exact())
+        factor = std::min(factor, BinaryArithmetic::largest_factor);
+    }
+    if (std::max({arithmetic.a.rescale.factor, arithmetic.b.rescale.factor,
+                  arithmetic.y_rescale.factor}) > BinaryArithmetic::largest_factor) {
       return Unsupported{"the output's scale is too fine beside the inputs'"};
     }
   }

@@ -214,7 +214,7 @@ std::optional<Lowered> lower_int16(const Node& node, Lowering& lowering) {
   }
   if (const auto* op = node.op.as<ops::Binary>()) {
     using enum ops::Binary::Function;
-    const std::array functions{add, sub, mul, min, max};
+    const std::array functions{add, sub, mul, min, max, squared_difference};
     return tuned_if(std::ranges::count(functions, op->function) != 0, plan_int16_binary,
                     no_function);
   }

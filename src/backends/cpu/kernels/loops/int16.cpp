@@ -28,6 +28,7 @@ template <class Vector>
 RANVIER_INLINE Vector join(ops::Binary::Function function, Vector a, Vector b) {
   if (function == ops::Binary::Function::add) return a + b;
   if (function == ops::Binary::Function::sub) return a - b;
+  if (function == ops::Binary::Function::squared_difference) return (a - b) * (a - b);
   return function == ops::Binary::Function::min ? min(a, b) : max(a, b);
 }
 
@@ -94,16 +95,25 @@ RANVIER_INLINE I32 sum_neighbours(const std::int16_t* x, std::size_t count) {
   return splat<I32>(fold_lanes(total, [](I32 a, I32 b) { return add_wrapping(a, b); })[0]);
 }
 
+RANVIER_INLINE I32 largest_neighbour(const std::int16_t* x, std::size_t count) {
+  I32 best = splat<I32>(*x);
+  for (std::size_t at = 0; at < count; at += lanes)
+    best = max(best, load_int16(x + std::min(at, count - lanes), lanes));
+  return splat<I32>(fold_lanes(best, [](I32 a, I32 b) { return max(a, b); })[0]);
+}
+
 void fold(const Int16Window& window, const std::int16_t* x, std::int16_t* y) {
+  const bool are_neighbours = window.lines == 1 && window.pixel_step == 1;
   for (std::size_t at = 0; at < window.channels; at += lanes) {
     const std::size_t count = std::min(window.channels - at, lanes);
     I32 value;
     if (window.fold == Int16Window::Fold::max) {
-      value = fold_channels<true>(window, x + at, count);
+      const auto pixels = static_cast<std::size_t>(window.pixels);
+      value = are_neighbours && pixels >= lanes ? largest_neighbour(x, pixels)
+                                                : fold_channels<true>(window, x + at, count);
     } else {
-      value = window.lines == 1 && window.pixel_step == 1
-                  ? sum_neighbours(x, static_cast<std::size_t>(window.pixels))
-                  : fold_channels<false>(window, x + at, count);
+      value = are_neighbours ? sum_neighbours(x, static_cast<std::size_t>(window.pixels))
+                             : fold_channels<false>(window, x + at, count);
       value = add_wrapping(value, splat<I32>(window.offset));
       value = window.fold == Int16Window::Fold::average
                   ? divide_rounding(value, window.divisor)
