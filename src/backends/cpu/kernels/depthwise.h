@@ -72,6 +72,14 @@ struct BlockPlace {
   std::size_t bytes;
   bool is_twin = false;
 
+  /// Pixels that begin before this offset in a line may be read as a whole block. One that is only
+  /// a part then brings bytes of the next pixels along, whose results are not stored.
+  [[nodiscard]] constexpr std::size_t whole_reads_end(std::size_t line_bytes,
+                                                      std::size_t block_bytes) const {
+    if (is_twin) return 0;
+    return line_bytes + 1 - std::min(at + block_bytes, line_bytes + 1);
+  }
+
   static constexpr BlockPlace of(std::size_t block, std::size_t block_bytes,
                                  std::size_t pixel_bytes, LastBlock last) {
     const std::size_t left = pixel_bytes - block * block_bytes;

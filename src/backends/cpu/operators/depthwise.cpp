@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cstring>
-#include <vector>
+#include <span>
+#include <utility>
 
 #include "backends/cpu/depthwise_product.h"
 #include "backends/cpu/line_chain.h"
+#include "backends/cpu/operators/conv_support.h"
 #include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/operators/weighted_operator.h"
 #include "backends/cpu/work_split.h"
@@ -13,24 +15,36 @@
 namespace ranvier::cpu {
 namespace {
 
-// Writes each element `times` over. The fixed counts let the compiler use vectors.
+// Writes each element of a vector twice, for as many rounds as `times` takes.
+template <std::size_t times, class Vector, std::size_t... index>
+void write_repeated(Vector vector, std::byte* to, std::index_sequence<index...> all) {
+  constexpr std::size_t half = sizeof...(index) / 2;
+  if constexpr (times == 1) {
+    std::memcpy(to, &vector, sizeof vector);
+  } else {
+    write_repeated<times / 2>(__builtin_shufflevector(vector, vector, (index / 2)...), to, all);
+    write_repeated<times / 2>(__builtin_shufflevector(vector, vector, (half + index / 2)...),
+                              to + times / 2 * sizeof vector, all);
+  }
+}
+
+// Writes each element `times` over: in vectors, if that is a fixed number.
 template <class Element, std::size_t fixed_times = 0>
 void repeat(const std::byte* from, std::int64_t count, std::size_t times, Element flip,
             std::byte* to) {
-  const std::size_t copies = fixed_times == 0 ? times : fixed_times;
-  const auto* __restrict source = reinterpret_cast<const Element*>(from);
-  auto* __restrict target = reinterpret_cast<Element*>(to);
-  constexpr std::int64_t run = 16;
-  std::int64_t index = 0;
-  for (; fixed_times != 0 && index + run <= count; index += run, target += run * copies) {
-    for (std::size_t step = 0; step < run; ++step) {
-#pragma GCC unroll 8
-      for (std::size_t copy = 0; copy < fixed_times; ++copy) {
-        target[step * fixed_times + copy] = source[index + step] ^ flip;
-      }
+  if constexpr (fixed_times != 0) {
+    typedef Element Vector [[gnu::vector_size(16)]];  // NOLINT(modernize-use-using)
+    constexpr std::int64_t run = sizeof(Vector) / sizeof(Element);
+    for (; count >= run; count -= run, from += sizeof(Vector), to += fixed_times * sizeof(Vector)) {
+      Vector vector;
+      std::memcpy(&vector, from, sizeof vector);
+      write_repeated<fixed_times>(vector ^ flip, to, std::make_index_sequence<run>{});
     }
   }
-  for (; index < count; ++index) target = std::fill_n(target, copies, source[index] ^ flip);
+  auto* target = reinterpret_cast<Element*>(to);
+  for (const Element value :
+       std::span(reinterpret_cast<const Element*>(from), static_cast<std::size_t>(count)))
+    target = std::fill_n(target, times, value ^ flip);
 }
 
 template <class Element>
@@ -42,6 +56,11 @@ void spread(const std::byte* from, std::int64_t count, std::size_t times, std::u
                     : times == 8 ? repeat<Element, 8>
                                  : repeat<Element>;
   loop(from, count, times, flip, to);
+}
+
+// The kernels take several pixels of a line at once, so such an image is laid down as one line.
+bool is_column(const WindowGeometry& windows) {
+  return windows.width.input == 1 && is_pointwise(windows.width);
 }
 
 class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilter>,
@@ -56,7 +75,9 @@ class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilt
     const Packed packed =
         plan_weights(builder, [&](Operands operands) { return filter(operands); });
     const Slot x = plan_input(builder);
-    const DepthwiseProduct product(*packed.scheme, geometry(builder), sign_flip(outputs[0]),
+    WindowGeometry windows = geometry(builder);
+    if (is_column(windows)) std::swap(windows.height, windows.width);
+    const DepthwiseProduct product(*packed.scheme, windows, sign_flip(outputs[0]),
                                    builder.options().threads);
     const Slot scratch = builder.scratch(product.scratch_bytes());
     const Slot y = builder.write(outputs[0]);
@@ -75,6 +96,7 @@ class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilt
       return std::nullopt;
     }
     const WindowGeometry windows = geometry(builder);
+    if (is_column(windows)) return std::nullopt;
     const DepthwiseProduct product(*packed->scheme, windows, sign_flip(outputs[0]), 1);
     LineStage stage{.last = this,
                     .height = windows.height,

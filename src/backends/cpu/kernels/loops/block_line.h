@@ -19,6 +19,7 @@ class BlockLine {
         padding_(task.padding),
         step_(static_cast<std::size_t>(across) * task.pixel_bytes),
         line_bytes_(static_cast<std::size_t>(task.width.input) * task.pixel_bytes),
+        whole_end_(place_.whole_reads_end(line_bytes_, vector_bytes)),
         outputs_(is_twin() ? outputs - outputs / 2 : outputs),
         y_twin_(static_cast<std::size_t>(outputs - outputs_) * step_),
         x_twin_(y_twin_ * static_cast<std::size_t>(task.width.stride)) {}
@@ -32,8 +33,7 @@ class BlockLine {
   /// `at` has wrapped around in the padding before a line.
   template <std::size_t count>
   RANVIER_INLINE void read(const std::byte* const (&lines)[count], std::size_t at, U8* to) const {
-    const bool is_whole = place_.bytes == vector_bytes;
-    if (at < line_bytes_ && is_whole) [[likely]] {
+    if (at < whole_end_) [[likely]] {
       RANVIER_UNROLL
       for (std::size_t line = 0; line < count; ++line) to[line] = load<U8>(lines[line] + at);
     } else if (is_twin()) {
@@ -79,6 +79,7 @@ class BlockLine {
   const std::byte* padding_;
   std::size_t step_;
   std::size_t line_bytes_;
+  std::size_t whole_end_;
   std::int64_t outputs_;
   std::size_t y_twin_;
   std::size_t x_twin_;

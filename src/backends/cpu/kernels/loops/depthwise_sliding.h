@@ -17,6 +17,7 @@ class ColumnReader {
         bytes_(place.bytes),
         step_(step),
         line_bytes_(static_cast<std::size_t>(task.width.input) * task.pixel_bytes),
+        whole_end_(place.whole_reads_end(line_bytes_, vector_bytes)),
         at_(static_cast<std::size_t>(first_column - task.width.pad_before) * task.pixel_bytes) {
     RANVIER_UNROLL
     for (int line = 0; line < input_lines<tile>; ++line) {
@@ -34,13 +35,13 @@ class ColumnReader {
     for (int index = column_vectors<tile> - 1; index >= input_lines<tile>; --index) {
       read_[index] = read_[index - 1];
     }
-    if (at_ >= line_bytes_) [[unlikely]] {
-      RANVIER_UNROLL
-      for (int line = 0; line < input_lines<tile>; ++line) read_[line] = load<U8>(padding_);
-    } else if (!has_masks && bytes_ == vector_bytes) [[likely]] {
+    if (!has_masks && at_ < whole_end_) [[likely]] {
       RANVIER_UNROLL
       for (int line = 0; line < input_lines<tile>; ++line)
         read_[line] = load<U8>(lines_[line] + at_);
+    } else if (at_ >= line_bytes_) [[unlikely]] {
+      RANVIER_UNROLL
+      for (int line = 0; line < input_lines<tile>; ++line) read_[line] = load<U8>(padding_);
     } else {
       RANVIER_UNROLL
       for (int line = 0; line < input_lines<tile>; ++line)
@@ -55,6 +56,7 @@ class ColumnReader {
   std::size_t bytes_;
   std::size_t step_;
   std::size_t line_bytes_;
+  std::size_t whole_end_;
   std::size_t at_;  // It has wrapped around in the padding before a line.
   const std::byte* lines_[input_lines<tile>];
   U8 read_[column_vectors<tile>] = {};

@@ -41,64 +41,90 @@ RANVIER_INLINE void list_taps(const DepthwiseTask& task, std::int64_t line, std:
   for (; tap < taps + padded_taps * pixels; ++tap) *tap = *(tap - pixels);
 }
 
+/// Some pixels, whose taps `list_taps` has listed for those `shift` bytes before them.
+struct ListedPixels {
+  const std::byte* const* taps;
+  std::size_t tap_count;  ///< In whole groups.
+  std::size_t shift;
+  std::size_t live;
+  std::byte* y;
+};
+
+/// It reads `read_bytes` of block `index` in each pixel, and stores `bytes`.
+template <std::size_t pixels, class Block>
+RANVIER_INLINE void sum_listed_taps(const DepthwiseTask& task, const Block& block,
+                                    const ListedPixels& listed, std::size_t index,
+                                    std::size_t read_bytes, std::size_t bytes) {
+  const std::size_t planes = Block::group == 4 ? task.planes : 1;
+  const std::size_t pixel_bytes = task.pixel_bytes;
+  const std::size_t at = index * vector_bytes;
+  const std::byte* const header = task.packed + index * task.packed_block_bytes;
+  const std::byte* weights = header + BlockSums<Block>::header_bytes;
+  BlockSums<Block> sums[pixels];
+  RANVIER_UNROLL
+  for (auto& pixel_sums : sums) pixel_sums.start(header);
+  for (std::size_t tap = 0; tap < listed.tap_count; tap += Block::group) {
+    RANVIER_UNROLL
+    for (std::size_t pixel = 0; pixel < pixels; ++pixel) {
+      U8 members[Block::group];
+      RANVIER_UNROLL
+      for (std::size_t member = 0; member < Block::group; ++member) {
+        members[member] = load_bytes(
+            listed.taps[(tap + member) * pixels + pixel] + (listed.shift + at), read_bytes);
+      }
+      typename Block::Sum operands[Block::vectors];
+      Block::zip(members, operands);
+      for (std::size_t plane = 0; plane < planes; ++plane)
+        sums[pixel].add(operands, weights + plane * BlockSums<Block>::row_bytes);
+    }
+    weights += planes * BlockSums<Block>::row_bytes;
+  }
+  RANVIER_UNROLL
+  for (std::size_t pixel = 0; pixel < pixels; ++pixel) {
+    if (pixel >= listed.live) break;
+    store_bytes(listed.y + pixel * pixel_bytes + at,
+                block.finish(header, sums[pixel].sums).bytes[0], bytes);
+  }
+}
+
 /// A lane takes any `group` taps, wherever they lie.
 template <class Block, std::size_t pixels>
 void depthwise_any(const DepthwiseTask& task) {
   static_assert(pixels <= DepthwiseKernel::most_pixels);
   const Block block(task.epilogue);
-  const std::size_t taps = task.taps();
-  const std::size_t padded_taps = (taps + Block::group - 1) / Block::group * Block::group;
-  const std::size_t planes = Block::group == 4 ? task.planes : 1;
+  const std::size_t padded_taps = round_up(task.taps(), Block::group);
   auto** const sources =
       reinterpret_cast<const std::byte**>(task.scratch + DepthwiseKernel::padding_line_bytes(task));
   const ops::SlidingAxis width = task.width;
+  const std::size_t pixel_bytes = task.pixel_bytes;
   const std::int64_t last_inside = width.input - (width.taps - 1) * width.dilation - 1;
+  // A block of floats is too little work to hide a test of its size.
+  const std::size_t end_of_whole =
+      Block::group == 1 && !has_masks ? std::min(task.end_block, pixel_bytes / vector_bytes) : 0;
   fill_padding_line(task, vector_bytes);
   for (std::int64_t line = task.first_line; line < task.end_line; ++line) {
-    std::int64_t listed = -1;  // The first input column of a list that has none of padding.
-    for (std::int64_t column = 0; column < task.width.output; column += pixels) {
+    std::int64_t listed_first = -1;  // The first input column of a list that has none of padding.
+    for (std::int64_t column = 0; column < width.output; column += pixels) {
       const std::int64_t first = width.source(column, 0);
-      const bool is_inside =
-          first >= 0 && width.source(column + std::int64_t{pixels} - 1, 0) <= last_inside;
-      std::size_t shift = 0;
-      if (is_inside && listed >= 0) {
-        shift = static_cast<std::size_t>(first - listed) * task.pixel_bytes;
+      const std::int64_t spare = last_inside - width.source(column + std::int64_t{pixels} - 1, 0);
+      const bool is_inside = first >= 0 && spare >= 0;
+      ListedPixels listed{sources, padded_taps, 0, static_cast<std::size_t>(width.output - column),
+                          output_line(task, line) + column * pixel_bytes};
+      if (is_inside && listed_first >= 0) {
+        listed.shift = static_cast<std::size_t>(first - listed_first) * pixel_bytes;
       } else {
         list_taps<pixels>(task, line, column, padded_taps, sources);
-        listed = is_inside ? first : -1;
+        listed_first = is_inside ? first : -1;
       }
-      std::byte* const y = output_line(task, line) + column * task.pixel_bytes;
-      for (std::size_t index = task.first_block; index < task.end_block; ++index) {
-        const std::size_t at = index * vector_bytes;
-        const std::size_t bytes = std::min(vector_bytes, task.pixel_bytes - at);
-        const std::byte* const header = task.packed + index * task.packed_block_bytes;
-        const std::byte* weights = header + BlockSums<Block>::header_bytes;
-        BlockSums<Block> sums[pixels];
-        RANVIER_UNROLL
-        for (auto& pixel_sums : sums) pixel_sums.start(header);
-        for (std::size_t tap = 0; tap < padded_taps; tap += Block::group) {
-          RANVIER_UNROLL
-          for (std::size_t pixel = 0; pixel < pixels; ++pixel) {
-            U8 members[Block::group];
-            RANVIER_UNROLL
-            for (std::size_t member = 0; member < Block::group; ++member) {
-              members[member] =
-                  load_bytes(sources[(tap + member) * pixels + pixel] + (shift + at), bytes);
-            }
-            typename Block::Sum operands[Block::vectors];
-            Block::zip(members, operands);
-            for (std::size_t plane = 0; plane < planes; ++plane) {
-              sums[pixel].add(operands, weights + plane * BlockSums<Block>::row_bytes);
-            }
-          }
-          weights += planes * BlockSums<Block>::row_bytes;
-        }
-        RANVIER_UNROLL
-        for (std::size_t pixel = 0; pixel < pixels; ++pixel) {
-          if (column + static_cast<std::int64_t>(pixel) >= task.width.output) break;
-          store_bytes(y + pixel * task.pixel_bytes + at,
-                      block.finish(header, sums[pixel].sums).bytes[0], bytes);
-        }
+      std::size_t index = task.first_block;
+      for (; index < end_of_whole; ++index)
+        sum_listed_taps<pixels>(task, block, listed, index, vector_bytes, vector_bytes);
+      // Then a part of a block is read with the next pixels' bytes, which is quicker.
+      const bool has_room =
+          !has_masks && spare > 0 && static_cast<std::size_t>(spare) * pixel_bytes >= vector_bytes;
+      for (; index < task.end_block; ++index) {
+        const std::size_t bytes = std::min(vector_bytes, pixel_bytes - index * vector_bytes);
+        sum_listed_taps<pixels>(task, block, listed, index, has_room ? vector_bytes : bytes, bytes);
       }
     }
   }
