@@ -237,7 +237,14 @@ template <class Total, std::size_t side>
 void fold_boxes(const FoldArithmetic& shared_arithmetic, const FoldRun& shared_run) {
   constexpr std::size_t width = side > 0 ? 1 : Total::side_by_side;
   const FoldArithmetic arithmetic = shared_arithmetic;  // Copies, which no store can change.
-  const FoldRun run = shared_run;
+  FoldRun run = shared_run;
+  const bool is_dense = run.y_step == run.cell_bytes;
+  // With a stride of 1, thin pixels are channels of one wide pixel.
+  if (is_dense && run.x_step == run.cell_bytes && run.cell_bytes % vector_bytes != 0)
+    run.cell_bytes *= std::exchange(run.pixels, 1);
+  // Before this, what a vector holds beyond its pixel is replaced by the next ones.
+  const std::byte* const y_end =
+      run.y + (is_dense && !has_masks ? shared_run.pixels * run.y_step : 0);
   std::size_t reach = vector_bytes;
   for (const FoldRun::Axis& axis : run.box) reach += (axis.count - 1) * axis.step;
   for (std::size_t pixel = 0; pixel < run.pixels; ++pixel) {
@@ -253,7 +260,9 @@ void fold_boxes(const FoldArithmetic& shared_arithmetic, const FoldRun& shared_r
       // Whole vectors are quicker to read, and what they hold of other cells is not stored.
       const std::size_t kept = std::min(run.cell_bytes - at, vector_bytes);
       if (reach <= static_cast<std::size_t>(run.x_end - (x + at))) [[likely]] {
-        fold_channels<Total, 1, side>(arithmetic, run, x + at, y + at, vector_bytes, kept);
+        fold_channels<Total, 1, side>(
+            arithmetic, run, x + at, y + at, vector_bytes,
+            y_end - (y + at) >= std::ptrdiff_t{vector_bytes} ? vector_bytes : kept);
       } else {
         fold_last_channels<Total>(shared_arithmetic, shared_run, x + at, y + at, kept);
       }

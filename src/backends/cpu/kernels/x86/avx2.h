@@ -45,7 +45,7 @@ RANVIER_INLINE U8 load_bytes(const void* from, std::size_t count) {
   if (count == vector_bytes) [[likely]] {
     return load<U8>(from);
   }
-  // Thin layers have these counts, and going through memory would stall on each load.
+  // Thin layers have these counts.
   if (count == 16) return as<U8>(_mm256_zextsi128_si256(load<__m128i>(from)));
   if (count == 8) return as<U8>(_mm256_zextsi128_si256(_mm_loadu_si64(from)));
   return load_between(from, 0, count, U8{});
