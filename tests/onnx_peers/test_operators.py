@@ -75,6 +75,9 @@ def check(name: str, operands: list[Array | None], atol: float = 2e-5, **options
             },
         ),
         ("RNN", {}),
+        ("RNN", {"activations": ["Relu"]}),
+        ("RNN", {"activations": ["Sigmoid"]}),
+        ("RNN", {"activations": ["Softsign"]}),
     ],
 )
 def test_recurrent_layers(name: str, attributes: dict[str, Any], direction: str) -> None:
@@ -127,6 +130,13 @@ def test_gelu_variants() -> None:
     check("com.microsoft.FastGelu", [real(3, 8)])
     check("com.microsoft.FastGelu", [real(3, 8), real(8)])
     check("com.microsoft.BiasGelu", [real(3, 8), real(8)])
+
+
+def test_fused_matmul() -> None:
+    name = "com.microsoft.FusedMatMul"
+    check(name, [real(2, 3, 4), real(4, 5)], alpha=0.25)
+    check(name, [real(2, 4, 3), real(2, 5, 4)], varying=2, transA=1, transB=1)
+    check(name, [real(4), real(2, 5, 4)], varying=2, transB=1, alpha=-2.0)
 
 
 def test_layer_norm_variants() -> None:

@@ -303,6 +303,26 @@ ValueId add_matmul(Lowering& op, ValueId a, ValueId b, const TensorType& result)
   return op.squeeze(op.add(ops::MatMul{}, {a, op.unsqueeze(b, {1})}, result), {-1});
 }
 
+namespace {
+
+void lower_fused_matmul(Lowering& op) {
+  if (op.flag("transBatchA") || op.flag("transBatchB"))
+    fail(ErrorKind::unsupported, "transposing the batch is not supported");
+  const auto operand = [&](std::size_t index, const char* flag) {
+    const std::size_t rank = op.rank(op.input(index));
+    if (!op.flag(flag) || rank < 2) return op.input(index);
+    Integers order(rank);
+    std::iota(order.begin(), order.end(), 0);
+    std::swap(order[rank - 2], order[rank - 1]);
+    return op.transpose(op.input(index), order);
+  };
+  const ValueId a = operand(0, "transA");
+  const ValueId product = add_matmul(op, a, operand(1, "transB"), {op.dtype(a)});
+  op.set_output(scaled_by(op, product, op.real("alpha", 1.0F)));
+}
+
+}  // namespace
+
 std::span<const OperatorRow> layer_rows() {
   static constexpr auto rows = std::to_array<OperatorRow>({
       {"AveragePool", lower_pool<ops::Pool::Function::average>},
@@ -325,6 +345,7 @@ std::span<const OperatorRow> layer_rows() {
          op.set_output(add_matmul(op, op.input(0), op.input(1), {op.dtype(op.input(0))}));
        }},
       {"MaxPool", lower_pool<ops::Pool::Function::max>},
+      {"com.microsoft.FusedMatMul", lower_fused_matmul},
   });
   return rows;
 }

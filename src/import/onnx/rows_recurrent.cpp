@@ -9,6 +9,7 @@
 #include "ops/convert.h"
 #include "ops/lstm.h"
 #include "ops/recurrence.h"
+#include "ops/rnn.h"
 
 namespace ranvier::onnx {
 namespace {
@@ -122,12 +123,30 @@ std::vector<ValueId> add_standard_lstm(Lowering& op, ops::Traversal traversal,
   return add_layer(op, ops::Lstm{traversal}, std::move(operands), 3);
 }
 
+std::optional<ops::CellFunction> standard_rnn_function(const ops::Recurrence& layer) {
+  if (layer.cell != ops::Recurrence::Cell::plain || layer.clip != ops::Activation::none())
+    return {};
+  const ops::Recurrence::Function& function = layer.functions[0];
+  if (function.is(UnaryFunction::tanh)) return ops::CellFunction::tanh;
+  if (function.is(UnaryFunction::logistic)) return ops::CellFunction::logistic;
+  if (function.is(UnaryFunction::clamp) && function.core.bounds == ops::Activation::relu())
+    return ops::CellFunction::relu;
+  return {};
+}
+
 std::vector<ValueId> add_direction(Lowering& op, const ops::Recurrence& layer,
                                    const Direction& given) {
   if (layer.cell == ops::Recurrence::Cell::lstm && layer.clip == ops::Activation::none() &&
       layer.functions[0].is(UnaryFunction::logistic) &&
       layer.functions[1].is(UnaryFunction::tanh) && layer.functions[2].is(UnaryFunction::tanh)) {
     return add_standard_lstm(op, layer.traversal, given);
+  }
+  if (const auto function = standard_rnn_function(layer)) {
+    return add_layer(
+        op, ops::Rnn{layer.traversal, *function},
+        {given.x.id(), given.weights.id(), given.recurrent_weights.id(),
+         sum_of_present(given.bias, given.recurrent_bias).id(), given.h.id(), given.lengths.id()},
+        2);
   }
   // The other cells have no 8-bit form.
   const auto real = [&](Term weights, const Quantization& coding) {
