@@ -591,8 +591,8 @@ TEST(TransposedConvStep, JoinsThePhasesOfFewChannels) {
         .window = {{}, random.pick({ops::Padding::given, ops::Padding::same_upper})}};
     Shape x{random.between(1, 2)};
     Shape filter{random.between(1, 12)};
-    for (std::size_t axis = 0; axis < 2; ++axis) {
-      ops::WindowAxis window{random.between(1, 4)};
+    for (std::size_t axis = 0, axes = random.pick({1U, 2U, 2U}); axis < axes; ++axis) {
+      ops::WindowAxis window{random.between(1, axes == 1 ? 20 : 4)};
       x.push_back(random.between(1, 9));
       filter.push_back(window.stride * random.between(1, 2));
       const std::int64_t last = (x.back() - 1) * window.stride + filter.back() - 1;

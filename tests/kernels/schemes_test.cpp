@@ -170,7 +170,7 @@ TEST(SchemeKernels, Int16TransposedConv) {
     op.window.padding = random.pick({ops::Padding::given, ops::Padding::same_upper});
     Shape x{random.between(1, 2)};
     Shape filter{awkward_extent(random, 40)};
-    for (std::size_t axis = 0; axis < 2; ++axis) {
+    for (std::size_t axis = 0, axes = random.pick({1U, 2U, 2U}); axis < axes; ++axis) {
       op.window.axes.push_back({random.between(1, 3), 1, random.between(0, 1), 0});
       op.output_padding[axis] = random.between(0, 2);
       x.push_back(random.between(2, 7));
@@ -287,7 +287,8 @@ TestGraph int16_fold_case(Random& random) {
 
 TestGraph int16_conversion_case(Random& random) {
   const Shape shape{awkward_extent(random, 300)};
-  const TensorType type = random.quantized_type(int16, random.pick({0.5F, random.real(0.1F, 1)}));
+  const TensorType type = random.quantized_type(random.pick({int16, uint16}),
+                                                random.pick({0.5F, random.real(0.1F, 1)}));
   if (random.one_in(2)) return single_node(ops::Convert{}, {random.tensor(type, shape)}, {});
   std::vector<float> x = random.tensor({}, shape).values<float>();
   for (float& value : x) value = std::round(value * 80'000) / 4;

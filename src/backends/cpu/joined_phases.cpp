@@ -8,6 +8,11 @@
 namespace ranvier::cpu {
 namespace {
 
+// A signal stands upright, since work is split by lines.
+Shape as_images(const Shape& shape) {
+  return shape.rank() == 4 ? shape : Shape{shape[0], shape[1], 1, shape[2]};
+}
+
 // Of the plain convolution. Its outputs are cells, each of which has one position for each phase.
 ops::SlidingAxis axis_of_cells(const ops::SlidingAxis& axis) {
   const std::int64_t taps = divide_up(axis.taps, axis.stride);
@@ -42,11 +47,15 @@ std::vector<CellRun> cell_runs(const ops::SlidingAxis& axis) {
 
 }  // namespace
 
-bool can_join_phases(const ops::TransposedConv& op) {
-  return op.groups == 1 && op.window.axes.size() == 2 &&
-         std::ranges::all_of(op.window.axes, [](const ops::WindowAxis& axis) {
-           return axis.dilation == 1 && axis.stride <= 8;
-         });
+bool can_join_phases(const ops::TransposedConv& op, const Shape& filter) {
+  if (op.groups != 1 || op.window.axes.size() > 2 || filter.rank() != op.window.axes.size() + 2)
+    return false;
+  // A stride beyond the taps only adds weights of zero.
+  for (std::size_t index = 0; const ops::WindowAxis& axis : op.window.axes) {
+    if (axis.stride > std::max<std::int64_t>(filter[++index], 8) || axis.dilation != 1)
+      return false;
+  }
+  return true;
 }
 
 JoinedFilter::JoinedFilter(const ops::TransposedConv& op, Operands operands)
@@ -55,9 +64,10 @@ JoinedFilter::JoinedFilter(const ops::TransposedConv& op, Operands operands)
       type_{operands[1].dtype()},
       bias_type_(optional_operand(operands, 2).type) {
   op.check_filter(operands);
-  const auto& [given_type, given, given_data] = operands[1];
+  const auto& [given_type, given_shape, given_data] = operands[1];
+  const Shape given = as_images(given_shape);
   const std::int64_t down = op.window.axes[0].stride;
-  const std::int64_t across = op.window.axes[1].stride;
+  const std::int64_t across = op.window.axes.size() == 2 ? op.window.axes[1].stride : 1;
   shape_ = {down * across * given[0], divide_up(given[1], down), divide_up(given[2], across),
             given[3]};
   const std::size_t column_bytes = byte_size(type_.dtype, {shape_[1], shape_[2], shape_[3]});
@@ -93,18 +103,18 @@ JoinedPhases::JoinedPhases(PlanBuilder& builder, const Node& node) : output_(nod
   const Shape& x = builder.shape(node.inputs[0]);
   const Operand& y = builder.shapes()[output_];
   const auto axes = node.op.as<ops::TransposedConv>()->slide(builder.shapes().operands(node));
-  down_ = axes[1];
-  across_ = axes[2];
-  windows_ = {x[0], axis_of_cells(down_), axis_of_cells(across_), x[3]};
+  down_ = axes[x.rank() == 4 ? 1 : 2];
+  across_ = axes[x.rank() == 4 ? 2 : 1];
+  windows_ = {x[0], axis_of_cells(down_), axis_of_cells(across_), x.back()};
   shape_ = {x[0],         windows_.height.output, windows_.width.output,
-            down_.stride, across_.stride,         y.shape[3]};
+            down_.stride, across_.stride,         y.shape.back()};
   results_ = builder.scratch(byte_size(y.dtype(), shape_));
 }
 
 void JoinedPhases::deal_out(PlanBuilder& builder, const CopyKernel& copier) const {
   const Operand& y = builder.shapes()[output_];
   const auto from = [&](std::size_t axis) { return ops::step_of(shape_, axis); };
-  const auto to = [&](std::size_t axis) { return ops::step_of(y.shape, axis); };
+  const auto to = [&](std::size_t axis) { return ops::step_of(as_images(y.shape), axis); };
   std::vector<std::pair<StridedCopy, std::int64_t>> copies;
   for (const CellRun& lines : cell_runs(down_)) {
     for (const CellRun& pixels : cell_runs(across_)) {

@@ -2,7 +2,7 @@
 
 // The outputs of a transposed convolution that lie at one place between its strides, a phase, only
 // meet every stride-th tap. So it is a plain convolution with channels for each phase, which are
-// then dealt out. All this is for two axes, without groups or dilation.
+// then dealt out. All this is for one or two axes, without groups or dilation.
 
 #include <cstddef>
 #include <vector>
@@ -15,7 +15,7 @@
 namespace ranvier::cpu {
 
 /// Whether the above holds, and the strides are small enough.
-bool can_join_phases(const ops::TransposedConv& op);
+bool can_join_phases(const ops::TransposedConv& op, const Shape& filter);
 
 /// The constants of that plain convolution. Where a stride does not divide the taps, some weights
 /// are zeros.

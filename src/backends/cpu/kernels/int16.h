@@ -32,15 +32,21 @@ struct Int16Window {
   std::int32_t high = 32767;
 };
 
+/// uint16 counts as the int16 that is 32768 less, with its top bit flipped.
+struct Int16Code {
+  float scale;
+  std::int32_t zero_point;
+  std::int32_t sign_flip;  ///< 0 or -32768.
+};
+
 struct Int16Kernel {
   KernelInfo info;
   /// For add, sub, mul, min, max and squared_difference.
   void (*combine)(const ops::QuantizedBinary& op, const BroadcastRows& rows);
   void (*fold)(const Int16Window& window, const std::int16_t* x, std::int16_t* y);
-  void (*quantize)(const float* x, std::size_t count, float scale, std::int32_t zero_point,
-                   Rounding rounding, std::int16_t* y);
-  void (*dequantize)(const std::int16_t* x, std::size_t count, float scale, std::int32_t zero_point,
-                     float* y);
+  void (*quantize)(const float* x, std::size_t count, Int16Code code, Rounding rounding,
+                   std::int16_t* y);
+  void (*dequantize)(const std::int16_t* x, std::size_t count, Int16Code code, float* y);
 };
 
 }  // namespace ranvier::cpu

@@ -377,8 +377,9 @@ Lowered lower_int16_conv(const Node& node, Lowering& lowering) {
 Lowered lower_int16_transposed_conv(const Node& node, Lowering& lowering) {
   const ops::TransposedConv& op = *node.op.as<ops::TransposedConv>();
   if (const char* obstacle = weights_obstacle(lowering.graph, node)) return Unsupported{obstacle};
-  if (!can_join_phases(op))
-    return Unsupported{"the int16 kernel takes 2 axes, strides up to 8, and no groups or dilation"};
+  if (!can_join_phases(op, lowering.graph.operand(node.inputs[1]).shape))
+    return Unsupported{
+        "the int16 kernel takes 1 or 2 axes, short strides, and no groups or dilation"};
   return std::make_unique<Int16TransposedConvOperator>(
       node, lowering, JoinedFilter(op, lowering.graph.operands(node)));
 }

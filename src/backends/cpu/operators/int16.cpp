@@ -54,16 +54,17 @@ void plan_int16_binary(const Int16Operator& self, PlanBuilder& builder) {
 void plan_int16_conversion(const Int16Operator& self, PlanBuilder& builder) {
   const Slot x = builder.read(self.inputs[0]);
   const Slot y = builder.write(self.outputs[0]);
+  const TensorType& stored = self.x_type.is_quantized() ? self.x_type : self.y_type;
+  const std::int32_t flip = stored.dtype == DataType::uint16 ? -32768 : 0;
+  const Int16Code code{stored.scale(), stored.zero_point() + flip, flip};
   add_split_step(builder, self.kernel.info.name(), builder.shape(self.inputs[0]).elements(), 0.5,
                  buffer_alignment,
                  [=, &self](const StepContext& context, std::size_t first, std::size_t count) {
                    if (self.x_type.dtype == DataType::float32) {
-                     self.kernel.quantize(context.at<float>(x) + first, count, self.y_type.scale(),
-                                          self.y_type.zero_point(), self.rounding,
+                     self.kernel.quantize(context.at<float>(x) + first, count, code, self.rounding,
                                           context.at<std::int16_t>(y) + first);
                    } else {
-                     self.kernel.dequantize(context.at<std::int16_t>(x) + first, count,
-                                            self.x_type.scale(), self.x_type.zero_point(),
+                     self.kernel.dequantize(context.at<std::int16_t>(x) + first, count, code,
                                             context.at<float>(y) + first);
                    }
                  });
@@ -196,7 +197,10 @@ std::optional<Lowered> lower_int16(const Node& node, Lowering& lowering) {
   const TensorType& x = lowering.graph.type(node.inputs[0]);
   const TensorType& y = lowering.graph.type(node.outputs[0]);
   const std::string_view name = node.op.name();
-  if (name == "Convert" && (ops::is_quantized_int16(x) || ops::is_quantized_int16(y)))
+  const auto is_coded = [](const TensorType& type) {
+    return size_of(type.dtype) == 2 && type.is_quantized();
+  };
+  if (name == "Convert" && (is_coded(x) || is_coded(y)))
     return lower_int16_conversion(node, lowering);
   // A pool works on stored values, so it takes int16 without a scale too.
   if (x.dtype != DataType::int16 || (!x.is_quantized() && name != "Pool")) return std::nullopt;

@@ -292,16 +292,16 @@ class ThinTransposedConvOperator final : public CpuOperator {
 
   static bool suits(const Graph& graph, const Node& node) {
     const auto& op = *node.op.as<ops::TransposedConv>();
-    if (!can_join_phases(op) || !graph.is_constant(node.inputs[1]) ||
+    const Shape filter = graph.operand(node.inputs[1]).shape;
+    if (!can_join_phases(op, filter) || !graph.is_constant(node.inputs[1]) ||
         (node.input(2) != no_value && !graph.is_constant(node.input(2)))) {
       return false;
     }
     op.check_filter(graph.operands(node));
     constexpr std::int64_t most_channels = 24;
     // Weights of zero would cost time, and turn an infinite float into NaN.
-    const Shape filter = graph.operand(node.inputs[1]).shape;
-    return filter[0] <= most_channels && filter[1] % op.window.axes[0].stride == 0 &&
-           filter[2] % op.window.axes[1].stride == 0;
+    return filter[0] <= most_channels && filter[1] % op.window.axes.front().stride == 0 &&
+           filter[filter.rank() - 2] % op.window.axes.back().stride == 0;
   }
 
   [[nodiscard]] bool takes_either_sign() const override { return true; }

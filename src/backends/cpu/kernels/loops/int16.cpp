@@ -126,25 +126,28 @@ void fold(const Int16Window& window, const std::int16_t* x, std::int16_t* y) {
   }
 }
 
-void quantize(const float* x, std::size_t count, float scale, std::int32_t zero_point,
-              Rounding rounding, std::int16_t* y) {
+void quantize(const float* x, std::size_t count, Int16Code code, Rounding rounding,
+              std::int16_t* y) {
   for (std::size_t at = 0; at < count; at += lanes) {
     const std::size_t part = std::min(count - at, lanes);
-    const F32 steps = bounded(load_first<F32>(x + at, part) / scale);
+    const F32 steps = bounded(load_first<F32>(x + at, part) / code.scale);
     I32 whole = round_to_int(steps);
     if (rounding == Rounding::exact) {
       const I32 is_tie = magnitude(steps - to_float(whole)) == 0.5F;
       whole = is_tie ? round_to_int(steps + with_sign_of(splat<F32>(0.5F), steps)) : whole;
     }
-    store_int16(y + at, clamp(whole + zero_point, splat<I32>(-32768), splat<I32>(32767)), part);
+    store_int16(
+        y + at,
+        clamp(whole + code.zero_point, splat<I32>(-32768), splat<I32>(32767)) ^ code.sign_flip,
+        part);
   }
 }
 
-void dequantize(const std::int16_t* x, std::size_t count, float scale, std::int32_t zero_point,
-                float* y) {
+void dequantize(const std::int16_t* x, std::size_t count, Int16Code code, float* y) {
   for (std::size_t at = 0; at < count; at += lanes) {
     const std::size_t part = std::min(count - at, lanes);
-    store_first(y + at, to_float(load_int16(x + at, part) - zero_point) * scale, part);
+    const I32 stored = load_int16(x + at, part) ^ code.sign_flip;
+    store_first(y + at, to_float(stored - code.zero_point) * code.scale, part);
   }
 }
 
