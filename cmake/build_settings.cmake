@@ -27,9 +27,10 @@ add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-reorder-blocks-and-partition>)
 add_link_options(LINKER:--gc-sections LINKER:-z,now)
 # Packed relocations take a fiftieth of the room. The C library has to know them too.
 include(CheckCXXSourceCompiles)
-set(CMAKE_REQUIRED_LINK_OPTIONS LINKER:-z,pack-relative-relocs LINKER:--fatal-warnings)
+set(CMAKE_REQUIRED_LINK_OPTIONS LINKER:-z,pack-relative-relocs)
 check_cxx_source_compiles("#include <features.h>
-static_assert(__GLIBC_PREREQ(2, 36), \"\"); int main() {}" RANVIER_PACKS_RELOCATIONS)
+static_assert(__GLIBC_PREREQ(2, 36), \"\"); int main() {}" RANVIER_PACKS_RELOCATIONS
+                          FAIL_REGEX "pack-relative-relocs ignored")
 unset(CMAKE_REQUIRED_LINK_OPTIONS)
 if(RANVIER_PACKS_RELOCATIONS)
   add_link_options(LINKER:-z,pack-relative-relocs)
