@@ -1,12 +1,11 @@
-// Transposed convolutions. The outputs that lie a whole number of strides apart,
-// a phase, all meet the same few taps. So each phase is a plain convolution with a stride of 1, and
-// no multiplication is spent on the zeros between inputs. A copy then weaves it into the output.
+// Transposed convolutions. The outputs that lie a whole number of strides apart, a phase, all meet
+// the same few taps. So each phase is a plain convolution with a stride of 1, and no multiplication
+// is spent on the zeros between inputs. A copy then weaves it into the output.
 
 #include "ops/transposed_conv.h"
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 #include <utility>
 #include <variant>
 
@@ -14,6 +13,7 @@
 #include "backends/cpu/joined_phases.h"
 #include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/operators/weighted_operator.h"
+#include "backends/cpu/phase_matrices.h"
 #include "backends/cpu/strided_copy.h"
 #include "backends/cpu/window_product.h"
 
@@ -21,24 +21,6 @@ namespace ranvier::cpu {
 namespace {
 
 constexpr std::int64_t most_phases = 1024;
-
-// The taps of one axis that serve a phase: every `period`th, from some first one on.
-struct TapClasses {
-  TapClasses() = default;
-  TapClasses(const ops::WindowAxis& axis, std::int64_t all_taps)
-      : taps(all_taps), period(axis.stride / std::gcd(axis.stride, axis.dilation)) {}
-
-  [[nodiscard]] std::int64_t count() const { return std::min(period, taps); }
-  [[nodiscard]] std::int64_t size(std::int64_t first) const {
-    return divide_up(taps - first, period);
-  }
-  [[nodiscard]] std::int64_t last(std::int64_t first) const {
-    return first + (size(first) - 1) * period;
-  }
-
-  std::int64_t taps = 1;
-  std::int64_t period = 1;
-};
 
 // One axis of a phase's convolution.
 struct PhaseAxis {
@@ -70,111 +52,6 @@ PhaseAxis phase_axis(const ops::SlidingAxis& axis, const TapClasses& classes, st
   window.pad_before = window.span(window.output);
   return result;
 }
-
-using PerAxis = std::array<std::int64_t, ops::Window::max_axes>;
-
-// Calls `visit` with each position within `counts`, in the order of memory.
-void for_each_position(const PerAxis& counts, FunctionRef<void(const PerAxis&)> visit) {
-  for (std::int64_t at = 0; at < counts[0] * counts[1] * counts[2]; ++at)
-    visit({at / counts[2] / counts[1], at / counts[2] % counts[1], at % counts[2]});
-}
-
-// For each set of tap classes, one on each axis: a packed matrix for each group, or else a
-// depthwise filter.
-class PhaseMatrices {
- public:
-  struct Part {
-    std::variant<Gemm, DepthwiseFilter> scheme;
-    StridedCopy pick;  // From the filter to a dense one of these taps, in reverse.
-    std::size_t offset;
-  };
-
-  // With `on_each_run`, the packed memory ends with room to pick the taps in.
-  PhaseMatrices(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
-                const ops::TransposedConv& op, const Shape& filter, bool on_each_run)
-      : groups_(op.groups), on_each_run_(on_each_run) {
-    const std::size_t first_axis = classes.size() - op.window.axes.size();
-    for (std::size_t axis = 0; axis < op.window.axes.size(); ++axis)
-      classes[first_axis + axis] = {op.window.axes[axis], filter[axis + 1]};
-    const std::int64_t depth = filter.back();
-    const bool is_depthwise =
-        arithmetic.is_float() && depth == 1 && filter[0] == groups_ && groups_ > 1;
-    // Where a line of taps reads neighbouring inputs, it is one segment.
-    const ops::WindowAxis& along = op.window.axes.back();
-    const bool joins_lines = groups_ == 1 && along.stride % along.dilation == 0;
-    const auto add_part = [&](const PerAxis& first) {
-      const ops::Move move = picking(first, filter);
-      const StridedCopy pick(kernels.best<CopyKernel>(), move, size_of(arithmetic.weights().dtype));
-      const std::int64_t column = move.axes[0].to_step;
-      if (is_depthwise) {
-        // As a filter of one axis, it gets the kernel that takes any window.
-        const DepthwiseFilter taps(kernels, arithmetic, {{{}}}, {groups_, column, 1},
-                                   {groups_, 1, column, column, 1, 1});
-        parts_.push_back({taps, pick, matrix_bytes_});
-        matrix_bytes_ += round_up(taps.packed_bytes(), buffer_alignment);
-        return;
-      }
-      const std::int64_t segment = joins_lines ? classes[2].size(first[2]) * depth : depth;
-      const Gemm gemm(kernels, arithmetic,
-                      {filter[0] / groups_, column, segment, 1, column / segment, segment});
-      parts_.push_back({gemm, pick, matrix_bytes_});
-      matrix_bytes_ += gemm.packed_bytes() * static_cast<std::size_t>(groups_);
-    };
-    for_each_position({classes[0].count(), classes[1].count(), classes[2].count()}, add_part);
-  }
-
-  [[nodiscard]] const Part& part(const PerAxis& first_taps) const {
-    std::int64_t index = 0;
-    for (std::size_t axis = 0; axis < classes.size(); ++axis)
-      index = index * classes[axis].count() + first_taps[axis];
-    return parts_[static_cast<std::size_t>(index)];
-  }
-  [[nodiscard]] std::string_view kernel_name() const {
-    const auto* gemm = std::get_if<Gemm>(&parts_.front().scheme);
-    return gemm != nullptr ? gemm->kernel_name()
-                           : std::get<DepthwiseFilter>(parts_.front().scheme).kernel().info.name();
-  }
-  [[nodiscard]] std::size_t packed_bytes() const {
-    return matrix_bytes_ + (on_each_run_ ? picked_bytes() : 0);
-  }
-
-  void pack(const void* weights, const void* bias, std::byte* packed) const {
-    const Buffer own = on_each_run_ ? Buffer() : Buffer(picked_bytes());
-    std::byte* picked = on_each_run_ ? packed + matrix_bytes_ : own.data();
-    for (const auto& [scheme, pick, offset] : parts_) {
-      pick.run(static_cast<const std::byte*>(weights), picked);
-      const Gemm* const gemm = std::get_if<Gemm>(&scheme);
-      if (gemm == nullptr) std::get<DepthwiseFilter>(scheme).pack(picked, bias, packed + offset);
-      for (std::int64_t group = 0; gemm != nullptr && group < groups_; ++group) {
-        gemm->pack(picked, bias, group * gemm->layout().columns,
-                   packed + offset + static_cast<std::size_t>(group) * gemm->packed_bytes());
-      }
-    }
-  }
-
-  std::array<TapClasses, ops::Window::max_axes> classes;
-
- private:
-  [[nodiscard]] ops::Move picking(const PerAxis& first_taps, const Shape& filter) const {
-    std::int64_t step = ops::step_of(filter, 0);
-    std::vector<ops::MoveAxis> axes{{filter[0], step}};
-    std::int64_t from = 0;
-    for (std::size_t axis = 0; axis < classes.size(); ++axis) {
-      step /= classes[axis].taps;
-      axes.push_back({classes[axis].size(first_taps[axis]), -classes[axis].period * step});
-      from += classes[axis].last(first_taps[axis]) * step;
-    }
-    axes.push_back({filter.back(), 1});
-    return ops::dense_move(std::move(axes), from);
-  }
-  // The first classes are the largest.
-  [[nodiscard]] std::size_t picked_bytes() const { return parts_.front().pick.bytes(); }
-
-  std::int64_t groups_;
-  bool on_each_run_;
-  std::vector<Part> parts_;
-  std::size_t matrix_bytes_ = 0;
-};
 
 struct Phase {
   using Product = std::variant<WindowProduct, DepthwiseProduct>;
@@ -239,7 +116,7 @@ class TransposedConvOperator final : public WeightedOperator<ops::TransposedConv
     PerAxis first_taps{};
     Shape dense = y;
     for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-      phase[axis] = phase_axis(axes[axis], scheme.classes[axis], position[axis]);
+      phase[axis] = phase_axis(axes[axis], scheme.classes(axis), position[axis]);
       first_taps[axis] = phase[axis].first_tap;
       dense[axis + 1] = phase[axis].window.output;
     }

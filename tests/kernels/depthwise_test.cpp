@@ -1,0 +1,75 @@
+// The depthwise kernels, driven through convolutions.
+
+#include "backends/cpu/kernels/depthwise.h"
+#include "kernels/sum_case.h"
+#include "ops/conv.h"
+
+namespace ranvier::test {
+namespace {
+
+using ops::Conv;
+
+TestGraph depthwise_case(const cpu::DepthwiseKernel& kernel, Random& random) {
+  const cpu::DepthwiseTile& tile = kernel.tile;
+  const bool is_float = tile.group == 1;
+  const auto block = static_cast<std::int64_t>(kernel.block_bytes / (is_float ? 4 : 1));
+  const std::int64_t most = kernel.is_flat ? block * 6 / 10 : 2 * block + 9;
+  const std::int64_t multiplier =
+      std::min<std::int64_t>(random.pick({1, 1, 1, 1, 2, 3, 4, 8}), kernel.wants_twins ? 2 : most);
+  const auto least_blocks =
+      static_cast<std::int64_t>(kernel.least_pixel_bytes / kernel.block_bytes);
+  std::int64_t channels = least_blocks == 0 ? awkward_extent(random, most / multiplier)
+                                            : block * (least_blocks + random.between(0, 3));
+  if (kernel.wants_twins) {
+    channels =
+        divide_up(random.pick({block / 2, block + random.between(1, block / 2)}), multiplier);
+  }
+
+  Conv conv{.window = {},
+            .layout = Conv::FilterLayout::outputs_last,
+            .groups = channels == 1 ? 0 : channels};
+  conv.window.padding = random.pick({ops::Padding::given, ops::Padding::same_upper});
+  Shape x{random.between(1, 2)};
+  Shape filter{1};
+  std::array<ops::WindowAxis, 2> axes;
+  do {
+    for (ops::WindowAxis& axis : axes)
+      axis = {random.between(1, 3), random.pick({1, 1, 1, 2, 3, 6})};
+  } while (tile.size != 0 && !kernel.slides_as(axes[0], axes[1]));
+  const bool is_volume = random.one_in(6);
+  if (is_volume) {
+    filter.push_back(tile.size == 0 ? random.between(1, 3) : 1);
+    add_axis(random, {random.between(1, 2), random.between(1, 2)}, filter.back(), 2, conv.window,
+             x);
+    if (tile.size != 0) conv.window.axes[0].pad_before = conv.window.axes[0].pad_after = 0;
+  }
+  for (const ops::WindowAxis& axis :
+       std::span(axes).first(tile.size == 0 && !is_volume && random.one_in(4) ? 1 : 2)) {
+    filter.push_back(tile.size == 0 ? random.between(1, 7) : tile.size);
+    add_axis(random, axis, filter.back(),
+             is_volume ? 9 : random.pick({3, 10, 22, x.rank() == 2 ? 80 : 3}), conv.window, x);
+  }
+  x.push_back(channels);
+  filter.push_back(channels * multiplier);
+  if (random.one_in(4)) {
+    conv.layout = Conv::FilterLayout::outputs_first;
+    std::swap(filter[0], filter[filter.rank() - 1]);
+  }
+  WeightZeros zeros = random.pick({WeightZeros::none, WeightZeros::any});
+  if (tile.group == 4 && kernel.planes != 0) {
+    zeros = kernel.planes == 1 ? WeightZeros::none : WeightZeros::within_two_bytes;
+  }
+  const std::size_t axis = conv.layout == Conv::FilterLayout::outputs_last ? filter.rank() - 1 : 0;
+  return SumCase(random, is_float, zeros, x, filter, axis).graph(conv);
+}
+
+TEST(Kernels, FloatDepthwise) {
+  check_every_row<cpu::FloatDepthwiseKernel>({60, sum_tolerance}, depthwise_case);
+}
+
+TEST(Kernels, IntegerDepthwise) {
+  check_every_row<cpu::IntegerDepthwiseKernel>({60}, depthwise_case);
+}
+
+}  // namespace
+}  // namespace ranvier::test

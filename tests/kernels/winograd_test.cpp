@@ -1,0 +1,149 @@
+// Winograd's kernels, driven through convolutions.
+
+#include "backends/cpu/kernels/winograd.h"
+#include "kernels/sum_case.h"
+#include "ops/binary.h"
+#include "ops/conv.h"
+
+namespace ranvier::test {
+namespace {
+
+using ops::Conv;
+
+// The weights are transformed for the declared shape, which a run need not have.
+TestGraph winograd_case(const cpu::WinogradKernel& kernel, Random& random) {
+  Conv conv{
+      .window = {}, .activation = random.pick({ops::Activation::none(), {-1, 2}}), .groups = 1};
+  Shape x{random.between(1, 2)};
+  Shape filter{random.pick({random.between(90, 140), std::int64_t{96}}), kernel.taps};
+  add_axis(random, {}, kernel.taps, 13, conv.window, x);
+  if (!random.one_in(5)) {
+    filter.push_back(random.one_in(3) ? random.between(1, 3) : kernel.taps);
+    add_axis(random, {random.pick({1, 1, 1, 2})}, filter.back(), 13, conv.window, x);
+  }
+  x.push_back(random.pick({random.between(65, 83), std::int64_t{80}}) +
+              (filter.back() == 1 || x.rank() == 2 ? 128 : 0));
+  filter.push_back(x.back());
+
+  TestGraph test;
+  std::vector<ValueId> operands{test.input(random.tensor({}, x)),
+                                test.constant(random.tensor({}, filter))};
+  if (!random.one_in(4)) operands.push_back(test.constant(random.tensor({}, {filter[0]})));
+  Shape declared = x;
+  for (std::size_t axis = 1; axis + 1 < x.rank(); ++axis) declared[axis] = Shape::dynamic;
+  test.graph.values[operands[0]].shape = declared;
+  ValueId y = test.node(conv, operands, {});
+  if (random.one_in(2)) {
+    const Shape shape = conv.window.output_shape(x, Conv::taps(filter), filter[0]);
+    y = test.node(ops::Binary{ops::Binary::Function::add, ops::Activation::relu()},
+                  {y, test.input(random.tensor({}, shape))}, {});
+  }
+  test.output(y);
+  return test;
+}
+
+// Sums of up to 2,000 products, whose results are about 15.
+TEST(Kernels, FloatWinograd) {
+  check_every_row<cpu::FloatWinogradKernel>({12, {4e-4, 1e-5}}, winograd_case);
+}
+
+TestGraph integer_winograd_case(const cpu::WinogradKernel& /*kernel*/, Random& random) {
+  Conv conv{.window = {}, .groups = 1};
+  Shape x{random.between(1, 2)};
+  Shape filter{random.pick({random.between(90, 140), std::int64_t{128}}), 3};
+  add_axis(random, {}, 3, 9, conv.window, x);
+  if (!random.one_in(5)) {
+    filter.push_back(random.one_in(3) ? random.between(2, 3) : 3);
+    add_axis(random, {random.pick({1, 1, 1, 2})}, filter.back(), 9, conv.window, x);
+  }
+  x.push_back(random.pick({random.between(97, 127), std::int64_t{96}}) + (x.rank() == 2 ? 128 : 0));
+  filter.push_back(x.back());
+  SumCase sum(random, false, random.pick({WeightZeros::none, WeightZeros::any}), x, filter, 0);
+  sum.input_count = 1;
+  TestGraph test = sum.graph(conv);
+  test.graph.values[test.graph.inputs[0]].shape.reset();
+  return test;
+}
+
+TEST(Kernels, IntegerWinograd) {
+  check_every_row<cpu::IntegerWinogradKernel>({10}, integer_winograd_case, products_of_int16());
+}
+
+TestGraph winograd_volume_case(Random& random, bool is_float, std::int64_t taps) {
+  Conv conv{.window = {}, .groups = 1};
+  Shape x{random.between(1, 2)};
+  Shape filter{random.between(90, 110), random.between(1, 3), taps, random.pick({taps, taps - 1})};
+  add_axis(random, {random.between(1, 2), random.between(1, 2)}, filter[1], 2, conv.window, x);
+  add_axis(random, {}, taps, 5, conv.window, x);
+  add_axis(random, {random.pick({1, 1, 2})}, filter[3], 5, conv.window, x);
+  x.push_back(random.between(100, 127) / filter[1]);
+  filter.push_back(x.back());
+  SumCase sum(random, is_float, random.pick({WeightZeros::none, WeightZeros::any}), x, filter, 0);
+  sum.input_count = 1;
+  TestGraph test = sum.graph(conv);
+  test.graph.values[test.graph.inputs[0]].shape.reset();
+  return test;
+}
+
+TEST(Kernels, WinogradOverVolumes) {
+  check_every_row<cpu::FloatWinogradKernel>(
+      {4, {4e-4, 1e-5}}, [](const cpu::WinogradKernel& kernel, Random& random) {
+        return winograd_volume_case(random, true, kernel.taps);
+      });
+  check_every_row<cpu::IntegerWinogradKernel>(
+      {4},
+      [](const cpu::WinogradKernel& kernel, Random& random) {
+        return winograd_volume_case(random, false, kernel.taps);
+      },
+      products_of_int16());
+}
+
+// Weights of 2 MiB, once transformed. A small image is only transformed down.
+TEST(Kernels, IntegerWinogradFromTaps) {
+  for (const cpu::IntegerWinogradKernel* row : cpu::kernel_table<cpu::IntegerWinogradKernel>()) {
+    if (!host_supports(row->info.isa())) continue;
+    cpu::PinnedKernels pinned = products_of_int16();
+    pinned.pin(*row);
+    for (const bool is_across : {false, true}) {
+      const auto make_case = [&](Random& random) {
+        const std::int64_t channels = random.between(245, 260);
+        SumCase sum(random, false, WeightZeros::none, {1, random.between(3, 7), 6, channels},
+                    {random.between(245, 260), 3, 3, channels}, 0);
+        sum.input_count = 1;
+        const ops::WindowAxis across{is_across ? 1 : 2};
+        TestGraph test = sum.graph(Conv{.window = {{{}, across}}, .groups = 1});
+        test.graph.values[test.graph.inputs[0]].shape.reset();
+        return test;
+      };
+      check_against_reference(is_across ? "_from_taps+36*" : "_from_taps+6*", pinned, {2},
+                              make_case);
+    }
+  }
+}
+
+// Each channel adds 9 * 127 * 255 to a sum, so 115 stay below 2^25, and 920 below 2^28.
+TEST(Kernels, IntegerWinogradYieldsWhereASumCouldBeTooLarge) {
+  const auto check = [](std::int64_t channels, std::int8_t weight, std::string_view kernel) {
+    check_against_reference(kernel, products_of_int16(), {1}, [&](Random& random) {
+      Tensor x = random.tensor(TensorType::quantized(DataType::uint8, 1, 0), {1, 6, 6, channels});
+      Tensor filter =
+          random.tensor(TensorType::quantized(DataType::int8, 1, 0), {128, 3, 3, channels});
+      std::ranges::fill(x.bytes, std::byte{255});
+      std::ranges::fill(filter.bytes, static_cast<std::byte>(weight));
+      const float scale = static_cast<float>(channels) * 3000;
+      TestGraph test = single_node(Conv{.window = {{{}, {}}}, .groups = 1}, {x, filter},
+                                   TensorType::quantized(DataType::uint8, scale, 128), 1);
+      test.graph.values[test.graph.inputs[0]].shape.reset();
+      return test;
+    });
+  };
+  for (const std::int8_t weight : {std::int8_t{127}, std::int8_t{-127}}) {
+    check(115, weight, "+36*");
+    check(116, weight, "+6*");
+    check(920, weight, "+6*");
+    check(921, weight, "q8_gemm");
+  }
+}
+
+}  // namespace
+}  // namespace ranvier::test
