@@ -5,7 +5,6 @@
 #include <cstring>
 #include <limits>
 
-#include "backends/cpu/kernels/bilinear.h"
 #include "backends/cpu/kernels/grid_sample.h"
 #include "kernels/kernel_check.h"
 #include "ops/algebra.h"
@@ -82,6 +81,17 @@ TEST(ResampleSteps, TakeAnyAxes) {
   check_against_reference("strided_copy", {}, {200, {0, 0}}, [](Random& random) {
     return resample_case(random, ops::Interpolation::nearest);
   });
+}
+
+TEST(ResampleSteps, KeepAnInfinityToThePlacesThatReadIt) {
+  const ops::Resample op{ops::Interpolation::linear, ops::Resample::Mapping::align_corners};
+  const TestGraph test = single_node(
+      op, {Tensor::of<float>({3}, {endless, 2, 4}), Tensor::of<std::int64_t>({1}, {5})}, {});
+  for (const Options& options : every_backend()) {
+    EXPECT_THAT(test.run(options)[0].values<float>(),
+                testing::ElementsAre(endless, endless, 2, 3, 4))
+        << describe(options);
+  }
 }
 
 TestGraph elements_case(Random& random, bool scatters) {

@@ -17,6 +17,7 @@ struct Floats {
   static constexpr std::ptrdiff_t element_bytes = 4;
 
   RANVIER_INLINE static F32 blend(F32 a, F32 b, float fraction) {
+    if (fraction == 0) return a;  // An infinite one would become NaN.
     return multiply_add(b, splat<F32>(fraction), a * (1 - fraction));
   }
   RANVIER_INLINE static void down(const BilinearRow& row, std::ptrdiff_t at, std::size_t count) {
