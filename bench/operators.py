@@ -34,6 +34,21 @@ def transposed_conv(op: OneOperator, dtype: str) -> bytes:
     return op.write("TRANSPOSE_CONV", operands, "TransposeConvOptions", strideW=2, strideH=2)
 
 
+def thin_depthwise(op: OneOperator, dtype: str) -> bytes:
+    x, spread = op.input(dtype, [1, 64, 64, 24]), 0.2
+    operands = [x, op.weights(dtype, [1, 3, 3, 24], spread), op.bias(dtype, 24, spread)]
+    op.output(dtype, [1, 32, 32, 24])
+    options = "DepthwiseConv2DOptions"
+    return op.write("DEPTHWISE_CONV_2D", operands, options, strideW=2, strideH=2, depthMultiplier=1)
+
+
+def conv_3d(op: OneOperator, dtype: str) -> bytes:
+    x, spread = op.input(dtype, [1, 8, 28, 28, 32]), 0.05
+    operands = [x, op.weights(dtype, [3, 3, 3, 32, 32], spread), op.bias(dtype, 32, spread)]
+    op.output(dtype, [1, 8, 28, 28, 32])
+    return op.write("CONV_3D", operands, "Conv3DOptions", strideD=1, strideW=1, strideH=1)
+
+
 def batch_matmul(op: OneOperator, dtype: str) -> bytes:
     operands = [op.input(dtype, [12, 128, 64]), op.input(dtype, [12, 128, 64])]
     op.output(dtype, [12, 128, 128], 1 / 16)
@@ -111,6 +126,7 @@ NO_BORDER = [[0, 0], [0, 0]]
 BOTH_TYPES: dict[str, Writer] = {
     "grouped_conv_28x28x256_8_groups": grouped_conv,
     "transposed_conv_32x32x128_to_64x64x64": transposed_conv,
+    "depthwise_64x64x24_stride_2": thin_depthwise,
     "batch_matmul_12x128x64": batch_matmul,
     "transpose_channels_64x64x64": plain("TRANSPOSE", IMAGE, [[0, 3, 1, 2]], IMAGE),
     "transpose_heads_128x12x64": plain(
@@ -174,6 +190,7 @@ FLOAT_ONLY: dict[str, Writer] = {
         alpha=0.01,
         beta=0.75,
     ),
+    "conv_3d_8x28x28x32": conv_3d,
     "rnn_256_units_100_steps": rnn,
     "svdf_256_units": svdf,
 }
