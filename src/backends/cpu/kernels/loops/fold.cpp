@@ -112,13 +112,14 @@ class ByteSum {
   }
 
   // Four at a time, with one check for room, and one addition that waits for the last.
-  RANVIER_INLINE void add_four(const U8 (&raw)[4], const FoldArithmetic& arithmetic) {
+  RANVIER_INLINE void add_four(const std::byte* first, std::size_t step, std::size_t bytes,
+                               const FoldArithmetic& arithmetic) {
     if (room_ <= 4) [[unlikely]]
       widen();
     U16 pairs[4];
     RANVIER_UNROLL
     for (std::size_t index = 0; index < 4; ++index)
-      pairs[index] = as<U16>(raw[index] ^ arithmetic.x_flip);
+      pairs[index] = as<U16>(load_bytes(first + index * step, bytes) ^ arithmetic.x_flip);
     pairs_ += (pairs[0] + pairs[1]) + (pairs[2] + pairs[3]);
     uppers_ += ((pairs[0] >> 8) + (pairs[1] >> 8)) + ((pairs[2] >> 8) + (pairs[3] >> 8));
     room_ -= 4;
@@ -206,13 +207,8 @@ RANVIER_INLINE void fold_channels(const FoldArithmetic& arithmetic, const FoldRu
         const std::byte* cells = x + plane * depth.step + row * height.step;
         std::size_t column = 0;
         if constexpr (std::is_same_v<Total, ByteSum>) {
-          for (; column + 4 <= across.count; column += 4) {
-            U8 four[4];
-            RANVIER_UNROLL
-            for (std::size_t index = 0; index < 4; ++index)
-              four[index] = load_bytes(cells + (column + index) * across.step, bytes);
-            totals[0].add_four(four, arithmetic);
-          }
+          for (; column + 4 <= across.count; column += 4)
+            totals[0].add_four(cells + column * across.step, across.step, bytes, arithmetic);
         }
         for (; column < across.count; ++column) {
           add_channels(arithmetic, cells + column * across.step, bytes, totals);
@@ -286,10 +282,14 @@ template <class Total, std::size_t width>
 RANVIER_INLINE void add_cell(const FoldArithmetic& arithmetic, const std::byte* cell,
                              std::size_t bytes, Total (&totals)[width]) {
   std::size_t at = 0;
-  for (; at + width * vector_bytes <= bytes; at += width * vector_bytes) {
-    RANVIER_UNROLL
-    for (std::size_t part = 0; part < width; ++part) {
-      totals[part].add(load<U8>(cell + at + part * vector_bytes), arithmetic);
+  if constexpr (std::is_same_v<Total, ByteSum>) {
+    for (; at + 4 * vector_bytes <= bytes; at += 4 * vector_bytes)
+      totals[0].add_four(cell + at, vector_bytes, vector_bytes, arithmetic);
+  } else {
+    for (; at + width * vector_bytes <= bytes; at += width * vector_bytes) {
+      RANVIER_UNROLL
+      for (std::size_t part = 0; part < width; ++part)
+        totals[part].add(load<U8>(cell + at + part * vector_bytes), arithmetic);
     }
   }
   for (; at + vector_bytes <= bytes; at += vector_bytes) {
