@@ -1,6 +1,7 @@
 """A tensor with an extent of 0 costs no memory, however large the others. It must cost no time."""
 
 import copy
+import functools
 import itertools
 import os
 import resource
@@ -10,16 +11,24 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from model_server import server
+from model_server import run_bytes, server
 from runtimes import Array, RanvierError, difference, run_ranvier
 from test_node_cases import all_cases, model_of, tensors_of
 
 HUGE = 1 << 34
 
 
+@functools.cache
+def wait_for_start(_pid: int) -> None:
+    """A sanitizer maps terabytes as its process starts, which a cap would refuse."""
+    with pytest.raises(RanvierError, match="bad_model"):
+        run_bytes(b"no model", [], "cpu")
+
+
 def cap_the_server() -> None:
     """Gives it a further GiB, and a further 10 seconds."""
     pid = server().pid
+    wait_for_start(pid)
     pages = int(Path(f"/proc/{pid}/statm").read_text().split()[5])
     ticks = sum(map(int, Path(f"/proc/{pid}/stat").read_text().split()[13:15]))
     for kind, cap in (
