@@ -47,6 +47,15 @@ TEST(Kernels, FloatWinograd) {
   check_every_row<cpu::FloatWinogradKernel>({12, {4e-4, 1e-5}}, winograd_case);
 }
 
+TestGraph conv_of_unknown_shape(Random& random, bool is_float, const Conv& conv, const Shape& x,
+                                const Shape& filter) {
+  SumCase sum(random, is_float, random.pick({WeightZeros::none, WeightZeros::any}), x, filter, 0);
+  sum.input_count = 1;
+  TestGraph test = sum.graph(conv);
+  test.graph.values[test.graph.inputs[0]].shape.reset();
+  return test;
+}
+
 TestGraph integer_winograd_case(const cpu::WinogradKernel& /*kernel*/, Random& random) {
   Conv conv{.window = {}, .groups = 1};
   Shape x{random.between(1, 2)};
@@ -58,11 +67,7 @@ TestGraph integer_winograd_case(const cpu::WinogradKernel& /*kernel*/, Random& r
   }
   x.push_back(random.pick({random.between(97, 127), std::int64_t{96}}) + (x.rank() == 2 ? 128 : 0));
   filter.push_back(x.back());
-  SumCase sum(random, false, random.pick({WeightZeros::none, WeightZeros::any}), x, filter, 0);
-  sum.input_count = 1;
-  TestGraph test = sum.graph(conv);
-  test.graph.values[test.graph.inputs[0]].shape.reset();
-  return test;
+  return conv_of_unknown_shape(random, false, conv, x, filter);
 }
 
 TEST(Kernels, IntegerWinograd) {
@@ -78,11 +83,7 @@ TestGraph winograd_volume_case(Random& random, bool is_float, std::int64_t taps)
   add_axis(random, {random.pick({1, 1, 2})}, filter[3], 5, conv.window, x);
   x.push_back(random.between(100, 127) / filter[1]);
   filter.push_back(x.back());
-  SumCase sum(random, is_float, random.pick({WeightZeros::none, WeightZeros::any}), x, filter, 0);
-  sum.input_count = 1;
-  TestGraph test = sum.graph(conv);
-  test.graph.values[test.graph.inputs[0]].shape.reset();
-  return test;
+  return conv_of_unknown_shape(random, is_float, conv, x, filter);
 }
 
 TEST(Kernels, WinogradOverVolumes) {
