@@ -220,6 +220,18 @@ TEST(Fusion, AChainMayEndInAResidualAddition) {
   });
 }
 
+TEST(Fusion, ChainsThatCannotBeOneArePartedAtTheNarrowestImage) {
+  Random random(1);
+  LayerStack stack(random, DataType::float32, {1, 2048, 24, 3});
+  // More layers than a chain holds. Even the narrow image is too large for any second cache's
+  // share.
+  for (const std::int64_t channels : {24, 24, 24, 24, 16, 24, 24, 24, 24, 3})
+    stack.conv(channels, 1);
+  const std::vector<StepProfile> steps = stack.finish().profile({.backend = "cpu", .threads = 1});
+  ASSERT_EQ(steps.size(), 2);
+  EXPECT_EQ(steps[0].output, "float32[1,2048,24,16]");
+}
+
 TEST(Fusion, AResidualAdditionJoinsTheConvolutionUnlessItBroadcasts) {
   check_against_reference("f32_gemm", {}, {40, deep_sum_tolerance}, [](Random& random) {
     const std::int64_t channels = awkward_extent(random, 100);
