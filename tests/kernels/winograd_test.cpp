@@ -86,17 +86,66 @@ TestGraph winograd_volume_case(Random& random, bool is_float, std::int64_t taps)
   return conv_of_unknown_shape(random, is_float, conv, x, filter);
 }
 
-TEST(Kernels, WinogradOverVolumes) {
-  check_every_row<cpu::FloatWinogradKernel>(
-      {4, {4e-4, 1e-5}}, [](const cpu::WinogradKernel& kernel, Random& random) {
-        return winograd_volume_case(random, true, kernel.taps);
-      });
+void check_both_kinds(int cases,
+                      TestGraph (*make_case)(Random&, bool is_float, std::int64_t taps)) {
+  check_every_row<cpu::FloatWinogradKernel>({cases, {4e-4, 1e-5}},
+                                            [=](const cpu::WinogradKernel& kernel, Random& random) {
+                                              return make_case(random, true, kernel.taps);
+                                            });
   check_every_row<cpu::IntegerWinogradKernel>(
-      {4},
-      [](const cpu::WinogradKernel& kernel, Random& random) {
-        return winograd_volume_case(random, false, kernel.taps);
+      {cases},
+      [=](const cpu::WinogradKernel& kernel, Random& random) {
+        return make_case(random, false, kernel.taps);
       },
       products_of_int16());
+}
+
+TEST(Kernels, WinogradOverVolumes) { check_both_kinds(4, winograd_volume_case); }
+
+// Long lines, which may be dilated, have taps for several parts, and lie along either axis.
+TestGraph winograd_line_case(Random& random, bool is_float, std::int64_t kernel_taps) {
+  const std::int64_t taps = kernel_taps == 3 ? random.pick({3, 6, 7, 8, 11}) : kernel_taps;
+  const std::int64_t form = random.between(0, 2);
+  Conv conv{.window = {}, .groups = 1};
+  Shape x{random.between(1, 2)};
+  Shape filter{random.between(90, 100)};
+  const auto add_single_tap = [&](std::int64_t extent) {
+    conv.window.axes.emplace_back();
+    x.push_back(extent);
+    filter.push_back(1);
+  };
+  if (form == 1) add_single_tap(random.between(1, 2));
+  add_axis(random, {1, random.pick({1, 2, 3, 7})}, taps, random.pick({9, 150}), conv.window, x);
+  filter.push_back(taps);
+  if (form == 2) add_single_tap(1);
+  x.push_back(random.between(200, 240) / divide_up(taps, kernel_taps) + 60);
+  filter.push_back(x.back());
+  return conv_of_unknown_shape(random, is_float, conv, x, filter);
+}
+
+TestGraph dilated_winograd_case(Random& random, bool is_float, std::int64_t kernel_taps) {
+  Conv conv{.window = {}, .groups = 1};
+  Shape x{1};
+  const Shape filter{random.between(90, 100),
+                     kernel_taps == 3 ? random.pick({3, 3, 6}) : kernel_taps, kernel_taps,
+                     random.between(50, 56)};
+  add_axis(random, {1, random.between(1, 4)}, filter[1], 14, conv.window, x);
+  add_axis(random, {1, random.between(2, 4)}, filter[2], 14, conv.window, x);
+  x.push_back(filter.back());
+  return conv_of_unknown_shape(random, is_float, conv, x, filter);
+}
+
+TEST(Kernels, WinogradOverLongLines) { check_both_kinds(12, winograd_line_case); }
+
+TEST(Kernels, WinogradOverDilatedImages) { check_both_kinds(5, dilated_winograd_case); }
+
+TEST(Kernels, IntegerWinogradToFewChannels) {
+  const auto make_case = [](const cpu::WinogradKernel& /*kernel*/, Random& random) {
+    return conv_of_unknown_shape(
+        random, false, {.window = {{{}, {}}, ops::Padding::same_upper}, .groups = 1},
+        {1, random.between(1, 9), random.between(1, 40), 96}, {random.between(17, 47), 3, 3, 96});
+  };
+  check_every_row<cpu::IntegerWinogradKernel>({8}, make_case, products_of_int16());
 }
 
 // Weights of 2 MiB, once transformed. A small image is only transformed down.

@@ -10,7 +10,7 @@ DepthwiseProduct::DepthwiseProduct(const DepthwiseFilter& filter, const WindowGe
       whole_(filter.blank_task()),
       padding_(round_up(whole_.pixel_bytes, kernel_->block_bytes),
                static_cast<std::byte>(unsigned_zero_point(filter.arithmetic().x()))),
-      planes_(geometry.planes()),
+      geometry_(geometry),
       threads_(static_cast<std::size_t>(threads)) {
   whole_.depth = geometry.depth;
   whole_.height = geometry.height;
@@ -29,19 +29,20 @@ std::int64_t DepthwiseProduct::tile_lines() const {
 
 void DepthwiseProduct::split_work() {
   const auto threads = static_cast<int>(threads_);
-  const std::int64_t lines = planes_ * whole_.height.output;
+  const std::int64_t planes = geometry_.planes();
+  const std::int64_t lines = planes * whole_.height.output;
   const std::size_t channels = whole_.pixel_bytes / (kernel_->tile.group == 1 ? sizeof(float) : 1);
   const double cycles = static_cast<double>(lines * whole_.width.output) *
                         static_cast<double>(channels * whole_.taps()) /
                         static_cast<double>(kernel_->block_bytes) * 3;
   // Short bands would read most of their lines twice.
   const std::int64_t most_tasks = std::max<std::int64_t>(lines / 8 / threads, 1) * threads;
-  const std::int64_t tasks = divide_up(std::min(task_count(cycles, threads), most_tasks), planes_);
+  const std::int64_t tasks = divide_up(std::min(task_count(cycles, threads), most_tasks), planes);
   lines_ = WorkSplit(whole_.height.output, tasks, tile_lines());
   // A last block that is not full goes with the one before, which it may overlap.
   blocks_ = WorkSplit(static_cast<std::int64_t>(whole_.pixel_bytes / kernel_->block_bytes),
                       kernel_->is_flat ? 1 : tasks / lines_.ranges());
-  tasks_ = planes_ * lines_.ranges() * blocks_.ranges();
+  tasks_ = planes * lines_.ranges() * blocks_.ranges();
 }
 
 DepthwiseTask DepthwiseProduct::task_for(const std::byte* packed, const LineTask& lines) const {
@@ -87,8 +88,8 @@ void DepthwiseProduct::run_task(const Memory& memory, std::int64_t index) const 
   // The task's input begins with the first plane that it reads.
   const std::int64_t source = depth.source(plane % depth.output, 0);
   const std::int64_t skipped = std::clamp<std::int64_t>(source, 0, depth.input);
-  const auto x_pixel = static_cast<std::size_t>((plane / depth.output * depth.input + skipped) *
-                                                height.input * whole_.width.input);
+  const auto x_pixel = static_cast<std::size_t>(
+      (geometry_.first_input_line(plane) + skipped * height.input) * whole_.width.input);
   const auto y_pixel =
       static_cast<std::size_t>((plane * height.output + lines_.begin(band)) * whole_.width.output);
   DepthwiseTask task = task_for(memory.packed, {.x = {memory.x + x_pixel * whole_.pixel_bytes, 0,

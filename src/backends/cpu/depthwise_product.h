@@ -39,7 +39,7 @@ class DepthwiseProduct {
   std::int64_t tasks_ = 1;
   DepthwiseTask whole_;  // The task of a first plane, without its memory.
   std::vector<std::byte> padding_;
-  std::int64_t planes_;  // Of the output, in all images.
+  WindowGeometry geometry_;
   std::size_t threads_;
   std::size_t thread_bytes_;
   WorkSplit lines_;

@@ -159,12 +159,11 @@ void WindowProduct::run(const Memory& memory, Team& team) const {
     const std::int64_t plane = task / bands_.ranges() % planes;
     const std::int64_t chunk = task / bands_.ranges() / planes;
     const std::int64_t first = bands_.begin(band);
-    const ops::SlidingAxis& depth = geometry_.depth;
     Memory part = advanced(memory, plane * geometry_.height.output + first);
-    part.x += plane / depth.output * depth.input * geometry_.height.input * stored_line_bytes_;
+    part.x += geometry_.first_input_line(plane) * stored_line_bytes_;
     part.scratch += static_cast<std::size_t>(thread) * thread_bytes_;
     run_piece(part, {0, first, bands_.end(band) - first, chunks_.begin(chunk), chunks_.end(chunk),
-                     plane % depth.output});
+                     plane % geometry_.depth.output});
   };
   team.parallel_for(tasks, run_task);
 }

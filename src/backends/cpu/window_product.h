@@ -26,6 +26,11 @@ struct WindowGeometry {
   /// Of the output, in all images.
   [[nodiscard]] std::int64_t planes() const { return images * depth.output; }
 
+  /// The line of the input at which the image of one of those planes begins.
+  [[nodiscard]] std::int64_t first_input_line(std::int64_t plane) const {
+    return plane / depth.output * depth.input * height.input;
+  }
+
   /// `count` plain rows of `channels`, as a matrix product or a 1x1 convolution has.
   static WindowGeometry of_rows(std::int64_t count, std::int64_t channels, std::int64_t groups = 1);
 };

@@ -14,7 +14,14 @@ namespace {
 // Larger weights are worth a fifth more instructions, for a quarter or an eighth of the memory.
 constexpr std::size_t most_transformed_bytes = 2 << 20;
 
-std::int64_t planes_of(const Shape& filter) { return filter.rank() == 5 ? filter[1] : 1; }
+// One for that many taps, or else one for parts of three.
+const WinogradKernel* kernel_for(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
+                                 std::int64_t taps) {
+  const auto suits = [&](const WinogradKernel& row) { return row.taps == taps; };
+  const WinogradKernel* kernel = kernels.find<FloatWinogradKernel>(suits);
+  if (!arithmetic.is_float()) kernel = kernels.find<IntegerWinogradKernel>(suits);
+  return kernel != nullptr || taps <= 3 ? kernel : kernel_for(kernels, arithmetic, 3);
+}
 
 // About how long `matrices` products of `rows` take, whose weights come from a slow cache.
 double product_cycles(const Gemm& gemm, std::int64_t matrices, double rows) {
@@ -99,7 +106,7 @@ void narrow_weights(const std::byte* from, std::size_t count, std::byte* to) {
 }  // namespace
 
 WinogradFilter::WinogradFilter(const WinogradKernel& kernel, const SumArithmetic& arithmetic,
-                               Gemm gemm, std::int64_t points_across, const Shape& filter)
+                               Gemm gemm, std::int64_t points_across, const Extents& filter)
     : kernel_(&kernel),
       arithmetic_(arithmetic),
       gemm_(std::move(gemm)),
@@ -116,23 +123,25 @@ std::optional<WinogradFilter> WinogradFilter::choose(const KernelCatalog& kernel
                                                      const ops::SlidingAxis& height,
                                                      const ops::SlidingAxis& width,
                                                      const Operand& weights) {
-  const std::int64_t inputs = planes_of(weights.shape) * weights.shape.back();
-  const std::int64_t outputs = weights.shape[0];
-  const auto suits = [&](const WinogradKernel& row) { return row.taps == height.taps; };
-  const WinogradKernel* kernel = kernels.find<FloatWinogradKernel>(suits);
-  if (!arithmetic.is_float()) kernel = kernels.find<IntegerWinogradKernel>(suits);
+  const Shape& shape = weights.shape;
+  const std::int64_t outputs = shape[0];
+  const Extents filter{outputs, shape.rank() == 5 ? shape[1] : 1, height.taps, width.taps,
+                       shape.back()};
+  const WinogradKernel* kernel = kernel_for(kernels, arithmetic, height.taps);
   // Shallow products spend their time on storing sums, of which this way has more.
-  if (kernel == nullptr || inputs < 8) return std::nullopt;
+  if (kernel == nullptr || filter.planes * filter.inputs < 8) return std::nullopt;
+  const std::int64_t parts = divide_up(height.taps, kernel->taps);
+  const std::int64_t inputs = filter.planes * parts * filter.inputs;
   const auto gemm_of_depth = [&](std::int64_t depth) {
     return Gemm(kernels, plain_sums(arithmetic),
-                {outputs, height.taps * width.taps * inputs, depth});
+                {outputs, kernel->taps * width.taps * inputs, depth});
   };
   // For each vector at six points. Narrow layers pay for whole vectors, and for short loops.
   constexpr double pass_cycles = 12;
   const auto lanes = static_cast<std::int64_t>(kernel->lanes);
   const double pixel_cycles =
       pass_cycles * static_cast<double>(divide_up(inputs, lanes) + divide_up(outputs, lanes) + 1);
-  const auto tiles_down = static_cast<double>(divide_up(height.output, kernel->outputs()));
+  const auto tiles_down = static_cast<double>(WinogradTiling(height, kernel->outputs()).tiles());
   const auto line = static_cast<double>(width.output);
 
   const Gemm by_lines = gemm_of_depth(width.taps * inputs);
@@ -141,15 +150,19 @@ std::optional<WinogradFilter> WinogradFilter::choose(const KernelCatalog& kernel
   std::optional<std::int64_t> largest;  // It takes a pass through the weights.
   const auto stays_below = [&](std::int64_t limit) {
     const bool is_centred = arithmetic.has_one_weight_zero() && arithmetic.weight_zero(0) == 0;
-    const std::int64_t terms = height.taps * width.taps * inputs;
+    const std::int64_t terms = shape.elements(1, shape.rank());
     if (arithmetic.is_float() || terms * 255 * (is_centred ? 128 : 255) < limit) return true;
     if (!largest) largest = largest_sum(arithmetic, weights);
     return *largest < limit;
   };
 
-  // It costs memory, and floats some precision, so it has to win clearly.
-  double least =
-      0.8 * product_cycles(by_lines, height.taps, static_cast<double>(height.output) * line);
+  // It costs memory, and floats some precision, so it has to win clearly. Sifting would speed up
+  // the plain product.
+  const double share =
+      suits_sifting(kernels, arithmetic, by_lines.layout(), Shape::dynamic) ? 0.75 : 0.8;
+  double least = share *
+                 product_cycles(by_lines, height.taps, static_cast<double>(height.output) * line) /
+                 static_cast<double>(parts);
   std::optional<WinogradFilter> best;
   const auto consider = [&](const Gemm& gemm, std::int64_t points_across, double rows,
                             double passes) {
@@ -158,12 +171,13 @@ std::optional<WinogradFilter> WinogradFilter::choose(const KernelCatalog& kernel
     const int axes = points_across > 1 ? 2 : 1;
     if (cycles >= least || !stays_below(IntegerWinogradKernel::sum_limit(axes))) return;
     least = cycles;
-    best = WinogradFilter(*kernel, arithmetic, gemm, points_across, weights.shape);
+    best = WinogradFilter(*kernel, arithmetic, gemm, points_across, filter);
   };
-  consider(by_lines, 1, tiles_down * line, tiles_down * line);
-  if (width.taps == height.taps && width.stride == 1) {
-    const double tiles =
-        tiles_down * static_cast<double>(divide_up(width.output, kernel->outputs()));
+  if (width.taps == 1 || width.dilation == 1)
+    consider(by_lines, 1, tiles_down * line, tiles_down * line);
+  if (width.taps == kernel->taps && width.stride == 1) {
+    const WinogradTiling across(width, kernel->outputs());
+    const double tiles = tiles_down * static_cast<double>(across.rounds() * across.spacing);
     consider(gemm_of_depth(inputs), winograd_points, tiles,
              tiles_down * line + tiles * winograd_points);
   }
@@ -179,17 +193,28 @@ std::size_t WinogradFilter::packed_bytes() const {
   return header_at() + header_rows(lane_bytes / gemm_.operand_bytes()) * header_row_bytes();
 }
 
-// Gives [outputs, height, width, depth, inputs].
-Buffer WinogradFilter::join_planes(const std::byte* weights) const {
+// Gives [outputs, lines of a part, width, planes, parts, inputs]. Zeros fill the last part.
+Buffer WinogradFilter::join_planes_and_parts(const std::byte* weights) const {
+  const auto [outputs, planes, height, width, inputs] = filter_;
   const DataType dtype = arithmetic_.weights().dtype;
-  const std::size_t run = byte_size(dtype, {filter_.back()});
-  const auto planes = static_cast<std::size_t>(filter_[1]);
-  const auto taps = static_cast<std::size_t>(filter_[2] * filter_[3]);
-  Buffer joined(byte_size(dtype, filter_));
-  for (std::size_t at = 0; at < joined.size(); at += planes * taps * run) {
-    for (std::size_t plane = 0; plane < planes; ++plane) {
-      for (std::size_t tap = 0; tap < taps; ++tap, weights += run)
-        std::memcpy(joined.data() + at + (tap * planes + plane) * run, weights, run);
+  const std::int64_t lines = kernel_->taps;
+  const std::size_t run = byte_size(dtype, {inputs});
+  const std::size_t output_bytes = byte_size(dtype, {lines, width, planes, parts(), inputs});
+  Buffer joined(static_cast<std::size_t>(outputs) * output_bytes);
+  std::byte* to = joined.data();
+  for (std::int64_t output = 0; output < outputs; ++output, to += output_bytes) {
+    std::memset(
+        to,
+        arithmetic_.is_float() ? 0 : arithmetic_.weight_zero(output) ^ arithmetic_.weight_flip(),
+        output_bytes);
+    for (std::int64_t plane = 0; plane < planes; ++plane) {
+      for (std::int64_t line = 0; line < height; ++line) {
+        for (std::int64_t across = 0; across < width; ++across, weights += run) {
+          const std::int64_t place =
+              ((line % lines * width + across) * planes + plane) * parts() + line / lines;
+          std::memcpy(to + static_cast<std::size_t>(place) * run, weights, run);
+        }
+      }
     }
   }
   return joined;
@@ -246,15 +271,16 @@ void WinogradFilter::transform_panel(const std::byte* packed, const Gemm::Panel&
 void WinogradFilter::pack(const void* weights, const void* bias, std::byte* packed) const {
   const auto* bytes = static_cast<const std::byte*>(weights);
   Buffer joined;
-  if (planes_of(filter_) > 1) {
-    joined = join_planes(bytes);
+  if (filter_.planes * parts() > 1) {
+    joined = join_planes_and_parts(bytes);
     bytes = joined.data();
   }
   keeps_taps_ ? pack_taps(bytes, packed) : pack_points(bytes, packed);
   std::memset(packed + header_at(), 0, packed_bytes() - header_at());
-  for (std::int64_t column = 0; column < gemm_.layout().columns; ++column) {
-    arithmetic_.write_header(packed + header_at() + column * lane_bytes, header_row_bytes(), column,
-                             bias, 0, 0);
+  const std::int64_t lanes = filter_.outputs + std::int64_t{WinogradFinish::spare_lanes};
+  for (std::int64_t lane = 0; lane < lanes; ++lane) {
+    arithmetic_.write_header(packed + header_at() + lane * lane_bytes, header_row_bytes(),
+                             lane % filter_.outputs, bias, 0, 0);
   }
 }
 

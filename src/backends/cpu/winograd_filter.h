@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -14,9 +15,29 @@
 
 namespace ranvier::cpu {
 
+/// How tiles of `size` outputs cover an axis with a stride of 1. A tile's outputs lie as far apart
+/// as the taps do, so with a dilation that many tiles interleave, as one round.
+struct WinogradTiling {
+  WinogradTiling(const ops::SlidingAxis& axis, std::int64_t size)
+      : outputs(axis.output), spacing(axis.dilation), round(size * axis.dilation) {}
+
+  [[nodiscard]] std::int64_t tiles() const {
+    return outputs / round * spacing + std::min(outputs % round, spacing);
+  }
+  [[nodiscard]] std::int64_t rounds() const { return divide_up(outputs, round); }
+  [[nodiscard]] std::int64_t first_output(std::int64_t tile) const {
+    return tile / spacing * round + tile % spacing;
+  }
+
+  std::int64_t outputs;
+  std::int64_t spacing;
+  std::int64_t round;  ///< In outputs.
+};
+
 /// A filter [outputs, height, width, inputs], transformed down its height and perhaps across its
 /// width: a packed matrix for each point, then a header. It holds no data.
-/// One with a depth before its height counts the inputs of all its planes as those of one.
+/// One with a depth before its height counts the inputs of all its planes as those of one. So does
+/// one that is higher than any kernel takes, for its parts of three lines.
 ///
 /// Both ways save the most products, but make up to four times the weights. Large weights on a
 /// small image could not arrive fast enough for that, so they are only transformed down.
@@ -26,7 +47,7 @@ namespace ranvier::cpu {
 class WinogradFilter {
  public:
   /// The way that suits images of about this size, or nothing if the plain product is as good.
-  /// `height` must have a stride and a dilation of 1, and `width` a dilation of 1.
+  /// `height` must have a stride of 1.
   static std::optional<WinogradFilter> choose(const KernelCatalog& kernels,
                                               const SumArithmetic& arithmetic,
                                               const ops::SlidingAxis& height,
@@ -38,6 +59,7 @@ class WinogradFilter {
   [[nodiscard]] const SumArithmetic& arithmetic() const { return arithmetic_; }
   /// It gives plain sums.
   [[nodiscard]] const Gemm& gemm() const { return gemm_; }
+  [[nodiscard]] std::int64_t parts() const { return divide_up(filter_.height, kernel_->taps); }
   [[nodiscard]] bool is_transformed_across() const { return points_across_ > 1; }
 
   [[nodiscard]] std::size_t matrix_at(std::int64_t down, std::int64_t across) const {
@@ -63,15 +85,19 @@ class WinogradFilter {
   void pack(const void* weights, const void* bias, std::byte* packed) const;
 
  private:
+  struct Extents {
+    std::int64_t outputs, planes, height, width, inputs;
+  };
+
   WinogradFilter(const WinogradKernel& kernel, const SumArithmetic& arithmetic, Gemm gemm,
-                 std::int64_t points_across, const Shape& filter);
+                 std::int64_t points_across, const Extents& filter);
   [[nodiscard]] std::int64_t taps_across() const {
     return is_transformed_across() ? kernel_->taps : 1;
   }
   [[nodiscard]] std::size_t kept_taps() const {
     return static_cast<std::size_t>(kernel_->taps * taps_across());
   }
-  [[nodiscard]] Buffer join_planes(const std::byte* weights) const;
+  [[nodiscard]] Buffer join_planes_and_parts(const std::byte* weights) const;
   void pack_points(const std::byte* weights, std::byte* packed) const;
   void pack_taps(const std::byte* weights, std::byte* packed) const;
 
@@ -79,7 +105,7 @@ class WinogradFilter {
   SumArithmetic arithmetic_;
   Gemm gemm_;
   std::int64_t points_across_;
-  Shape filter_;
+  Extents filter_;
   bool keeps_taps_;
   std::string name_;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "backends/cpu/cpu_operator.h"
 #include "base/buffer.h"
@@ -13,6 +14,8 @@ WinogradProduct::WinogradProduct(const WinogradFilter& filter, const WindowGeome
                                  std::ptrdiff_t y_step, int threads, std::size_t cache_bytes)
     : filter_(&filter),
       geometry_(geometry),
+      down_(geometry.height, filter.kernel().outputs()),
+      across_(geometry.width, filter.kernel().outputs()),
       start_{input_flip, static_cast<std::uint8_t>(unsigned_zero_point(filter.arithmetic().x()))},
       epilogue_(epilogue),
       y_step_(y_step),
@@ -20,14 +23,14 @@ WinogradProduct::WinogradProduct(const WinogradFilter& filter, const WindowGeome
       strip_rows_(geometry.width.output),
       output_pixels_(geometry.width.output),
       stored_bytes_(static_cast<std::ptrdiff_t>(size_of(filter.arithmetic().x().dtype))),
-      input_pixel_bytes_(geometry.depth.taps * geometry.channels *
+      input_pixel_bytes_(geometry.depth.taps * filter.parts() * geometry.channels *
                          static_cast<std::ptrdiff_t>(filter.gemm().operand_bytes())),
       output_pixel_bytes_(filter.gemm().layout().columns * std::ptrdiff_t{lane_bytes}),
       zeros_(static_cast<std::size_t>(geometry.width.input * geometry.channels * stored_bytes_),
              static_cast<std::byte>(start_.zero_point ^ input_flip)) {
   if (filter.is_transformed_across()) {
-    strip_rows_ = divide_up(output_pixels_, filter.kernel().outputs());
-    output_pixels_ = strip_rows_ * filter.kernel().outputs();
+    strip_rows_ = across_.rounds() * across_.spacing;
+    output_pixels_ = across_.rounds() * across_.round;
   }
   input_pixels_ = geometry.width.span(output_pixels_);
   split_work(cache_bytes);
@@ -55,8 +58,10 @@ void WinogradProduct::split_work(std::size_t cache_bytes) {
   const std::int64_t least_rows = std::max<std::int64_t>(
       band_bytes / winograd_points / (input_pixel_bytes_ + output_pixel_bytes_),
       weight_bytes > cache_bytes / 2 ? 48 : 24);
-  const std::int64_t strips = divide_up(geometry_.height.output, filter_->kernel().outputs());
-  std::int64_t bands = std::max<std::int64_t>(strips / divide_up(least_rows, strip_rows_), 1);
+  const std::int64_t strips = down_.tiles();
+  const std::int64_t least_strips =
+      std::max(divide_up(least_rows, strip_rows_), is_column() ? 4 * down_.spacing : 1);
+  const std::int64_t bands = std::max<std::int64_t>(strips / least_strips, 1);
 
   const double cycles = gemm.cycles_per_row() * static_cast<double>(strips * strip_rows_) *
                         static_cast<double>(weight_bytes) /
@@ -100,8 +105,7 @@ void WinogradProduct::run(const Memory& memory, Team& team) const {
               static_cast<std::size_t>(panels.back().first_column - first_column) +
                   panels.back().columns};
     const std::ptrdiff_t y_at = plane * geometry_.height.output * geometry_.width.output * y_step_;
-    band.memory.x +=
-        plane / depth.output * depth.input * geometry_.height.input * std::ssize(zeros_);
+    band.memory.x += geometry_.first_input_line(plane) * std::ssize(zeros_);
     band.memory.y += y_at;
     if (memory.residual != nullptr) band.memory.residual += y_at;
     band.memory.scratch += static_cast<std::size_t>(thread) * thread_bytes_;
@@ -117,43 +121,76 @@ void WinogradProduct::run(const Memory& memory, Team& team) const {
   team.parallel_for(planes * bands_.ranges() * chunks_.ranges(), run_task);
 }
 
+bool WinogradProduct::is_column() const { return geometry_.width.input == 1 && input_pixels_ == 1; }
+
+// A strip of a column is too little for a pass. So those that begin from line `lowest` to
+// `highest`, and so meet no end of the column, go together.
+void WinogradProduct::for_each_run(const Band& band, std::int64_t lowest, std::int64_t highest,
+                                   FunctionRef<void(const StripRun&)> visit) const {
+  for (std::int64_t first = 0; first < std::min(down_.spacing, band.strips); ++first) {
+    StripRun run{first, 1, down_.first_output(band.first_strip + first)};
+    while (run.strip < band.strips) {
+      run.count = 1;
+      if (is_column() && run.first_line >= lowest && run.first_line < highest) {
+        run.count = std::min(divide_up(band.strips - run.strip, down_.spacing),
+                             (highest - run.first_line) / down_.round + 1);
+      }
+      visit(run);
+      run.strip += run.count * down_.spacing;
+      run.first_line += run.count * down_.round;
+    }
+  }
+}
+
 void WinogradProduct::transform_down(const Band& band) const {
   const ops::SlidingAxis& height = geometry_.height;
-  const std::int64_t left = std::min(geometry_.width.pad_before, input_pixels_);
-  const std::int64_t inside = std::min(geometry_.width.input, input_pixels_ - left);
+  const std::int64_t last_tap =
+      (filter_->parts() - 1) * filter_->kernel().taps + winograd_points - 1;
+  for_each_run(band, height.pad_before, height.input - 1 - height.source(0, last_tap),
+               [&](const StripRun& run) { transform_down(band, run); });
+}
+
+void WinogradProduct::transform_down(const Band& band, const StripRun& run) const {
+  const auto& [images, height, width, channels, groups, depth] = geometry_;
+  const std::int64_t left = std::min(width.pad_before, input_pixels_);
+  const std::int64_t inside = std::min(width.input, input_pixels_ - left);
   const auto left_bytes = static_cast<std::size_t>(left * input_pixel_bytes_);
   const auto inside_bytes = static_cast<std::size_t>(inside * input_pixel_bytes_);
   const auto line_bytes = static_cast<std::size_t>(input_pixels_ * input_pixel_bytes_);
-  const ops::SlidingAxis& depth = geometry_.depth;
-  // The pixels of a single plane are one run.
-  const bool is_one_run = depth.taps == 1;
-  WinogradPass pass{
-      .width = static_cast<std::size_t>((is_one_run ? inside : 1) * geometry_.channels),
-      .rows = is_one_run ? 1 : inside,
-      .from_step = geometry_.channels * stored_bytes_,
-      .to_step = input_pixel_bytes_};
-  for (std::int64_t strip = 0; strip < band.strips; ++strip) {
-    const std::int64_t first =
-        height.source((band.first_strip + strip) * filter_->kernel().outputs(), 0);
-    for (std::int64_t point = 0; point < winograd_points; ++point) {
-      std::byte* const to = input_lines_.at(band.memory.scratch, point) +
-                            static_cast<std::size_t>(strip) * line_bytes;
+  const std::int64_t pieces = depth.taps * filter_->parts();  // Of a pixel in scratch.
+  WinogradPass pass{.width = static_cast<std::size_t>((pieces == 1 ? inside : 1) * channels),
+                    .rows = pieces == 1 ? 1 : inside,
+                    .from_step = channels * stored_bytes_,
+                    .to_step = input_pixel_bytes_};
+  if (run.count > 1) {
+    pass.rows = run.count;
+    pass.from_step *= down_.round;
+    pass.to_step *= down_.spacing;
+  }
+  for (std::int64_t point = 0; point < winograd_points; ++point) {
+    std::byte* const to = input_lines_.at(band.memory.scratch, point) +
+                          static_cast<std::size_t>(run.strip) * line_bytes;
+    if (inside_bytes != line_bytes) {
       std::memset(to, 0, left_bytes);
       std::memset(to + left_bytes + inside_bytes, 0, line_bytes - left_bytes - inside_bytes);
-      pass.to[point] = to + left_bytes;
     }
-    for (std::int64_t tap = 0; tap < depth.taps; ++tap) {
-      const std::int64_t plane = depth.source(band.plane, tap);
+    pass.to[point] = to + left_bytes;
+  }
+  const std::ptrdiff_t piece_bytes =
+      channels * static_cast<std::ptrdiff_t>(filter_->gemm().operand_bytes());
+  for (std::int64_t tap = 0; tap < depth.taps; ++tap) {
+    const std::int64_t plane = depth.source(band.plane, tap);
+    for (std::int64_t part = 0; part < height.taps; part += filter_->kernel().taps) {
       for (std::int64_t point = 0; point < winograd_points; ++point) {
-        const std::int64_t line = first + point;
+        const std::int64_t line = height.source(run.first_line, part + point);
         const bool is_inside =
             line >= 0 && line < height.input && plane >= 0 && plane < depth.input;
         pass.from[point] = is_inside
                                ? band.memory.x + (plane * height.input + line) * std::ssize(zeros_)
                                : zeros_.data();
-        if (tap > 0) pass.to[point] += input_pixel_bytes_ / depth.taps;
       }
       filter_->kernel().first_input(pass, start_);
+      for (std::byte*& to : pass.to) to += piece_bytes;
     }
   }
 }
@@ -220,14 +257,16 @@ void WinogradProduct::multiply_tiles(const Band& band, std::int64_t point) const
   const Gemm& gemm = filter_->gemm();
   const WinogradKernel& kernel = filter_->kernel();
   std::byte* const scratch = band.memory.scratch;
-  WinogradPass pass{.width = static_cast<std::size_t>(geometry_.depth.taps * geometry_.channels),
-                    .rows = strip_rows_,
-                    .from_step = kernel.outputs() * input_pixel_bytes_,
-                    .to_step = input_pixel_bytes_};
+  // The tiles of a round lie side by side, as one row of the pass.
+  const std::int64_t spacing = across_.spacing;
+  WinogradPass pass{.width = static_cast<std::size_t>(spacing * gemm.layout().depth),
+                    .rows = across_.rounds(),
+                    .from_step = across_.round * input_pixel_bytes_,
+                    .to_step = spacing * input_pixel_bytes_};
   for (std::int64_t strip = 0; strip < band.strips; ++strip) {
     for (std::int64_t across = 0; across < winograd_points; ++across) {
-      pass.from[across] =
-          input_lines_.at(scratch, point) + (strip * input_pixels_ + across) * input_pixel_bytes_;
+      pass.from[across] = input_lines_.at(scratch, point) +
+                          (strip * input_pixels_ + across * spacing) * input_pixel_bytes_;
       pass.to[across] = input_tiles_.at(scratch, across) + strip * strip_rows_ * input_pixel_bytes_;
     }
     kernel.input(pass);
@@ -251,47 +290,62 @@ void WinogradProduct::multiply_tiles(const Band& band, std::int64_t point) const
                     band.panels, sums_to(output_tiles_.at(scratch, across)));
     }
   }
-  // The lines have whole tiles, so the strips follow each other evenly.
+  // The lines have whole rounds, so the strips follow each other evenly.
   pass = {.width = band.columns,
-          .rows = band.strips * strip_rows_,
-          .from_step = output_pixel_bytes_,
-          .to_step = kernel.outputs() * output_pixel_bytes_};
-  for (std::int64_t across = 0; across < winograd_points; ++across) {
-    pass.from[across] = output_tiles_.at(scratch, across) + band.first_column_bytes;
+          .rows = band.strips * across_.rounds(),
+          .from_step = spacing * output_pixel_bytes_,
+          .to_step = across_.round * output_pixel_bytes_};
+  for (std::int64_t tile = 0; tile < spacing; ++tile) {
+    const std::ptrdiff_t at = tile * output_pixel_bytes_ + band.first_column_bytes;
+    for (std::int64_t across = 0; across < winograd_points; ++across)
+      pass.from[across] = output_tiles_.at(scratch, across) + at;
+    for (std::int64_t pixel = 0; pixel < kernel.outputs(); ++pixel)
+      pass.to[pixel] =
+          output_lines_.at(scratch, point) + pixel * spacing * output_pixel_bytes_ + at;
+    kernel.output(pass);
   }
-  for (std::int64_t pixel = 0; pixel < kernel.outputs(); ++pixel) {
-    pass.to[pixel] =
-        output_lines_.at(scratch, point) + pixel * output_pixel_bytes_ + band.first_column_bytes;
-  }
-  kernel.output(pass);
 }
 
 void WinogradProduct::transform_back(const Band& band) const {
-  const WinogradKernel& kernel = filter_->kernel();
+  for_each_run(band, 0, down_.outputs - 1 - (down_.round - down_.spacing),
+               [&](const StripRun& run) { transform_back(band, run); });
+}
+
+void WinogradProduct::transform_back(const Band& band, const StripRun& run) const {
   const Memory& memory = band.memory;
+  const std::int64_t line_pixels = geometry_.width.output;
   WinogradFinish finish{.header = memory.packed + filter_->header_at() + band.first_column_bytes,
                         .header_row_bytes = filter_->header_row_bytes(),
                         .axes = filter_->is_transformed_across() ? 2 : 1,
                         .epilogue = epilogue_};
-  for (std::int64_t strip = 0; strip < band.strips; ++strip) {
-    WinogradPass pass{.width = band.columns,
-                      .rows = geometry_.width.output,
-                      .from_step = output_pixel_bytes_,
-                      .to_step = y_step_};
-    for (std::int64_t point = 0; point < winograd_points; ++point) {
-      pass.from[point] = output_lines_.at(memory.scratch, point) +
-                         strip * output_pixels_ * output_pixel_bytes_ + band.first_column_bytes;
-    }
-    const std::int64_t first = (band.first_strip + strip) * kernel.outputs();
-    const std::int64_t lines = std::min(kernel.outputs(), geometry_.height.output - first);
-    for (std::int64_t line = 0; line < lines; ++line) {
-      const std::ptrdiff_t at = (first + line) * geometry_.width.output * y_step_ +
-                                band.panels.front().first_column * stored_bytes_;
-      pass.to[line] = memory.y + at;
-      if (memory.residual != nullptr) finish.addends[line] = memory.residual + at;
-    }
-    kernel.last_output(pass, finish);
+  WinogradPass pass{.width = band.columns,
+                    .rows = line_pixels,
+                    .from_step = output_pixel_bytes_,
+                    .to_step = y_step_};
+  if (run.count > 1) {
+    pass.rows = run.count;
+    pass.from_step *= down_.spacing;
+    pass.to_step *= down_.round;
+  } else if (std::cmp_equal(y_step_, band.columns) &&
+             band.columns % (4 * filter_->kernel().lanes) != 0 &&
+             line_pixels * y_step_ < finish.period) {
+    // Whole pixels of bytes that would not fill their vectors run on as one row.
+    finish.period = static_cast<std::uint32_t>(band.columns);
+    pass.width *= static_cast<std::size_t>(std::exchange(pass.rows, 1));
   }
+  for (std::int64_t point = 0; point < winograd_points; ++point) {
+    pass.from[point] = output_lines_.at(memory.scratch, point) +
+                       run.strip * output_pixels_ * output_pixel_bytes_ + band.first_column_bytes;
+  }
+  for (std::int64_t index = 0; index < filter_->kernel().outputs(); ++index) {
+    const std::int64_t line = run.first_line + index * down_.spacing;
+    if (line >= down_.outputs) break;
+    const std::ptrdiff_t at =
+        line * line_pixels * y_step_ + band.panels.front().first_column * stored_bytes_;
+    pass.to[index] = memory.y + at;
+    if (memory.residual != nullptr) finish.addends[index] = memory.residual + at;
+  }
+  filter_->kernel().last_output(pass, finish);
 }
 
 }  // namespace ranvier::cpu

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/window_product.h"
 #include "backends/cpu/winograd_filter.h"
+#include "base/function_ref.h"
 
 namespace ranvier::cpu {
 
@@ -48,28 +49,42 @@ class WinogradProduct {
     std::size_t columns;
   };
 
+  // Strips of a band, one from each of some successive rounds, that one pass takes.
+  struct StripRun {
+    std::int64_t strip;  // The first, within the band.
+    std::int64_t count;
+    std::int64_t first_line;  // Of its outputs.
+  };
+
   void split_work(std::size_t cache_bytes);
   Planes add_planes(std::int64_t pixels, std::ptrdiff_t pixel_bytes);
   [[nodiscard]] GemmOutput sums_to(std::byte* plane) const;
+  [[nodiscard]] bool is_column() const;
+  void for_each_run(const Band& band, std::int64_t lowest, std::int64_t highest,
+                    FunctionRef<void(const StripRun&)> visit) const;
   void transform_down(const Band& band) const;
+  void transform_down(const Band& band, const StripRun& run) const;
   [[nodiscard]] GemmRows windows_of(const Band& band, std::int64_t point) const;
   void multiply_windows(const Band& band) const;
   void multiply_panel(const Band& band, const GemmRows& rows, const Gemm::Panel& panel,
                       const std::byte* weights, std::int64_t turn, std::byte* plane) const;
   void multiply_tiles(const Band& band, std::int64_t point) const;
   void transform_back(const Band& band) const;
+  void transform_back(const Band& band, const StripRun& run) const;
 
   const WinogradFilter* filter_;
   WindowGeometry geometry_;
+  WinogradTiling down_;
+  WinogradTiling across_;
   WinogradStart start_;
   Epilogue epilogue_;
   std::ptrdiff_t y_step_;
   std::size_t threads_;
-  std::int64_t strip_rows_;            // Of each product: tiles, or else pixels.
-  std::int64_t output_pixels_;         // Of a line in scratch, which has whole tiles.
-  std::int64_t input_pixels_;          // Likewise, with its padding.
-  std::ptrdiff_t stored_bytes_;        // Of an element of x or y.
-  std::ptrdiff_t input_pixel_bytes_;   // In scratch, as the operands of each plane in turn.
+  std::int64_t strip_rows_;           // Of each product: tiles, or else pixels.
+  std::int64_t output_pixels_;        // Of a line in scratch, which has whole tiles.
+  std::int64_t input_pixels_;         // Likewise, with its padding.
+  std::ptrdiff_t stored_bytes_;       // Of an element of x or y.
+  std::ptrdiff_t input_pixel_bytes_;  // In scratch, as the operands of each plane and part in turn.
   std::ptrdiff_t output_pixel_bytes_;  // In scratch, as sums.
   std::vector<std::byte> zeros_;       // A line of padding.
   WorkSplit bands_;

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 
 #include "backends/cpu/kernels/kernel_table.h"
 #include "backends/cpu/kernels/weighted_sum.h"
@@ -37,6 +38,8 @@ struct WinogradFinish {
 
   const std::byte* header = nullptr;
   std::size_t header_row_bytes = 0;
+  /// For bytes: the header's columns start again after this many, so a row may be several pixels.
+  std::uint32_t period = std::numeric_limits<std::uint32_t>::max();
   int axes = 1;  ///< That have been transformed.
   /// For floats: null, or laid out as the outputs, which they may be.
   std::array<const std::byte*, winograd_points> addends{};

@@ -1,4 +1,4 @@
-// Convolutions of 3 or 5 taps with a stride of 1, in fewer multiplications.
+// Convolutions of 3 taps or more with a stride of 1, in fewer multiplications.
 
 #include "backends/cpu/operators/conv_support.h"
 #include "backends/cpu/operators/weighted_operator.h"
@@ -7,15 +7,33 @@
 namespace ranvier::cpu {
 namespace {
 
+// Whether the window moves along each line by itself. The lines then stand upright, as images.
+bool keeps_to_lines(const ops::Window& window, const Shape& filter) {
+  const ops::WindowAxis& first = window.axes.front();
+  return window.axes.size() == 1 ||
+         (window.axes.size() == 2 && filter[1] == 1 && first.stride == 1 && first.pad_before == 0 &&
+          first.pad_after == 0);
+}
+
 // As `conv_geometry`, but the same way up for every shape, since the weights are packed for one.
 WindowGeometry winograd_geometry(const ops::Window& window, const Shape& x, const Shape& filter) {
   const auto [depth, height, width] = window.slide(x, ops::Conv::taps(filter));
-  if (window.axes.size() == 1) return {x[0], width, height, x.back()};
+  if (keeps_to_lines(window, filter)) return {x[0] * height.input, width, {}, x.back()};
   return {x[0], height, width, x.back(), 1, depth};
 }
 
-// The axis of the window that is always transformed.
-std::size_t axis_down(const ops::Window& window) { return window.axes.size() == 3 ? 1 : 0; }
+// For an input whose shape is not known yet.
+WindowGeometry typical_geometry(const ops::Window& window, const Shape& filter) {
+  const auto axis_from_end = [&](std::size_t count, std::int64_t output) {
+    const std::size_t index = window.axes.size() - count;
+    return ops::SlidingAxis{.output = output,
+                            .taps = ops::Conv::taps(filter)[index],
+                            .stride = window.axes[index].stride,
+                            .dilation = window.axes[index].dilation};
+  };
+  if (keeps_to_lines(window, filter)) return {1, axis_from_end(1, 256), {}};
+  return {1, axis_from_end(2, 28), axis_from_end(1, 28)};
+}
 
 class WinogradConvOperator final : public WeightedOperator<ops::Conv, WinogradFilter> {
  public:
@@ -29,18 +47,10 @@ class WinogradConvOperator final : public WeightedOperator<ops::Conv, WinogradFi
     if (!has_constant_weights()) return false;
     static_cast<void>(op().checked_filter(lowering.graph.operands(conv)));
     const Operand weights = lowering.graph.operand(conv.inputs[1]);
-    const Shape& taps = weights.shape;
-    const std::int64_t taps_down = ops::Conv::taps(taps)[axis_down(op().window)];
-    if (taps_down != 3 && taps_down != 5) return false;
-
-    const bool is_image = op().window.axes.size() > 1;
-    const std::int64_t unknown_extent = is_image ? 28 : 256;
-    WindowGeometry likely{.height = {.output = unknown_extent, .taps = taps_down},
-                          .width = {.output = is_image ? unknown_extent : 1,
-                                    .taps = is_image ? ops::Conv::taps(taps).back() : 1,
-                                    .stride = op().window.axes.back().stride}};
+    WindowGeometry likely = typical_geometry(op().window, weights.shape);
+    if (likely.height.taps < 3 || likely.height.stride != 1) return false;
     if (const Shape* x = lowering.likely_shape(conv.inputs[0])) {
-      likely = winograd_geometry(op().window, *x, taps);
+      likely = winograd_geometry(op().window, *x, weights.shape);
     }
     std::optional<WinogradFilter> chosen =
         WinogradFilter::choose(kernels(), arithmetic(), likely.height, likely.width, weights);
@@ -79,11 +89,8 @@ class WinogradConvOperator final : public WeightedOperator<ops::Conv, WinogradFi
 
 std::unique_ptr<CpuOperator> lower_winograd_conv(const Node& node, Lowering& lowering) {
   const ops::Conv& conv = *node.op.as<ops::Conv>();
-  const std::vector<ops::WindowAxis>& axes = conv.window.axes;
-  const ops::WindowAxis& down = axes[axis_down(conv.window)];
   if (lowering.graph.type(node.outputs[0]).dtype == DataType::int32 || conv.groups != 1 ||
-      conv.layout != ops::Conv::FilterLayout::outputs_first || down.stride != 1 ||
-      down.dilation != 1 || axes.back().dilation != 1) {
+      conv.layout != ops::Conv::FilterLayout::outputs_first) {
     return nullptr;
   }
   auto op = std::make_unique<WinogradConvOperator>(node, lowering);

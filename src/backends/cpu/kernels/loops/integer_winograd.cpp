@@ -131,7 +131,9 @@ struct LastStep {
   static constexpr std::uint32_t third = 0xAAAAAAAB;
 
   RANVIER_INLINE void operator()(const WinogradPass& pass, PassBlock block) const {
-    const std::byte* const header = finish.header + block.column * lane_bytes;
+    auto column = static_cast<std::uint32_t>(block.column);
+    if (column >= finish.period) column %= finish.period;
+    const std::byte* const header = finish.header + column * lane_bytes;
     const std::uint32_t inverse = finish.axes == 2 ? third * third : third;
     I32 sums[OutputTransform::outputs][4];
     for (std::size_t v = 0; v < 4; ++v) {
