@@ -10,6 +10,7 @@ namespace ranvier::cpu::RANVIER_SET {
 inline constexpr std::int32_t dot_offset = dot_offset_of(set_isa);
 /// Whether part of a vector is as quick to load and store as all of it.
 inline constexpr bool has_masks = vector_bytes == 64;
+inline constexpr bool fuses_multiply_add = set_isa != Isa::generic && set_isa != Isa::sse41;
 
 /// The set's name is added to `parts`.
 template <class... Parts>

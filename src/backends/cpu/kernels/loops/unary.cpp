@@ -45,7 +45,7 @@ RANVIER_INLINE F32 apply_unary(const ops::Unary& op, F32 x) {
     case UnaryFunction::leaky_relu:
       return x < 0 ? x * op.alpha : x;
     case UnaryFunction::elu:
-      return x < 0 ? expm1_of_negative(x) * op.alpha : x;
+      return x < 0 ? expm1_up_to_one(x) * op.alpha : x;
     case UnaryFunction::logistic:
       return logistic(x);
     case UnaryFunction::tanh:
@@ -53,11 +53,11 @@ RANVIER_INLINE F32 apply_unary(const ops::Unary& op, F32 x) {
     case UnaryFunction::hard_swish:
       return x * (clamp(x + 3, F32{}, splat<F32>(6)) * (1.0F / 6));
     case UnaryFunction::gelu: {
-      const F32 tail = erfc_of_positive(magnitude(x) * 0.707106781F) * 0.5F;
+      const F32 tail = normal_tail(magnitude(x));
       return x * (x < 0 ? tail : 1 - tail);
     }
     case UnaryFunction::gelu_tanh:
-      return x * logistic(x * polynomial(x * x, 1.59576912F * 0.044715F, 1.59576912F));
+      return times_logistic(x, x * polynomial(x * x, 1.59576912F * 0.044715F, 1.59576912F));
     case UnaryFunction::erf:
       return erf(x);
     case UnaryFunction::abs:
@@ -111,12 +111,14 @@ RANVIER_INLINE void map_vectors(const ElementOf<Vector>* x, ElementOf<Vector>* y
 
 template <UnaryFunction function, UnaryForm form>
 struct FloatMap {
+  static_assert(form != UnaryForm::times_input || function == UnaryFunction::logistic);
+
   ops::Unary op;  // A copy, which no store can change.
 
   RANVIER_INLINE F32 operator()(F32 x) const {
     if constexpr (form == UnaryForm::mish) return x * mish_gate(x);
-    return form == UnaryForm::times_input ? x * apply_unary<function>(op, x)
-                                          : apply_unary<function>(op, x);
+    if constexpr (form == UnaryForm::times_input) return times_logistic(x, x);
+    return apply_unary<function>(op, x);
   }
 };
 

@@ -67,21 +67,35 @@ struct Exponential {
   [[nodiscard]] RANVIER_INLINE F32 power_of_two() const { return as<F32>((twos + 127) << 23); }
 };
 
-/// For x from -88, which gives zero, to 89, which gives infinity.
+/// e^(sign * x) = power * series, for an exponent from -88, which gives zero, to 89, which gives
+/// infinity.
+template <int sign>
+struct BoundedExponential {
+  F32 power;
+  F32 series;
+
+  RANVIER_INLINE explicit BoundedExponential(F32 x) {
+    const F32 shifter = splat<F32>(0x1.8p23F + 127);  // With the bias of a float's exponent.
+    const F32 shifted = multiply_add(x, splat<F32>(sign * 1.44269504F), shifter);
+    const F32 whole = sign > 0 ? shifted - shifter : shifter - shifted;
+    // The float that is nearest to ln 2 happens to be near enough, if the product is not rounded.
+    const F32 rest = fuses_multiply_add ? multiply_add(whole, splat<F32>(-0.693147182F), x)
+                                        : Exponential::less_twos(x, whole);
+    power = as<F32>(as<U32>(shifted) << 23);
+    series = polynomial(rest, sign * 0.0082903197F, 0.0418979488F, sign * 0.166676357F,
+                        0.499991506F, sign * 0.999999702F, 1.0F);
+  }
+};
+
 RANVIER_INLINE F32 exp_within_range(F32 x) {
-  const F32 shifter = splat<F32>(0x1.8p23F + 127);  // With the bias of a float's exponent.
-  const F32 shifted = multiply_add(x, splat<F32>(1.44269504F), shifter);
-  const F32 rest = Exponential::less_twos(x, shifted - shifter);
-  return as<F32>(as<U32>(shifted) << 23) * polynomial(rest, 0.0082903197F, 0.0418979488F,
-                                                      0.166676357F, 0.499991506F, 0.999999702F,
-                                                      1.0F);
+  const BoundedExponential<1> parts(x);
+  return parts.power * parts.series;
 }
 
 /// For x <= 0. Below -87.6 it gives zero.
 RANVIER_INLINE F32 exp_of_negative(F32 x) { return exp_within_range(max(splat<F32>(-88), x)); }
 
-/// e^x - 1, for x up to 1.
-RANVIER_INLINE F32 expm1_of_negative(F32 x) {
+RANVIER_INLINE F32 expm1_up_to_one(F32 x) {
   const Exponential parts(max(splat<F32>(-88), x));
   return multiply_add(parts.excess, parts.power_of_two(), parts.power_of_two() - 1);
 }
@@ -110,7 +124,7 @@ RANVIER_INLINE F32 log(F32 x) {
   return x == 0 ? splat<F32>(-infinity) : result;
 }
 
-RANVIER_INLINE F32 expm1(F32 x) { return x > 1 ? exp(x) - 1 : expm1_of_negative(x); }
+RANVIER_INLINE F32 expm1(F32 x) { return x > 1 ? exp(x) - 1 : expm1_up_to_one(x); }
 
 RANVIER_INLINE F32 log1p(F32 x) {
   const F32 sum = 1 + x;
@@ -158,27 +172,41 @@ RANVIER_INLINE F32 arc(F32 x) {
   return is_far ? (x < 0 ? 2 * quarter_turn - angle : angle) : quarter_turn - angle;
 }
 
-RANVIER_INLINE F32 logistic(F32 x) {
-  return 1 / (exp_within_range(clamp(-x, splat<F32>(-88), splat<F32>(89))) + 1);
+RANVIER_INLINE F32 times_logistic(F32 factor, F32 x) {
+  const BoundedExponential<-1> fall(clamp(x, splat<F32>(-89), splat<F32>(88)));
+  return factor / multiply_add(fall.power, fall.series, splat<F32>(1));
 }
 
+RANVIER_INLINE F32 logistic(F32 x) { return times_logistic(splat<F32>(1), x); }
+
 RANVIER_INLINE F32 tanh(F32 x) {
-  const F32 fall = expm1_of_negative(magnitude(x) * -2);
+  const F32 fall = expm1_up_to_one(magnitude(x) * -2);
   return with_sign_of(magnitude(fall / (fall + 2)), x);
 }
 
-/// For x >= 0.
-RANVIER_INLINE F32 erfc_of_positive(F32 x) {
-  const F32 t = 2 / (x + 2);
-  return exp_of_negative(-x * x) * t *
-         polynomial(t, -0.0601087064F, 0.289446115F, -0.496829569F, 0.288515151F, -0.0333990194F,
-                    0.205360427F, 0.242479384F, 0.282453835F, 0.282082349F);
+/// The share of a normal distribution that lies beyond x >= 0. Its last places are only good up to
+/// 3: from there on it is within 1e-9.
+RANVIER_INLINE F32 normal_tail(F32 x) {
+  const F32 bounded = min(splat<F32>(10.84F), x);  // There the power of two is zero.
+  // Twice the share is 2^(slope * x).
+  const F32 slope =
+      polynomial(bounded, -1.23723555e-06F, 1.92492207e-05F, -8.51126315e-05F, -0.0003958788F,
+                 0.00742258783F, -0.0527587608F, -0.459118485F, -1.15111542F);
+  const F32 shifter = splat<F32>(0x1.8p23F + 126);
+  const F32 shifted = multiply_add(slope, bounded, shifter);
+  const F32 rest = multiply_add(slope, bounded, shifter - shifted);
+  return as<F32>(as<U32>(shifted) << 23) * polynomial(rest, 0.00132647352F, 0.00967151714F,
+                                                      0.0555073358F, 0.240222426F, 0.693146974F,
+                                                      1.0F);
 }
 
 RANVIER_INLINE F32 erf(F32 x) {
   const F32 near_zero = x * polynomial(x * x, 0.00471756747F, -0.0267569721F, 0.112828195F,
                                        -0.376126081F, 1.12837911F);
-  return magnitude(x) < 0.5F ? near_zero : with_sign_of(1 - erfc_of_positive(magnitude(x)), x);
+  return magnitude(x) < 0.5F ? near_zero
+                             : with_sign_of(multiply_add(normal_tail(magnitude(x) * 1.41421356F),
+                                                         splat<F32>(-2), splat<F32>(1)),
+                                            x);
 }
 
 /// To the nearest whole number, ties to even.
