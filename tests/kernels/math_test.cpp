@@ -382,6 +382,25 @@ TEST(FoldKernels, PoolsAndReductions) {
   });
 }
 
+// Those of floats, and maxima, fold their lines first. Few rows make threads share the channels.
+TEST(FoldKernels, WindowsThatOverlapWidely) {
+  check_against_reference("_of_cells", {}, {.cases = 40}, [](Random& random) {
+    const TensorType type = random.one_in(2) ? TensorType{} : any_bytes(random);
+    const std::int64_t taps = random.pick({5, 6, 9, 13});
+    const WindowAxis axis{1, random.pick({1, 1, 2}), random.between(0, taps),
+                          random.between(0, taps)};
+    const Pool pool{random.pick({Pool::Function::max, Pool::Function::average}),
+                    {{axis, axis}, random.pick({Padding::given, Padding::same_upper})},
+                    {taps, taps},
+                    any_activation(random),
+                    random.one_in(3)};
+    const std::int64_t span = (taps - 1) * axis.dilation + 1;
+    const Shape shape{1, span + random.pick({0, 3}), span + random.between(10, 20),
+                      awkward_extent(random, 270)};
+    return single_node(pool, {values(random, type, shape, 1, {infinity, not_a_number})}, type);
+  });
+}
+
 TEST(FoldKernels, LongSumsOverPixels) {
   check_against_reference("f32_sum_of_cells", {}, {.cases = 20}, [](Random& random) {
     const Shape shape{random.between(1, 3), random.between(20, 45), random.between(20, 45),

@@ -207,8 +207,12 @@ RANVIER_INLINE void fold_channels(const FoldArithmetic& arithmetic, const FoldRu
         const std::byte* cells = x + plane * depth.step + row * height.step;
         std::size_t column = 0;
         if constexpr (std::is_same_v<Total, ByteSum>) {
-          for (; column + 4 <= across.count; column += 4)
-            totals[0].add_four(cells + column * across.step, across.step, bytes, arithmetic);
+          for (; column + 4 <= across.count; column += 4) {
+            RANVIER_UNROLL
+            for (std::size_t part = 0; part < width; ++part)
+              totals[part].add_four(cells + column * across.step + part * vector_bytes, across.step,
+                                    bytes, arithmetic);
+          }
         }
         for (; column < across.count; ++column) {
           add_channels(arithmetic, cells + column * across.step, bytes, totals);
@@ -231,7 +235,9 @@ template <class Total>
 
 template <class Total, std::size_t side>
 void fold_boxes(const FoldArithmetic& shared_arithmetic, const FoldRun& shared_run) {
-  constexpr std::size_t width = side > 0 ? 1 : Total::side_by_side;
+  // A cache line is best read once.
+  constexpr std::size_t width =
+      side > 0 ? 1 : std::max<std::size_t>(Total::side_by_side, vector_bytes == 32 ? 2 : 1);
   const FoldArithmetic arithmetic = shared_arithmetic;  // Copies, which no store can change.
   FoldRun run = shared_run;
   const bool is_dense = run.y_step == run.cell_bytes;
@@ -268,8 +274,9 @@ void fold_boxes(const FoldArithmetic& shared_arithmetic, const FoldRun& shared_r
 
 template <class Total>
 void fold_cells(const FoldArithmetic& arithmetic, const FoldRun& run) {
-  // Nearly every max pool has one of two windows, which are too small to pay for their loops.
-  if constexpr (std::is_same_v<typename Total::Combine, Largest>) {
+  // Nearly every pool has one of two windows, which are too small to pay for their loops.
+  if constexpr (std::is_same_v<typename Total::Combine, Largest> ||
+                std::is_same_v<Total, FloatTotal<Fold::sum>>) {
     const auto& [depth, height, across] = run.box;
     const std::size_t side = depth.count == 1 && height.count == across.count ? height.count : 0;
     if (side == 2) return fold_boxes<Total, 2>(arithmetic, run);
