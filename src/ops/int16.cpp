@@ -123,31 +123,39 @@ std::int16_t Int16Unary::operator()(std::int16_t x) const {
   return static_cast<std::int16_t>(std::clamp<std::int64_t>(unbounded(x), range_.min, range_.max));
 }
 
-void int16_softmax(float beta, float scale, const std::int16_t* x, std::int16_t* y,
-                   std::int64_t count, std::int64_t step) {
-  // From -10 to 0, and from 0 to 1.
-  static const Int16Curve power(10.0 / 65535, 32767, 2.0 / 65535, portable::exp);
-  static const Int16Curve reciprocal(1.0 / 65535, -32768, 2.0 / 65535,
-                                     [](double rest) { return 1 / (1 + rest); });
+Int16Softmax::Int16Softmax(float beta, float scale)
+    : to_curve_(FixedPointMultiplier::of(scale * beta / (10.0 / 65535))),
+      widest_(std::max((1 << 30) >> std::max(to_curve_.exponent, 0), 1)) {}
 
-  const auto to_curve = FixedPointMultiplier::of(scale * beta / (10.0 / 65535));
-  // A gap beyond this is far off the curve, and its product might wrap.
-  const std::int32_t widest = std::max((1 << 30) >> std::max(to_curve.exponent, 0), 1);
+std::int16_t Int16Softmax::power(std::int32_t gap) const {
+  static const Int16Curve curve(10.0 / 65535, 32767, 2.0 / 65535, portable::exp);  // From -10 to 0.
+  const std::int64_t place = multiply_exact(-std::min(gap, widest_), to_curve_);
+  return static_cast<std::int16_t>(curve(q15::saturate(place + 32767)));
+}
+
+Int16Softmax::Normaliser Int16Softmax::normaliser(std::uint64_t sum) {
+  static const Int16Curve reciprocal(1.0 / 65535, -32768, 2.0 / 65535,
+                                     [](double rest) { return 1 / (1 + rest); });  // From 0 to 1.
+  // sum = 2^shift * (1 + fraction)
+  const int shift = static_cast<int>(std::bit_width(sum)) - 1;
+  const auto fraction = static_cast<std::int64_t>((((sum << 17) >> shift) + 1) / 2) - 65536;
+  return {reciprocal(q15::saturate(fraction - 32768)), shift};
+}
+
+void Int16Softmax::apply(const std::int16_t* x, std::int16_t* y, std::int64_t count,
+                         std::int64_t step) const {
   const std::int64_t end = count * step;
   std::int32_t largest = x[0];
   for (std::int64_t at = 0; at < end; at += step) largest = std::max<std::int32_t>(largest, x[at]);
   std::uint64_t sum = 0;
   for (std::int64_t at = 0; at < end; at += step) {
-    const std::int64_t place = multiply_exact(std::max(x[at] - largest, -widest), to_curve);
-    y[at] = static_cast<std::int16_t>(power(q15::saturate(place + 32767)));
+    y[at] = power(largest - x[at]);
     sum += static_cast<std::uint64_t>(y[at]);
   }
-  // sum = 2^shift * (1 + fraction)
-  const int shift = static_cast<int>(std::bit_width(sum)) - 1;
-  const auto fraction = static_cast<std::int64_t>((((sum << 17) >> shift) + 1) / 2) - 65536;
-  const std::int64_t factor = reciprocal(q15::saturate(fraction - 32768));
+  const auto [factor, shift] = normaliser(sum);
   for (std::int64_t at = 0; at < end; at += step)
-    y[at] = q15::saturate((y[at] * factor + (std::int64_t{1} << (shift - 1))) >> shift);
+    y[at] =
+        q15::saturate((y[at] * std::int64_t{factor} + (std::int64_t{1} << (shift - 1))) >> shift);
 }
 
 void expect_symmetric(std::string_view role, const TensorType& type) {

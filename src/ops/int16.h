@@ -47,9 +47,28 @@ class Int16Unary {
   std::int32_t sigmoid_shift_ = 0;
 };
 
-/// The softmax, in 32768ths, of `count` int16 with `scale` that lie `step` apart.
-void int16_softmax(float beta, float scale, const std::int16_t* x, std::int16_t* y,
-                   std::int64_t count, std::int64_t step);
+/// The softmax, in 32768ths, of int16 with `scale`.
+class Int16Softmax {
+ public:
+  /// A power times `factor`, shifted right and rounded, is its result. `shift` is at least 14.
+  struct Normaliser {
+    std::int32_t factor;
+    int shift;
+  };
+
+  Int16Softmax(float beta, float scale);
+
+  /// From 0 to 32767, for an element that lies `gap` below the largest of its line.
+  [[nodiscard]] std::int16_t power(std::int32_t gap) const;
+  static Normaliser normaliser(std::uint64_t sum_of_powers);
+
+  /// For a line of `count` elements that lie `step` apart.
+  void apply(const std::int16_t* x, std::int16_t* y, std::int64_t count, std::int64_t step) const;
+
+ private:
+  FixedPointMultiplier to_curve_;
+  std::int32_t widest_;  // A gap beyond this is far off the curve, and its product might wrap.
+};
 
 /// Throws unless `type` has one scale, and a zero point of 0.
 void expect_symmetric(std::string_view role, const TensorType& type);

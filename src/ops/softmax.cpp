@@ -127,11 +127,12 @@ void Softmax::evaluate(Operands inputs, Results outputs, const Evaluation& /*eva
     return;
   }
   if (x.dtype() == DataType::int16) {
+    const Int16Softmax softmax(beta, x.type->scale());
     for (std::int64_t line = 0; line < lines.outer * lines.inner; ++line) {
       const std::int64_t first =
           line / lines.inner * lines.extent * lines.inner + line % lines.inner;
-      int16_softmax(beta, x.type->scale(), x.as<std::int16_t>() + first,
-                    y.as<std::int16_t>() + first, lines.extent, lines.inner);
+      softmax.apply(x.as<std::int16_t>() + first, y.as<std::int16_t>() + first, lines.extent,
+                    lines.inner);
     }
     return;
   }

@@ -79,10 +79,7 @@ FixedPointMultiplier Int16Sums::multiplier(std::int64_t channel) const {
 
 std::int32_t Int16Sums::rescale(std::int64_t sum, FixedPointMultiplier multiplier) const {
   if (wraps_) return multiply_exact(wrap_to_int32(sum), multiplier);
-  const std::uint64_t half = std::uint64_t{1} << (-multiplier.exponent - 1);
-  return wrap_to_int32(
-      static_cast<std::int64_t>(wrapping(sum) * wrapping(multiplier.mantissa) + half) >>
-      -multiplier.exponent);
+  return rescale_wide(sum, multiplier);
 }
 
 }  // namespace ranvier::ops

@@ -55,6 +55,15 @@ class Int16Sums {
   [[nodiscard]] FixedPointMultiplier multiplier(std::int64_t channel) const;
   /// A result beyond int32 wraps.
   [[nodiscard]] std::int32_t rescale(std::int64_t sum, FixedPointMultiplier multiplier) const;
+  /// The same for sums that do not wrap.
+  static std::int32_t rescale_wide(std::int64_t sum, FixedPointMultiplier multiplier) {
+    const std::uint64_t half = std::uint64_t{1} << (-multiplier.exponent - 1);
+    return wrap_to_int32(
+        static_cast<std::int64_t>(static_cast<std::uint64_t>(sum) *
+                                      static_cast<std::uint64_t>(multiplier.mantissa) +
+                                  half) >>
+        -multiplier.exponent);
+  }
 
  private:
   Operands inputs_;

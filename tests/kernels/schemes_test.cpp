@@ -15,6 +15,7 @@
 #include "ops/lstm.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
+#include "ops/softmax.h"
 #include "ops/transposed_conv.h"
 #include "support/recurrent_cases.h"
 
@@ -294,6 +295,40 @@ TestGraph int16_conversion_case(Random& random) {
   for (float& value : x) value = std::round(value * 80'000) / 4;
   x[0] = random.pick({x[0], NAN, INFINITY, -INFINITY});
   return single_node(ops::Convert{}, {Tensor::of(shape, x)}, type);
+}
+
+TestGraph int16_product_case(Random& random) {
+  ops::MatMul op;
+  op.transpose_a = random.one_in(3);
+  op.transpose_b = random.one_in(2);
+  const std::int64_t depth = awkward_extent(random, 70);
+  const auto operand = [&](std::int64_t lines, bool depth_first) {
+    Tensor tensor = random.tensor(
+        random.one_in(3) ? random.quantized_type(int16, 1) : symmetric(1),
+        {random.pick({1, 3}), depth_first ? depth : lines, depth_first ? lines : depth});
+    // Sums of these go beyond 32 bits at once.
+    if (random.one_in(4)) std::ranges::fill(tensor.bytes, std::byte{0x80});
+    return tensor;
+  };
+  return single_node(
+      op,
+      {operand(awkward_extent(random, 150), op.transpose_a),
+       operand(awkward_extent(random, 40), !op.transpose_b)},
+      random.quantized_type(int16, random.real(2e4F, 9e4F) * static_cast<float>(depth)), 2);
+}
+
+TestGraph int16_softmax_case(Random& random) {
+  const std::int64_t extent = random.one_in(8) ? 32768 : awkward_extent(random, 300);
+  const TensorType type = symmetric(random.pick({1e-7F, 1e-4F, random.real(1e-4F, 1e-2F), 3.0F}));
+  return single_node(ops::Softmax{.beta = random.pick({1.0F, 0.3F})},
+                     {random.tensor(type, {divide_up<std::int64_t>(256, extent), extent})},
+                     symmetric(1.0F / 32768));
+}
+
+TEST(SchemeKernels, Int16Attention) {
+  check_every_row<cpu::Int16Kernel>({40, same_bits}, [](const auto&, Random& random) {
+    return random.pick({int16_product_case, int16_softmax_case})(random);
+  });
 }
 
 TEST(SchemeKernels, Int16Activations) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Elementwise and folding kernels for 16-bit activations.
+// Kernels for 16-bit activations, but for the layers with 8-bit weights.
 
 #include <cstddef>
 #include <cstdint>
@@ -40,6 +40,11 @@ struct Int16Code {
 };
 
 struct Int16Kernel {
+  static constexpr std::size_t tile_rows = 4;
+  static constexpr std::size_t most_tile_columns = 16;
+  /// The sum of so many of a softmax's powers stays below 2^30.
+  static constexpr std::int64_t longest_softmax = 1 << 15;
+
   KernelInfo info;
   /// For add, sub, mul, min, max and squared_difference.
   void (*combine)(const ops::QuantizedBinary& op, const BroadcastRows& rows);
@@ -47,6 +52,13 @@ struct Int16Kernel {
   void (*quantize)(const float* x, std::size_t count, Int16Code code, Rounding rounding,
                    std::int16_t* y);
   void (*dequantize)(const std::int16_t* x, std::size_t count, Int16Code code, float* y);
+  /// One line. `powers` has `ops::Int16Softmax::power` of every gap.
+  void (*softmax)(const std::int16_t* powers, const std::int16_t* x, std::size_t count,
+                  std::int16_t* y);
+  /// Sums of products of int16 need more than 32 bits, and doubles hold them exactly. This gives a
+  /// tile of them, from rows of `depth`, and a panel with `tile_columns` for each of those.
+  void (*multiply)(const double* rows, std::size_t depth, const double* panel, double* sums);
+  std::size_t tile_columns;
 };
 
 }  // namespace ranvier::cpu

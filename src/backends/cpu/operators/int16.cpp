@@ -11,9 +11,11 @@
 #include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/operators/split_step.h"
 #include "ops/convert.h"
+#include "ops/lines.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
 #include "ops/scalar_math.h"
+#include "ops/softmax.h"
 
 namespace ranvier::cpu {
 namespace {
@@ -177,6 +179,43 @@ class Int16TableOperator final : public CpuOperator {
   std::vector<Y> table_;
 };
 
+class Int16SoftmaxOperator final : public CpuOperator {
+ public:
+  Int16SoftmaxOperator(const Node& node, const Lowering& lowering)
+      : CpuOperator(node),
+        node_(node),
+        kernel_(lowering.kernels.best<Int16Kernel>()),
+        powers_(std::size_t{1} << 16) {
+    const ops::Int16Softmax softmax(node.op.as<ops::Softmax>()->beta,
+                                    lowering.graph.type(inputs[0]).scale());
+    for (std::int32_t gap = 0; std::int16_t& power : powers_) power = softmax.power(gap++);
+  }
+
+  void plan(PlanBuilder& builder) const override {
+    const auto lines =
+        ops::Lines::along(builder.shape(inputs[0]), node_.op.as<ops::Softmax>()->axis);
+    if (lines.inner != 1 || lines.extent > Int16Kernel::longest_softmax) {
+      builder.add_reference_step(node_, "the int16 kernel takes a last axis of up to 32768");
+      return;
+    }
+    const Slot x = builder.read(inputs[0]);
+    const Slot y = builder.write_in_place(outputs[0], inputs);
+    const auto extent = static_cast<std::size_t>(lines.extent);
+    add_split_step(builder, kernel_.info.name(), lines.outer, 2 * static_cast<double>(extent), 1,
+                   [=, this](const StepContext& context, std::size_t first, std::size_t count) {
+                     for (std::size_t at = first * extent; count-- > 0; at += extent) {
+                       kernel_.softmax(powers_.data(), context.at<std::int16_t>(x) + at, extent,
+                                       context.at<std::int16_t>(y) + at);
+                     }
+                   });
+  }
+
+ private:
+  const Node& node_;
+  const Int16Kernel& kernel_;
+  std::vector<std::int16_t> powers_;
+};
+
 Lowered lower_int16_conversion(const Node& node, Lowering& lowering) {
   const TensorType& x = lowering.graph.type(node.inputs[0]);
   const TensorType& y = lowering.graph.type(node.outputs[0]);
@@ -211,7 +250,10 @@ std::optional<Lowered> lower_int16(const Node& node, Lowering& lowering) {
   constexpr const char* no_function = "no kernel has this function for int16";
   if (name == "Conv") return lower_int16_conv(node, lowering);
   if (name == "TransposedConv") return lower_int16_transposed_conv(node, lowering);
-  if (name == "MatMul") return lower_int16_matmul(node, lowering);
+  if (name == "MatMul") {
+    const bool is_wide = lowering.graph.type(node.inputs[1]).dtype == DataType::int16;
+    return (is_wide ? lower_product_of_int16 : lower_int16_matmul)(node, lowering);
+  }
   if (const auto* op = node.op.as<ops::Unary>()) {
     return std::make_unique<Int16TableOperator<std::uint16_t>>(
         node, ops::Int16Unary(*op, x, y, lowering.options.rounding));
@@ -228,8 +270,13 @@ std::optional<Lowered> lower_int16(const Node& node, Lowering& lowering) {
   }
   if (const auto* op = node.op.as<ops::Reduce>())
     return tuned_if(op->function != ops::Reduce::Function::min, plan_int16_reduce, no_function);
-  if (name == "Softmax" || name == "ArgReduce" || name == "Compare")
-    return Unsupported{"no kernel takes int16"};
+  if (name == "Softmax") {
+    const Shape* shape = lowering.likely_shape(node.inputs[0]);
+    if (shape != nullptr && shape->elements() < 256)
+      return Unsupported{"so few int16 do not repay a table"};
+    return std::make_unique<Int16SoftmaxOperator>(node, lowering);
+  }
+  if (name == "ArgReduce" || name == "Compare") return Unsupported{"no kernel takes int16"};
   return std::nullopt;
 }
 

@@ -30,6 +30,7 @@ Lowered lower_gather_nd(const Node& node, Lowering& lowering);
 Lowered lower_grid_sample(const Node& node, Lowering& lowering);
 Lowered lower_int16_conv(const Node& node, Lowering& lowering);
 Lowered lower_int16_matmul(const Node& node, Lowering& lowering);
+Lowered lower_product_of_int16(const Node& node, Lowering& lowering);
 Lowered lower_int16_transposed_conv(const Node& node, Lowering& lowering);
 Lowered lower_joined_lstm(const Node& node, Lowering& lowering);
 Lowered lower_l2_norm(const Node& node, Lowering& lowering);

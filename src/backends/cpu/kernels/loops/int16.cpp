@@ -1,5 +1,7 @@
 #include "backends/cpu/kernels/int16.h"
 
+#include "ops/int16.h"
+
 // The set's region comes after every other header.
 #include "backends/cpu/kernels/begin_set.h"
 #include "backends/cpu/kernels/loops/int16_lanes.h"
@@ -8,6 +10,8 @@
 namespace ranvier::cpu::RANVIER_SET {
 namespace {
 namespace int16 {
+
+using Function = ops::Binary::Function;
 
 // Beyond any int16 with any zero point. NaN gives the lower end.
 RANVIER_INLINE F32 bounded(F32 value) {
@@ -25,45 +29,54 @@ RANVIER_INLINE I32 rescale(I32 value, const Rescale& by, bool exact) {
 }
 
 template <class Vector>
-RANVIER_INLINE Vector join(ops::Binary::Function function, Vector a, Vector b) {
-  if (function == ops::Binary::Function::add) return a + b;
-  if (function == ops::Binary::Function::sub) return a - b;
-  if (function == ops::Binary::Function::squared_difference) return (a - b) * (a - b);
-  return function == ops::Binary::Function::min ? min(a, b) : max(a, b);
+RANVIER_INLINE Vector join(Function function, Vector a, Vector b) {
+  if (function == Function::add) return a + b;
+  if (function == Function::sub) return a - b;
+  if (function == Function::squared_difference) return (a - b) * (a - b);
+  return function == Function::min ? min(a, b) : max(a, b);
 }
 
 template <bool exact>
-RANVIER_INLINE I32 combine_lanes(const ops::QuantizedBinary& op, I32 a, I32 b) {
-  if (op.function == ops::Binary::Function::mul) return rescale(a * b, op.y_rescale, exact);
+RANVIER_INLINE I32 combine_lanes(const ops::QuantizedBinary& op, Function function, I32 a, I32 b) {
+  if (function == Function::mul) return rescale(a * b, op.y_rescale, exact);
   if constexpr (exact) {
-    return multiply_by(join(op.function, multiply_by(a << op.headroom, op.a_rescale.multiplier),
+    return multiply_by(join(function, multiply_by(a << op.headroom, op.a_rescale.multiplier),
                             multiply_by(b << op.headroom, op.b_rescale.multiplier)),
                        op.y_rescale.multiplier);
   }
   return round_to_int(bounded(
-      join(op.function, to_float(a) * op.a_rescale.factor, to_float(b) * op.b_rescale.factor)));
+      join(function, to_float(a) * op.a_rescale.factor, to_float(b) * op.b_rescale.factor)));
 }
 
-template <bool exact>
+// The commonest functions have a loop each, as `known`.
+template <bool exact, Function... known>
 void combine_rows(const ops::QuantizedBinary op, const BroadcastRows rows) {
+  const Function function = std::array{known..., op.function}.front();
   const I32 low = splat<I32>(static_cast<std::int32_t>(op.range.min));
   const I32 high = splat<I32>(static_cast<std::int32_t>(op.range.max));
+  const std::size_t whole = rows.width / lanes * lanes;
   for (std::size_t row = 0; row < rows.rows; ++row) {
-    for (std::size_t at = 0; at < rows.width; at += lanes) {
-      const std::size_t count = std::min(rows.width - at, lanes);
-      const auto read = [&](const BroadcastRows::Input& input) {
+    const auto combine_at = [&](std::size_t at, std::size_t count) __attribute__((always_inline)) {
+      const auto read = [&](const BroadcastRows::Input& input) __attribute__((always_inline)) {
         const std::byte* const from = input.data + row * input.row_step;
         return input.is_spread ? splat<I32>(load<std::int16_t>(from))
                                : load_int16(from + at * 2, count);
       };
-      const I32 value = combine_lanes<exact>(op, read(rows.inputs[0]), read(rows.inputs[1]));
+      const I32 value =
+          combine_lanes<exact>(op, function, read(rows.inputs[0]), read(rows.inputs[1]));
       store_int16(rows.y + (row * rows.width + at) * 2, clamp(value, low, high), count);
-    }
+    };
+    std::size_t at = 0;
+    for (; sizeof...(known) != 0 && at < whole; at += lanes) combine_at(at, lanes);
+    for (; at < rows.width; at += lanes) combine_at(at, std::min(rows.width - at, lanes));
   }
 }
 
 void combine(const ops::QuantizedBinary& op, const BroadcastRows& rows) {
-  (op.rounding == Rounding::exact ? combine_rows<true> : combine_rows<false>)(op, rows);
+  if (op.rounding == Rounding::exact) return combine_rows<true>(op, rows);
+  if (op.function == Function::mul) return combine_rows<false, Function::mul>(op, rows);
+  if (op.function == Function::add) return combine_rows<false, Function::add>(op, rows);
+  combine_rows<false>(op, rows);
 }
 
 // The quotient in floats is within 1, and its remainder tells which way.
@@ -151,10 +164,42 @@ void dequantize(const std::int16_t* x, std::size_t count, Int16Code code, float*
   }
 }
 
+void softmax(const std::int16_t* powers, const std::int16_t* x, std::size_t count,
+             std::int16_t* y) {
+  const std::int32_t largest =
+      count >= lanes ? largest_neighbour(x, count)[0] : *std::max_element(x, x + count);
+  std::uint64_t sum = 0;
+  for (std::size_t at = 0; at < count; ++at)
+    sum += static_cast<std::uint64_t>(y[at] = powers[largest - x[at]]);
+  const auto [factor, shift] = ops::Int16Softmax::normaliser(sum);
+  for (std::size_t at = 0; at < count; at += lanes) {
+    const std::size_t part = std::min(count - at, lanes);
+    const I32 share = (load_int16(y + at, part) * factor + (1 << (shift - 1))) >> shift;
+    store_int16(y + at, min(share, splat<I32>(32767)), part);
+  }
+}
+
+using F64 [[gnu::vector_size(vector_bytes)]] = double;
+constexpr std::size_t tile_columns = 2 * vector_bytes / sizeof(double);
+static_assert(tile_columns <= Int16Kernel::most_tile_columns);
+
+void multiply(const double* rows, std::size_t depth, const double* panel, double* sums) {
+  F64 tile[Int16Kernel::tile_rows * 2] = {};
+  for (std::size_t k = 0; k < depth; ++k, panel += tile_columns) {
+    RANVIER_UNROLL
+    for (std::size_t index = 0; index < std::size(tile); ++index)
+      tile[index] += rows[index / 2 * depth + k] * load<F64>(panel + index % 2 * tile_columns / 2);
+  }
+  RANVIER_UNROLL
+  for (std::size_t index = 0; index < std::size(tile); ++index)
+    store(sums + index * tile_columns / 2, tile[index]);
+}
+
 }  // namespace int16
 
 constexpr std::array int16_rows{Int16Kernel{kernel_info("q16_lanes"), int16::combine, int16::fold,
-                                            int16::quantize, int16::dequantize}};
+                                            int16::quantize, int16::dequantize, int16::softmax,
+                                            int16::multiply, int16::tile_columns}};
 
 }  // namespace
 }  // namespace ranvier::cpu::RANVIER_SET
