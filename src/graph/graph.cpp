@@ -1,5 +1,6 @@
 #include "graph/graph.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace ranvier {
@@ -47,6 +48,12 @@ void Graph::copy_constants() {
     SharedBytes& data = values[id].data;
     if (data) data = share_copy(data.get(), operand(id).bytes());
   }
+}
+
+bool shape_fits(const Shape& given, const Shape& declared) {
+  return std::ranges::equal(given, declared, [](std::int64_t extent, std::int64_t wanted) {
+    return wanted == Shape::dynamic || extent == wanted;
+  });
 }
 
 }  // namespace ranvier

@@ -76,4 +76,7 @@ struct Graph {
   void copy_constants();
 };
 
+/// Whether `given` has the rank of `declared`, and each extent that is not dynamic there.
+bool shape_fits(const Shape& given, const Shape& declared);
+
 }  // namespace ranvier

@@ -14,6 +14,7 @@ std::span<const Pass> canonical_passes() {
       {"fold_constants", fold_constants},
       {"fold_kept_extents", fold_kept_extents},
       {"remove_dead_nodes", remove_dead_nodes},
+      {"simplify_control_flow", simplify_control_flow},
       {"recognize_formulas", recognize_formulas},
       {"recognize_shuffles", recognize_shuffles},
       {"sink_transposes", sink_transposes},

@@ -25,6 +25,10 @@ void run_passes(Graph& graph, std::span<const Pass> passes, const Evaluation& ev
 void fold_constants(Graph& graph, const Evaluation& evaluation);
 /// Gives a reshape constant extents, where it computes them only to keep some of its input's.
 void fold_kept_extents(Graph& graph, const Evaluation& evaluation);
+/// Makes constant arguments the constants of a node's subgraphs. A loop stops carrying what it
+/// never changes, and the products of a sequence's steps with constant weights become one, before
+/// it.
+void simplify_control_flow(Graph& graph, const Evaluation& evaluation);
 /// Makes one transpose of several in a row, drops it if it moves nothing, and shares equal ones.
 /// So operators that an importer has wrapped in transposes end up next to each other.
 void merge_transposes(Graph& graph, const Evaluation& evaluation);

@@ -26,12 +26,6 @@ void rewrite(Graph& graph, std::span<const Backend* const> backends,
 
 }  // namespace
 
-bool shape_fits(const Shape& given, const Shape& declared) {
-  return std::ranges::equal(given, declared, [](std::int64_t extent, std::int64_t wanted) {
-    return wanted == Shape::dynamic || extent == wanted;
-  });
-}
-
 CompiledGraph::CompiledGraph(Graph graph, std::span<const Backend* const> backends,
                              const CompileOptions& options, Islands islands)
     : edges_(std::move(graph)) {

@@ -10,9 +10,6 @@
 
 namespace ranvier {
 
-/// Whether `given` has the rank of `declared`, and each extent that is not dynamic there.
-bool shape_fits(const Shape& given, const Shape& declared);
-
 /// A graph as a list of stages. It is immutable, and refers to nothing of the graph it came from.
 class CompiledGraph {
  public:
