@@ -54,6 +54,13 @@ float Recurrence::Function::operator()(float x) const {
   return x <= threshold && std::isfinite(threshold) ? 0 : outer * core.apply(inner * x + shift);
 }
 
+std::optional<CellFunction> Recurrence::Function::as_cell_function() const {
+  if (is(Unary::Function::tanh)) return CellFunction::tanh;
+  if (is(Unary::Function::logistic)) return CellFunction::logistic;
+  if (is(Unary::Function::clamp) && core.bounds == Activation::relu()) return CellFunction::relu;
+  return std::nullopt;
+}
+
 void Recurrence::check(const Signature& signature) const {
   signature.expect_inputs(2, is_lstm() ? 5 : 3);
   signature.expect_outputs(is_lstm() ? 3 : 2);

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "ops/operator.h"
@@ -46,6 +47,12 @@ struct Recurrence {
       return core.function == function && inner == 1 && shift == 0 && outer == 1 &&
              threshold == Function{}.threshold && !is_softsign;
     }
+    /// Whether it only bounds inner * x + shift, as a hard sigmoid does.
+    [[nodiscard]] bool is_bounded_line() const {
+      return core.function == Unary::Function::clamp && outer == 1 &&
+             threshold == Function{}.threshold && !is_softsign;
+    }
+    [[nodiscard]] std::optional<CellFunction> as_cell_function() const;
   };
 
   Cell cell = Cell::plain;

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/kernels/thin_gemm.h"
 #include "kernels/kernel_check.h"
+#include "ops/recurrence.h"
 #include "ops/rnn.h"
 #include "support/recurrent_cases.h"
 
@@ -167,6 +168,43 @@ TEST(RecurrentKernels, QuantizedLstm) {
   check_cells<cpu::QuantizedCellKernel>(100, quantized_lstm);
 }
 TEST(RecurrentKernels, JoinedLstm) { check_cells<cpu::QuantizedCellKernel>(30, joined_lstm); }
+
+TEST(RecurrentKernels, CellsWithAnyFunctions) {
+  using Op = ops::Recurrence;
+  using enum ops::Unary::Function;
+  check_every_row<cpu::FloatCellKernel>({80, {1e-4, 1e-4}}, [](const auto&, Random& random) {
+    using enum Op::Cell;
+    Op op{random.pick({plain, gru, gru_reset_after, lstm, coupled_lstm}),
+          {random.one_in(2), random.one_in(2)}};
+    for (Op::Function& function : op.functions) {
+      function = random.pick<Op::Function>({{{logistic}},
+                                            {{tanh}},
+                                            {ops::Unary::clamp({0, 1}), 0.2F, 0.5F},
+                                            {.is_softsign = true},
+                                            {{tanh}, 0.5F, 0, 0.9F}});
+    }
+    if (random.one_in(3)) op.clip = {-0.8F, 0.8F};
+    const std::int64_t steps = random.between(1, 5);
+    const std::int64_t batch = random.between(1, 7);
+    const std::int64_t units = awkward_extent(random, 40);
+    const std::int64_t width = op.gates() * units;
+    const auto perhaps = [&](Tensor tensor) {
+      return random.one_in(3) ? std::nullopt : std::optional(std::move(tensor));
+    };
+    std::vector<std::int32_t> lengths(static_cast<std::size_t>(batch));
+    for (std::int32_t& length : lengths)
+      length = static_cast<std::int32_t>(random.between(0, steps));
+    Parts parts{random.tensor({}, op.traversal.time_major ? Shape{steps, batch, width}
+                                                          : Shape{batch, steps, width}),
+                random.tensor({}, {width, units}), perhaps(random.tensor({}, {width})),
+                perhaps(random.tensor({}, {batch, units})), perhaps(Tensor::of({batch}, lengths))};
+    if (op.is_lstm()) {
+      parts.push_back(perhaps(random.tensor({}, {batch, units})));
+      parts.push_back(perhaps(random.tensor({}, {3 * units})));
+    }
+    return layer_graph(op, parts, std::vector<TensorType>(op.is_lstm() ? 3 : 2));
+  });
+}
 
 TEST(RecurrentKernels, ThinProducts) {
   check_every_row<cpu::ThinGemmKernel>(

@@ -126,12 +126,7 @@ std::vector<ValueId> add_standard_lstm(Lowering& op, ops::Traversal traversal,
 std::optional<ops::CellFunction> standard_rnn_function(const ops::Recurrence& layer) {
   if (layer.cell != ops::Recurrence::Cell::plain || layer.clip != ops::Activation::none())
     return {};
-  const ops::Recurrence::Function& function = layer.functions[0];
-  if (function.is(UnaryFunction::tanh)) return ops::CellFunction::tanh;
-  if (function.is(UnaryFunction::logistic)) return ops::CellFunction::logistic;
-  if (function.is(UnaryFunction::clamp) && function.core.bounds == ops::Activation::relu())
-    return ops::CellFunction::relu;
-  return {};
+  return layer.functions[0].as_cell_function();
 }
 
 std::vector<ValueId> add_direction(Lowering& op, const ops::Recurrence& layer,

@@ -1,5 +1,9 @@
+// `ops::Recurrence`: gated recurrent units, and the layers that have no packed form of their own.
+
 #include <algorithm>
 #include <array>
+#include <optional>
+#include <span>
 
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/kernels/recurrent.h"
@@ -10,149 +14,243 @@
 namespace ranvier::cpu {
 namespace {
 
-// Each turn takes the whole batch through two products: one for both gates, and one for the
-// candidate. Their rows are dense, so that one call of a kernel squashes all of them.
-class GruOperator final : public CpuOperator {
-  using Op = ops::Recurrence;
+using RecurrenceOp = ops::Recurrence;
 
+// Of h with some rows of the recurrent weights.
+struct RecurrentProduct {
+  Gemm gemm;
+  std::shared_ptr<std::byte> packed;
+
+  RecurrentProduct(const Node& node, Lowering& lowering, std::int64_t first, std::int64_t columns)
+      : gemm(make_gemm(lowering, lowering.graph.operand(node.inputs[RecurrenceOp::weights]),
+                       columns)),
+        packed(lowering.weights.allocate(gemm.packed_bytes())) {
+    gemm.pack(lowering.graph.operand(node.inputs[RecurrenceOp::weights]).data,
+              lowering.graph.operand(node.input(RecurrenceOp::bias)).data, first, packed.get());
+  }
+
+  static Gemm make_gemm(const Lowering& lowering, const Operand& weights, std::int64_t columns) {
+    const TensorType& type = *weights.type;
+    return {lowering.kernels,
+            SumArithmetic(type, type, type, {}, lowering.options.rounding),
+            {columns, weights.shape[1], weights.shape[1]}};
+  }
+
+  void operator()(const float* x, std::int64_t rows, float* y, std::int64_t y_step) const {
+    constexpr auto size = static_cast<std::int64_t>(sizeof(float));
+    gemm.multiply(
+        gemm.plain_rows(reinterpret_cast<const std::byte*>(x), rows, gemm.layout().depth * size),
+        packed.get(), gemm.panels(),
+        {reinterpret_cast<std::byte*>(y), y_step * size, gemm.arithmetic().epilogue(0)});
+  }
+};
+
+// One turn of the whole batch at a time. The values of a gate are dense, so that one call of a
+// kernel squashes all of them. Items that have ended are computed with, and then left as they were.
+struct RecurrentWalk {
+  const RecurrenceOp& op;
+  const FloatCellKernel& kernel;
+  ops::Sequence sequence;
+  std::int64_t units;
+  const float* sums;
+  const std::int32_t* lengths;
+  const float* peepholes;
+  float* y;
+  float* h;
+  float* c;
+  float* products;  // Laid out as the rows of one step of `sums`.
+  std::array<float*, 3> values;
+  std::int64_t turn = 0;
+
+  void squash(std::size_t index, float* gate) const {
+    const RecurrenceOp::Function function = op.functions[index];
+    const std::span all(gate, static_cast<std::size_t>(sequence.batch * units));
+    if (const std::optional<ops::CellFunction> usual = function.as_cell_function()) {
+      kernel.activate(*usual, gate, nullptr, all.size(), gate);
+    } else if (function.is_bounded_line()) {
+      for (float& value : all)
+        value = function.core.bounds.apply(function.inner * value + function.shift);
+    } else {
+      for (float& value : all) value = function(value);
+    }
+  }
+
+  // `fed_back(product, element of the state, unit)` gives what is added to the gate's input.
+  template <class FedBack>
+  void open(std::int64_t gate, std::size_t function, float* to, const FedBack& fed_back) const {
+    for (std::int64_t item = 0, at = 0; item < sequence.batch; ++item) {
+      const float* const given = sums + row_of(item) * sequence.width + gate * units;
+      const float* const made = products + item * sequence.width + gate * units;
+      for (std::int64_t unit = 0; unit < units; ++unit, ++at)
+        to[at] = given[unit] + fed_back(made[unit], at, unit);
+    }
+    if (const ops::Activation clip = op.clip; clip != ops::Activation::none()) {
+      for (std::int64_t at = 0; at < sequence.batch * units; ++at) to[at] = clip.apply(to[at]);
+    }
+    squash(function, to);
+  }
+
+  void open(std::int64_t gate, std::size_t function, float* to) const {
+    open(gate, function, to, [](float product, std::int64_t, std::int64_t) { return product; });
+  }
+
+  void open_with_peephole(std::int64_t gate, float* to) const {
+    if (peepholes == nullptr) return open(gate, 0, to);
+    open(gate, 0, to, [&](float product, std::int64_t at, std::int64_t unit) {
+      return product + peepholes[gate * units + unit] * c[at];
+    });
+  }
+
+  [[nodiscard]] std::int64_t row_of(std::int64_t item) const {
+    return sequence.row(item, turn, sequence.length(lengths, item));
+  }
+
+  // Sets each element of `state` to `next(element)`, in the items that go on.
+  template <class Next>
+  void update(float* state, const Next& next) const {
+    for (std::int64_t item = 0; item < sequence.batch; ++item) {
+      if (turn >= sequence.length(lengths, item)) continue;
+      for (std::int64_t at = item * units; at < (item + 1) * units; ++at) state[at] = next(at);
+    }
+  }
+
+  void write_results() const {
+    for (std::int64_t item = 0; item < sequence.batch; ++item) {
+      float* const to = y + row_of(item) * units;
+      if (turn < sequence.length(lengths, item)) {
+        std::copy_n(h + item * units, units, to);
+      } else {
+        std::fill_n(to, units, 0.0F);
+      }
+    }
+  }
+
+  // `late` multiplies for the candidate, if that sees the reset state.
+  void update_gru(const RecurrentProduct* late) const {
+    float* const kept = values[0];
+    float* const reset = values[1];
+    float* const candidate = values[2];
+    open(0, 0, kept);
+    open(1, 0, reset);
+    if (late != nullptr) {
+      update(reset, [&](std::int64_t at) { return reset[at] * h[at]; });
+      (*late)(reset, sequence.batch, products + 2 * units, sequence.width);
+      open(2, 1, candidate);
+    } else {
+      open(2, 1, candidate,
+           [&](float product, std::int64_t at, std::int64_t) { return reset[at] * product; });
+    }
+    update(h, [&](std::int64_t at) { return kept[at] * h[at] + (1 - kept[at]) * candidate[at]; });
+  }
+
+  void update_lstm() const {
+    float* const gate = values[0];
+    float* const kept = values[1];
+    float* const candidate = values[2];
+    open_with_peephole(0, gate);
+    if (op.cell == RecurrenceOp::Cell::lstm) {
+      open_with_peephole(2, kept);
+    } else {
+      update(kept, [&](std::int64_t at) { return 1 - gate[at]; });
+    }
+    open(3, 1, candidate);
+    update(c, [&](std::int64_t at) { return kept[at] * c[at] + gate[at] * candidate[at]; });
+    open_with_peephole(1, gate);
+    std::copy_n(c, sequence.batch * units, candidate);
+    squash(2, candidate);
+    update(h, [&](std::int64_t at) { return gate[at] * candidate[at]; });
+  }
+
+  void run(const RecurrentProduct& early, const RecurrentProduct* late) {
+    sequence.check_lengths(lengths);
+    for (; turn < sequence.steps; ++turn) {
+      early(h, sequence.batch, products, sequence.width);
+      if (op.is_lstm()) {
+        update_lstm();
+      } else if (op.cell == RecurrenceOp::Cell::plain) {
+        open(0, 0, values[0]);
+        update(h, [&](std::int64_t at) { return values[0][at]; });
+      } else {
+        update_gru(late);
+      }
+      write_results();
+    }
+  }
+};
+
+class GeneralRecurrenceOperator final : public CpuOperator {
  public:
-  GruOperator(const Node& node, Lowering& lowering)
+  GeneralRecurrenceOperator(const Node& node, Lowering& lowering)
       : CpuOperator(node),
-        op_(*node.op.as<Op>()),
+        op_(*node.op.as<RecurrenceOp>()),
         node_(node),
         kernel_(lowering.kernels.best<FloatCellKernel>()),
-        units_(lowering.graph.operand(inputs[Op::weights]).shape[1]),
-        gates_(pack(lowering, 0, 2 * units_)),
-        candidate_(pack(lowering, 2 * units_, units_)) {}
+        units_(lowering.graph.operand(inputs[RecurrenceOp::weights]).shape[1]),
+        early_(node, lowering, 0,
+               (op_.cell == RecurrenceOp::Cell::gru ? 2 : op_.gates()) * units_) {
+    if (op_.cell == RecurrenceOp::Cell::gru) late_.emplace(node, lowering, 2 * units_, units_);
+  }
 
   void plan(PlanBuilder& builder) const override {
+    using enum RecurrenceOp::Input;
     const auto sequence =
-        ops::Sequence::of(op_.traversal, builder.shape(inputs[Op::sums]), 3 * units_);
+        ops::Sequence::of(op_.traversal, builder.shape(inputs[sums]), op_.gates() * units_);
     const auto room = [&](std::int64_t width) {
-      return builder.scratch(padded(sequence.batch * width) * sizeof(float));
+      return builder.scratch(
+          round_up(static_cast<std::size_t>(sequence.batch * width), unit_grain) * sizeof(float));
     };
-    builder.add_step({kernel_.info.name(), builder.shapes().multiply_adds(node_)},
-                     [this, sequence, sums = builder.read(inputs[Op::sums]),
-                      first = builder.read(node_.input(Op::h)), y = builder.write(outputs[0]),
-                      h = builder.write(outputs[1]), gates = room(2 * units_),
-                      candidates = room(units_), reset = room(units_)](const StepContext& context) {
-                       const Arrays arrays{context.at<float>(sums),       context.at<float>(y),
-                                           context.at<float>(h),          context.at<float>(gates),
-                                           context.at<float>(candidates), context.at<float>(reset)};
-                       const std::int64_t count = sequence.batch * units_;
-                       if (const float* given = context.at<float>(first)) {
-                         std::copy_n(given, count, arrays.h);
-                       } else {
-                         std::fill_n(arrays.h, count, 0.0F);
-                       }
-                       for (std::int64_t turn = 0; turn < sequence.steps; ++turn)
-                         take_turn(sequence, turn, arrays);
-                     });
+    std::array<Slot, peepholes + 1> in;
+    for (std::size_t index = 0; index < in.size(); ++index)
+      in[index] = builder.read(node_.input(index));
+    const std::array out{builder.write(outputs[0]), builder.write(outputs[1]),
+                         op_.is_lstm() ? builder.write(outputs[2]) : Slot{}};
+    const std::array spare{room(sequence.width), room(units_), room(units_), room(units_)};
+    builder.add_step(
+        {kernel_.info.name(), builder.shapes().multiply_adds(node_)},
+        [=, this](const StepContext& context) {
+          const auto floats = [&](Slot slot) { return context.at<float>(slot); };
+          const auto started = [&](Slot given, Slot state) {
+            const std::int64_t count = floats(state) == nullptr ? 0 : sequence.batch * units_;
+            floats(given) == nullptr ? std::fill_n(floats(state), count, 0.0F)
+                                     : std::copy_n(floats(given), count, floats(state));
+            return floats(state);
+          };
+          RecurrentWalk{op_,
+                        kernel_,
+                        sequence,
+                        units_,
+                        floats(in[sums]),
+                        context.at<std::int32_t>(in[lengths]),
+                        floats(in[peepholes]),
+                        floats(out[0]),
+                        started(in[h], out[1]),
+                        started(in[c], out[2]),
+                        floats(spare[0]),
+                        {floats(spare[1]), floats(spare[2]), floats(spare[3])}}
+              .run(early_, late_ ? &*late_ : nullptr);
+        });
   }
 
  private:
-  struct Product {
-    Gemm gemm;
-    std::shared_ptr<std::byte> packed;
-
-    void operator()(const float* x, std::int64_t rows, float* y) const {
-      constexpr auto size = static_cast<std::int64_t>(sizeof(float));
-      gemm.multiply(
-          gemm.plain_rows(reinterpret_cast<const std::byte*>(x), rows, gemm.layout().depth * size),
-          packed.get(), gemm.panels(),
-          {reinterpret_cast<std::byte*>(y), gemm.layout().columns * size,
-           gemm.arithmetic().epilogue(0)});
-    }
-  };
-  struct Arrays {
-    const float* sums;
-    float* y;
-    float* h;
-    float* gates;
-    float* candidates;
-    float* reset;
-  };
-
-  static std::size_t padded(std::int64_t count) {
-    return round_up(static_cast<std::size_t>(count), unit_grain);
-  }
-
-  Product pack(Lowering& lowering, std::int64_t first, std::int64_t columns) const {
-    const TensorType& type = lowering.graph.type(inputs[Op::weights]);
-    const Gemm gemm(lowering.kernels,
-                    SumArithmetic(type, type, type, {}, lowering.options.rounding),
-                    {columns, units_, units_});
-    const std::shared_ptr<std::byte> packed = lowering.weights.allocate(gemm.packed_bytes());
-    gemm.pack(lowering.graph.operand(inputs[Op::weights]).data,
-              lowering.graph.operand(node_.input(Op::bias)).data, first, packed.get());
-    return {gemm, packed};
-  }
-
-  void take_turn(const ops::Sequence& sequence, std::int64_t turn, const Arrays& arrays) const {
-    const std::int64_t units = units_;
-    const bool resets_first = op_.cell == Op::Cell::gru;
-    // Calls `visit(element of h, its first gate, its first sum, element of y)`.
-    const auto for_each_unit = [&](const auto& visit) {
-      for (std::int64_t item = 0; item < sequence.batch; ++item) {
-        const std::int64_t row = sequence.row(item, turn, sequence.steps);
-        for (std::int64_t unit = 0; unit < units; ++unit) {
-          visit(item * units + unit, arrays.gates + 2 * item * units + unit,
-                arrays.sums + 3 * row * units + unit, row * units + unit);
-        }
-      }
-    };
-    const auto squash = [&](ops::CellFunction function, float* values, std::int64_t count) {
-      kernel_.activate(function, values, nullptr, static_cast<std::size_t>(count), values);
-    };
-    gates_(arrays.h, sequence.batch, arrays.gates);
-    for_each_unit([&](std::int64_t, float* gate, const float* sum, std::int64_t) {
-      gate[0] += sum[0];
-      gate[units] += sum[units];
-    });
-    squash(ops::CellFunction::logistic, arrays.gates, 2 * sequence.batch * units);
-    if (resets_first) {
-      for_each_unit([&](std::int64_t at, const float* gate, const float*, std::int64_t) {
-        arrays.reset[at] = gate[units] * arrays.h[at];
-      });
-    }
-    candidate_(resets_first ? arrays.reset : arrays.h, sequence.batch, arrays.candidates);
-    for_each_unit([&](std::int64_t at, const float* gate, const float* sum, std::int64_t) {
-      arrays.candidates[at] =
-          sum[2 * units] + arrays.candidates[at] * (resets_first ? 1 : gate[units]);
-    });
-    squash(ops::CellFunction::tanh, arrays.candidates, sequence.batch * units);
-    for_each_unit([&](std::int64_t at, const float* gate, const float*, std::int64_t in_y) {
-      arrays.y[in_y] = arrays.h[at] =
-          gate[0] * arrays.h[at] + (1 - gate[0]) * arrays.candidates[at];
-    });
-  }
-
-  const Op& op_;
+  const RecurrenceOp& op_;
   const Node& node_;
   const FloatCellKernel& kernel_;
   std::int64_t units_;
-  Product gates_;
-  Product candidate_;
+  RecurrentProduct early_;
+  std::optional<RecurrentProduct> late_;
 };
 
 }  // namespace
 
 Lowered lower_recurrence(const Node& node, Lowering& lowering) {
-  using Op = ops::Recurrence;
-  const Op& op = *node.op.as<Op>();
-  if (op.gates() != 3 || op.clip != ops::Activation::none() ||
-      node.input(Op::lengths) != no_value || !op.functions[0].is(ops::Unary::Function::logistic) ||
-      !op.functions[1].is(ops::Unary::Function::tanh)) {
-    return Unsupported{"only a GRU with the usual functions, no clip and no lengths has a kernel"};
-  }
-  const Operand weights = lowering.graph.operand(node.input(Op::weights));
-  const Operand bias = lowering.graph.operand(node.input(Op::bias));
+  const Operand weights = lowering.graph.operand(node.input(RecurrenceOp::weights));
+  const Operand bias = lowering.graph.operand(node.input(RecurrenceOp::bias));
   if (weights.data == nullptr || weights.shape.rank() != 2 || weights.shape.elements() == 0 ||
-      weights.shape[0] != 3 * weights.shape[1] ||
+      weights.shape[0] != node.op.as<RecurrenceOp>()->gates() * weights.shape[1] ||
       (bias.present() && (bias.data == nullptr || bias.shape != Shape{weights.shape[0]}))) {
-    return Unsupported{"the recurrent weights and bias are not constants of a GRU's shapes"};
+    return Unsupported{"the recurrent weights and bias are not constants of the cell's shapes"};
   }
-  return std::make_unique<GruOperator>(node, lowering);
+  return std::make_unique<GeneralRecurrenceOperator>(node, lowering);
 }
 
 }  // namespace ranvier::cpu
