@@ -242,6 +242,23 @@ def test_loops_and_branches_read_outer_values() -> None:
     expect(model, f32([4, 2]), [f32([5, 2.5]), f32([[4, 2], [2, 1], [1, 0.5]])])
 
 
+def test_a_scan_of_unknown_length_stacks_along_a_later_axis() -> None:
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["" : 19]>
+        totals (float[2] first, float[2, n] x) => (float[2] last, float[2, n] y) {
+          last, y = Scan (first, x) <num_scan_inputs = 1, scan_input_axes = [1],
+                scan_output_axes = [1],
+                body = pass (float[2] sum, float[2] term) => (float[2] next, float[2] seen) {
+            next = Add (sum, term)
+            seen = Identity (next)
+          }>
+        }""")
+    x = real(2, 5)
+    for backend in BACKENDS:
+        _, y = run_ranvier(model, [f32([0, 0]), x], backend)
+        np.testing.assert_allclose(y, x.cumsum(1), atol=1e-6)
+
+
 def test_a_loop_cannot_stack_beyond_the_limit(
     monkeypatch: pytest.MonkeyPatch, tmp_path: Path
 ) -> None:

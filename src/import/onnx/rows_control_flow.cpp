@@ -71,6 +71,13 @@ std::optional<Shape> with_any_extents(std::optional<Shape> shape) {
   return shape;
 }
 
+std::optional<Shape> stack_of(const std::optional<Shape>& item) {
+  if (!item || item->rank() == Shape::max_rank) return std::nullopt;
+  Shape stack{Shape::dynamic};
+  for (const std::int64_t extent : *item) stack.push_back(extent);
+  return stack;
+}
+
 // What all the loops come to.
 struct CountedLoop {
   ValueId trips;                             // An int64 scalar.
@@ -118,6 +125,11 @@ struct CountedLoop {
                           std::make_shared<const Graph>(body.finish(next)),
                           stacked};
     const ValueList results = op.add_many(loop, inputs, types);
+    for (std::size_t index = 0; index < stacked; ++index) {
+      const std::size_t place = results.size() - 1 - index;
+      op.builder().graph.values[results[place]].shape =
+          stack_of(loop.body->values[loop.body->outputs[place]].shape);
+    }
     return {results.begin() + 2, results.end()};
   }
 };
