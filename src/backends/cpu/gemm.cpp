@@ -56,19 +56,20 @@ double instructions_per_row(const GemmKernel& tile, const WeightLayout& layout) 
 }
 
 // The tile for the next panel. A last panel of one vector would be bound by its loads, so the one
-// before it gives up a vector where there is a tile for that.
+// before it gives up a vector, or takes that one in, where there is a tile for that.
 const GemmKernel* next_tile(std::span<const GemmKernel* const> tiles, std::size_t columns_left,
                             const WeightLayout& layout) {
   const auto plain = static_cast<std::size_t>(std::ranges::count(tiles, 1, &GemmKernel::span));
-  const std::size_t widest = tiles.front()->columns;
-  if (plain > 2 && columns_left > widest && columns_left <= widest + tiles[plain - 1]->columns) {
+  const std::size_t usual = tiles.front()->columns;
+  if (plain > 2 && columns_left > usual && columns_left <= usual + tiles[plain - 1]->columns) {
     return tiles[1];
   }
   const GemmKernel* best = tiles.front();
   for (const GemmKernel* tile : tiles) {
     if (tile->columns >= columns_left &&
-        (tile->span == 1 ||
-         instructions_per_row(*tile, layout) < instructions_per_row(*best, layout))) {
+        (tile->span == 1
+             ? tile->columns < best->columns
+             : instructions_per_row(*tile, layout) < instructions_per_row(*best, layout))) {
       best = tile;
     }
   }

@@ -101,7 +101,8 @@ struct GemmKernel {
   [[nodiscard]] constexpr std::size_t row_bytes() const { return columns * span * lane_bytes; }
 };
 
-// Within a set, those with a span of 1 come first, from the widest to the narrowest.
+// Within a set, those with a span of 1 come first: the usual one, and then the others from the
+// widest to the narrowest.
 struct FloatGemmKernel : GemmKernel {};
 /// Its operands and weights are pairs of bfloat16, so a segment must have an even length. The
 /// generic set has it in portable code, and the AVX-512 VNNI set with an instruction that not all

@@ -91,8 +91,8 @@ constexpr auto kernels() {
   } else if constexpr (lanes == 4) {
     return std::array{kernel<4, 2>(), kernel<4, 1>(), kernel<4, 1, lanes>()};
   } else {
-    return std::array{kernel<6, 2>(), kernel<8, 1>(), kernel<6, 2, 2>(), kernel<6, 2, 4>(),
-                      kernel<8, 1, lanes>()};
+    return std::array{kernel<6, 2>(),    kernel<4, 3>(),    kernel<8, 1>(),
+                      kernel<6, 2, 2>(), kernel<6, 2, 4>(), kernel<8, 1, lanes>()};
   }
 }
 
