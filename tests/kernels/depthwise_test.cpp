@@ -36,15 +36,19 @@ TestGraph depthwise_case(const cpu::DepthwiseKernel& kernel, Random& random) {
     for (ops::WindowAxis& axis : axes)
       axis = {random.between(1, 3), random.pick({1, 1, 1, 2, 3, 6})};
   } while (tile.size != 0 && !kernel.slides_as(axes[0], axes[1]));
+  if (kernel.wants_dilation) {
+    for (ops::WindowAxis& axis : axes) axis.dilation = random.pick({2, 9});
+  }
   const bool is_volume = random.one_in(6);
+  const bool reads_one_plane = tile.size != 0 || kernel.wants_dilation;
   if (is_volume) {
-    filter.push_back(tile.size == 0 ? random.between(1, 3) : 1);
+    filter.push_back(reads_one_plane ? 1 : random.between(1, 3));
     add_axis(random, {random.between(1, 2), random.between(1, 2)}, filter.back(), 2, conv.window,
              x);
-    if (tile.size != 0) conv.window.axes[0].pad_before = conv.window.axes[0].pad_after = 0;
+    if (reads_one_plane) conv.window.axes[0].pad_before = conv.window.axes[0].pad_after = 0;
   }
   for (const ops::WindowAxis& axis :
-       std::span(axes).first(tile.size == 0 && !is_volume && random.one_in(4) ? 1 : 2)) {
+       std::span(axes).first(!reads_one_plane && !is_volume && random.one_in(4) ? 1 : 2)) {
     filter.push_back(tile.size == 0 ? random.between(1, 7) : tile.size);
     add_axis(random, axis, filter.back(),
              is_volume ? 9 : random.pick({3, 10, 22, x.rank() == 2 ? 80 : 3}), conv.window, x);

@@ -285,6 +285,30 @@ TEST(Kernels, ASingleRowOfFloatsMeetsSeveralPanelsAtOnce) {
       });
 }
 
+// The way is chosen for an image of typical size, which a run need not have.
+TEST(Kernels, TapsThatMeetPaddingAreLeftOut) {
+  check_against_reference("trimmed+", {}, {30, sum_tolerance}, [](Random& random) {
+    Conv conv{.window = {{}, random.pick({ops::Padding::given, ops::Padding::same_lower})},
+              .groups = 1};
+    Shape x{random.between(1, 2)};
+    Shape filter{awkward_extent(random, 70)};
+    for (int axis = 0; axis < 2; ++axis) {
+      const std::int64_t dilation = random.between(18, 24);
+      filter.push_back(random.pick({3, 3, 4}));
+      conv.window.axes.push_back(
+          {random.pick({1, 1, 2, 3}), dilation, dilation + random.between(0, 30), 2 * dilation});
+      x.push_back(random.between(1, 30));
+    }
+    x.push_back(random.between(32, 37));
+    filter.push_back(x.back());
+    SumCase sum(random, true, WeightZeros::none, x, filter, 0);
+    sum.input_count = 1;
+    TestGraph test = sum.graph(conv);
+    test.graph.values[test.graph.inputs[0]].shape.reset();
+    return test;
+  });
+}
+
 TEST(Kernels, DeepFloatProductsAreSummedInBlocks) {
   check_against_reference("f32_gemm", {}, {12, {1e-3, 1e-5}}, [](Random& random) {
     const std::int64_t taps = random.between(2, 4);

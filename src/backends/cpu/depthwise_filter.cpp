@@ -35,11 +35,13 @@ const DepthwiseKernel* choose_kernel(const KernelCatalog& kernels, const SumArit
   const std::size_t pixel_bytes =
       static_cast<std::size_t>(channels) * size_of(arithmetic.x().dtype);
   const auto suits = [&](const DepthwiseKernel& kernel) {
-    if (kernel.tile.size == 0) return true;
     if (kernel.least_pixel_bytes != 0 &&
         (pixel_bytes < kernel.least_pixel_bytes || pixel_bytes % kernel.block_bytes != 0)) {
       return false;
     }
+    if (kernel.wants_dilation)
+      return axes.size() == 2 && std::min(axes[0].dilation, axes[1].dilation) > 1;
+    if (kernel.tile.size == 0) return true;
     if (kernel.wants_twins) {
       const std::size_t last = pixel_bytes > kernel.block_bytes ? 1 : 0;
       if (!BlockPlace::of(last, kernel.block_bytes, pixel_bytes, kernel.last_block).is_twin)

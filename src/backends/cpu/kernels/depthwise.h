@@ -142,6 +142,7 @@ struct DepthwiseKernel {
   bool rescales_by_fma = false;  ///< Its headers go through `SumArithmetic::rewrite_for_fma`.
   LastBlock last_block = LastBlock::is_partial;
   bool wants_twins = false;  ///< It is only the quickest for a twin after at most one whole block.
+  bool wants_dilation = false;  ///< It takes any size, if both axes of an image are dilated.
 
   /// Whether a kernel of a fixed size takes a window with these axes.
   [[nodiscard]] bool slides_as(const ops::WindowAxis& height, const ops::WindowAxis& width) const {

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the two ways to run a convolution share.
+// What the ways to run a convolution share.
 
 #include <memory>
 #include <span>
@@ -44,6 +44,9 @@ struct ConvOutput {
 
 /// Its own memory, or its place in a concatenation of channels.
 ConvOutput plan_conv_output(PlanBuilder& builder, const ConvEnding& ending);
+
+/// Null unless most taps meet padding, at the size that the images are likely to have.
+std::unique_ptr<CpuOperator> lower_trimmed_conv(const Node& node, Lowering& lowering);
 
 /// Null unless Winograd's way pays, at the size that the images are likely to have.
 std::unique_ptr<CpuOperator> lower_winograd_conv(const Node& node, Lowering& lowering);

@@ -2,6 +2,7 @@
 
 // The set's region comes after every other header.
 #include "backends/cpu/kernels/begin_set.h"
+#include "backends/cpu/kernels/loops/depthwise_dilated.h"
 #include "backends/cpu/kernels/loops/depthwise_flat.h"
 #include "backends/cpu/kernels/loops/depthwise_patches.h"
 #include "backends/cpu/kernels/loops/depthwise_sliding.h"
@@ -63,6 +64,9 @@ constexpr auto rows = std::to_array<FloatDepthwiseKernel>({
     {sliding_kernel<FloatBlock, 3, 1, 1>("_by_line")},
     {sliding_kernel<FloatBlock, 5, 1, 1>("_by_line")},
     {sliding_kernel<FloatBlock, 7, 1, is_roomy ? 2 : 1>()},
+#if defined(RANVIER_AVX2_SET)
+    {dilated_kernel<FloatBlock>()},
+#endif
     {any_size_kernel<FloatBlock, 4, set_isa != Isa::generic>()},
 });
 

@@ -1,0 +1,246 @@
+// Float convolutions in which most taps meet padding, as the widely dilated ones of segmentation
+// do. Each tap has a product of its own, over only the outputs for which it lies inside the image.
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "backends/cpu/kernels/unary.h"
+#include "backends/cpu/operators/conv_support.h"
+#include "backends/cpu/operators/weighted_operator.h"
+
+namespace ranvier::cpu {
+namespace {
+
+struct OutputRange {
+  std::int64_t first;
+  std::int64_t end;
+
+  [[nodiscard]] std::int64_t count() const { return std::max<std::int64_t>(end - first, 0); }
+  [[nodiscard]] OutputRange within(OutputRange other) const {
+    return {std::max(first, other.first), std::min(end, other.end)};
+  }
+};
+
+// The outputs for which `tap` lies inside the input.
+OutputRange reach_of(const ops::SlidingAxis& axis, std::int64_t tap) {
+  const auto first_from = [&](std::int64_t position) {
+    return std::min(
+        divide_up(std::max<std::int64_t>(position - axis.source(0, tap), 0), axis.stride),
+        axis.output);
+  };
+  return {first_from(0), first_from(axis.input)};
+}
+
+// Cuts the output's columns into strips, within which the same taps lie inside.
+std::vector<OutputRange> strips_of(const ops::SlidingAxis& width) {
+  std::vector<std::int64_t> cuts{0, width.output};
+  for (std::int64_t tap = 0; tap < width.taps; ++tap) {
+    const auto [first, end] = reach_of(width, tap);
+    cuts.insert(cuts.end(), {first, end});
+  }
+  std::ranges::sort(cuts);
+  std::vector<OutputRange> strips;
+  for (std::size_t index = 1; index < cuts.size(); ++index) {
+    if (cuts[index] > cuts[index - 1]) strips.push_back({cuts[index - 1], cuts[index]});
+  }
+  return strips;
+}
+
+// About the time that this way takes, over a plain product's.
+double trimmed_share(const ops::SlidingAxis& height, const ops::SlidingAxis& width) {
+  constexpr double least_rows = 6;  // Fewer take as long, since they wait for their weights.
+  double rows = 0;
+  for (const OutputRange strip : strips_of(width)) {
+    for (std::int64_t tap = 0; tap < height.taps * width.taps; ++tap) {
+      const double pixels =
+          static_cast<double>(reach_of(height, tap / width.taps).count()) *
+          static_cast<double>(reach_of(width, tap % width.taps).within(strip).count());
+      if (pixels > 0) rows += std::max(pixels, least_rows);
+    }
+  }
+  const double all = static_cast<double>(height.output) * static_cast<double>(width.output);
+  return rows / (std::max(all, least_rows) * static_cast<double>(height.taps * width.taps));
+}
+
+// A matrix for each tap, and then the bias.
+struct TapMatrices {
+  Gemm gemm;
+  std::int64_t taps;
+
+  [[nodiscard]] std::size_t matrix_at(std::int64_t tap) const {
+    return static_cast<std::size_t>(tap) * gemm.packed_bytes();
+  }
+  [[nodiscard]] std::size_t bias_bytes() const {
+    return static_cast<std::size_t>(gemm.layout().columns) * sizeof(float);
+  }
+  [[nodiscard]] std::size_t packed_bytes() const { return matrix_at(taps) + bias_bytes(); }
+
+  void pack(const void* weights, const void* bias, std::byte* packed) const {
+    for (std::int64_t tap = 0; tap < taps; ++tap)
+      gemm.pack(static_cast<const float*>(weights) + tap * gemm.layout().depth, nullptr, 0,
+                packed + matrix_at(tap));
+    std::memset(packed + matrix_at(taps), 0, bias_bytes());
+    if (bias != nullptr) std::memcpy(packed + matrix_at(taps), bias, bias_bytes());
+  }
+};
+
+// The product for one shape.
+struct TrimmedProduct {
+  // Some lines of a strip.
+  struct Patch {
+    OutputRange lines;
+    OutputRange columns;
+  };
+
+  const TapMatrices* matrices;
+  const FloatUnaryKernel* clamp;
+  ops::Unary bounds;
+  WindowGeometry geometry;
+  std::ptrdiff_t y_step;
+
+  // `memory` is of one image. The patch's sums lie densely in its scratch until they are whole.
+  void run(const WindowProduct::Memory& memory, const Patch& patch,
+           std::span<const Gemm::Panel> panels) const {
+    const auto& [images, height, width, channels, groups, depth] = geometry;
+    const Gemm& gemm = matrices->gemm;
+    const auto sum_step = static_cast<std::ptrdiff_t>(matrices->bias_bytes());
+    const std::ptrdiff_t x_step = channels * std::ptrdiff_t{sizeof(float)};
+    const std::int64_t across = patch.columns.count();
+    const std::int64_t pixels = patch.lines.count() * across;
+    for (std::int64_t pixel = 0; pixel < pixels; ++pixel)
+      std::memcpy(memory.scratch + pixel * sum_step,
+                  memory.packed + matrices->matrix_at(matrices->taps), matrices->bias_bytes());
+
+    for (std::int64_t tap = 0; tap < matrices->taps; ++tap) {
+      const OutputRange lines = reach_of(height, tap / width.taps).within(patch.lines);
+      if (lines.count() == 0 ||
+          reach_of(width, tap % width.taps).within(patch.columns).count() == 0)
+        continue;
+      const std::int64_t corner = height.source(lines.first, tap / width.taps) * width.input +
+                                  width.source(patch.columns.first, tap % width.taps);
+      GemmRows rows = gemm.plain_rows(memory.x + corner * x_step, lines.count() * across,
+                                      std::min(width.stride, width.input) * x_step);
+      rows.line_rows = across;
+      rows.line_step = std::min(height.stride, height.input) * width.input * x_step;
+      std::byte* const sums =
+          memory.scratch + (lines.first - patch.lines.first) * across * sum_step;
+      gemm.multiply(rows, memory.packed + matrices->matrix_at(tap), panels,
+                    {sums, sum_step, unbounded_floats, sums});
+    }
+
+    const std::int64_t first = panels.front().first_column;
+    const std::size_t count =
+        static_cast<std::size_t>(panels.back().first_column - first) + panels.back().columns;
+    for (std::int64_t pixel = 0; pixel < pixels; ++pixel) {
+      const std::int64_t place = (patch.lines.first + pixel / across) * width.output +
+                                 patch.columns.first + pixel % across;
+      clamp->run(bounds, reinterpret_cast<const float*>(memory.scratch + pixel * sum_step) + first,
+                 reinterpret_cast<float*>(memory.y + place * y_step) + first, count);
+    }
+  }
+
+  [[nodiscard]] std::vector<Patch> patches() const {
+    constexpr std::int64_t wanted_pixels = 144;
+    std::vector<Patch> all;
+    for (const OutputRange strip : strips_of(geometry.width)) {
+      const WorkSplit bands(geometry.height.output,
+                            divide_up(geometry.height.output * strip.count(), wanted_pixels));
+      for (std::int64_t band = 0; band < bands.ranges(); ++band)
+        all.push_back({{bands.begin(band), bands.end(band)}, strip});
+    }
+    return all;
+  }
+};
+
+class TrimmedConvOperator final : public WeightedOperator<ops::Conv, TapMatrices> {
+ public:
+  TrimmedConvOperator(const Node& node, Lowering& lowering) : WeightedOperator(node, lowering) {
+    const ops::Conv::Filter filter = op().checked_filter(lowering.graph.operands(node));
+    Gemm gemm(kernels(), arithmetic(), {filter.outputs, filter.output_step, filter.group_inputs});
+    name_ = "trimmed+" + std::string(gemm.kernel_name());
+    pack_now({std::move(gemm), filter.tap_count}, lowering);
+  }
+
+  void plan(PlanBuilder& builder) const override {
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it only exists with packed weights
+    const Packed packed = compiled_weights(builder).value();
+    const Gemm& gemm = packed.scheme->gemm;
+    const Shape& x = builder.shape(inputs[0]);
+    const auto [depth, height, width] =
+        op().window.slide(x, ops::Conv::taps(builder.shape(node().inputs[1])));
+    const Slot from = builder.read(inputs[0]);
+    const ConvOutput output = plan_conv_output(builder, {this, op().activation});
+    const auto* clamp = kernels().find<FloatUnaryKernel>(
+        [](const FloatUnaryKernel& row) { return row.function == ops::Unary::Function::clamp; });
+    const TrimmedProduct product{packed.scheme.get(),
+                                 clamp,
+                                 ops::Unary::clamp(op().activation),
+                                 {x[0], height, width, x.back()},
+                                 output.pixel_step};
+    const std::vector<TrimmedProduct::Patch> patches = product.patches();
+    std::size_t thread_bytes = 0;
+    for (const auto& [lines, columns] : patches)
+      thread_bytes = std::max(
+          thread_bytes,
+          byte_size(DataType::float32, {lines.count(), columns.count(), gemm.layout().columns}));
+    thread_bytes = round_up(thread_bytes, buffer_alignment);
+    // The patches differ in their work, so threads share out the columns.
+    const int threads = builder.options().threads;
+    const WorkSplit chunks(std::ssize(gemm.panels()), threads);
+    const Slot scratch = builder.scratch(thread_bytes * static_cast<std::size_t>(threads));
+    const std::size_t image_bytes =
+        builder.shapes()[inputs[0]].bytes() / static_cast<std::size_t>(x[0]);
+    const std::ptrdiff_t y_image_step = height.output * width.output * output.pixel_step;
+    builder.add_step(cost(builder, name_), [=, &gemm](const StepContext& context) {
+      const std::int64_t each = product.geometry.images * std::ssize(patches);
+      context.team.parallel_for(chunks.ranges() * each, [&](std::int64_t task, int thread) {
+        const std::int64_t image = task % each / std::ssize(patches);
+        const std::int64_t chunk = task / each;
+        product.run({context.at(from) + static_cast<std::size_t>(image) * image_bytes,
+                     context.at(packed.slot), context.at(output.slot) + image * y_image_step,
+                     context.at(scratch) + static_cast<std::size_t>(thread) * thread_bytes},
+                    patches[static_cast<std::size_t>(task % std::ssize(patches))],
+                    gemm.panels().subspan(
+                        static_cast<std::size_t>(chunks.begin(chunk)),
+                        static_cast<std::size_t>(chunks.end(chunk) - chunks.begin(chunk))));
+      });
+    });
+  }
+
+ private:
+  std::string name_;
+};
+
+}  // namespace
+
+std::unique_ptr<CpuOperator> lower_trimmed_conv(const Node& node, Lowering& lowering) {
+  const ops::Conv& conv = *node.op.as<ops::Conv>();
+  const Graph& graph = lowering.graph;
+  const Operand filter = graph.operand(node.inputs[1]);
+  if (filter.dtype() != DataType::float32 || filter.data == nullptr || filter.shape.rank() != 4 ||
+      conv.window.axes.size() != 2 || conv.groups != 1 ||
+      conv.layout != ops::Conv::FilterLayout::outputs_first ||
+      (node.input(2) != no_value && !graph.is_constant(node.input(2)))) {
+    return nullptr;
+  }
+  // Each tap loads and stores the sums, which a shallow product would feel.
+  const std::int64_t taps = filter.shape[1] * filter.shape[2];
+  if (filter.shape.back() < 32 || taps < 2 || taps > 49) return nullptr;
+  const Shape* const likely = lowering.likely_shape(node.inputs[0]);
+  constexpr std::int64_t typical = 32;
+  ops::Window window = conv.window;
+  if (likely == nullptr) {
+    // Only a window with padding can meet it, and that is most often as much as keeps the size.
+    if (window.padding == ops::Padding::given && window.axes[0].pad_before == 0) return nullptr;
+    window.padding = ops::Padding::same_upper;
+  }
+  const auto [depth, height, width] = window.slide(
+      likely != nullptr ? *likely : Shape{1, typical, typical, 1}, ops::Conv::taps(filter.shape));
+  if (trimmed_share(height, width) > 0.6) return nullptr;
+  return std::make_unique<TrimmedConvOperator>(node, lowering);
+}
+
+}  // namespace ranvier::cpu
