@@ -110,7 +110,8 @@ RANVIER_INLINE I32 load_widened(const std::int8_t* from) {
   return as<I32>(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
 }
 
-// In assembly, or g++ does all of a tile's multiplies first, and runs out of registers.
+// In assembly, or g++ does all of a tile's multiplies first, and runs out of registers. With one
+// operand for both the old sum and the new, it would copy sums between registers in the loop.
 RANVIER_INLINE I32 dot(I32 sum, I32 activations, I32 weights) {
   if constexpr (dot_group == 4) {
     asm(RANVIER_VNNI("vpdpbusd %2, %1, %0")
@@ -118,9 +119,9 @@ RANVIER_INLINE I32 dot(I32 sum, I32 activations, I32 weights) {
         : "x"(activations), RANVIER_REGISTER_OR_MEMORY("x")(weights));
   } else {
     I32 products;
-    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-        : "+x"(sum), "=&x"(products)
-        : "x"(activations), RANVIER_REGISTER_OR_MEMORY("x")(weights));
+    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %4, %0"
+        : "=x"(sum), "=&x"(products)
+        : "x"(activations), RANVIER_REGISTER_OR_MEMORY("x")(weights), "x"(sum));
   }
   return sum;
 }
