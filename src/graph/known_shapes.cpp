@@ -11,6 +11,7 @@
 #include "ops/dynamic.h"
 #include "ops/matmul.h"
 #include "ops/reshape.h"
+#include "ops/search.h"
 #include "ops/slice.h"
 
 namespace ranvier {
@@ -121,6 +122,7 @@ class ShapeKnowledge {
     }
     if (const auto* op = node_.op.as<ops::DynamicQuantize>())
       return {input(0), op->per_item ? Shape{Shape::dynamic} : Shape{}};
+    if (node_.op.as<ops::SelectBoxes>() != nullptr) return {Shape{Shape::dynamic, 3}, Shape{1}};
     if (const KnownShape special = of_special_operator()) return {special};
     for (const auto& [op, rule] : shape_rules) {
       if (op != node_.op.name()) continue;
@@ -222,7 +224,6 @@ class ShapeKnowledge {
     if (name == "Fill" || name == "Noise") return of_rank(length(0));
     if (name == "Arange" || name == "Unique") return of_rank(1);
     if (name == "NonZero") return of_rank(2);
-    if (name == "SelectBoxes") return Shape{Shape::dynamic, 3};
     if (name == "Broadcast") return broadcast_known(x, of_rank(length(1)));
     if (name == "Reshape") return of_reshape();
     if (name == "Transpose" && !x) return of_rank(length(1));

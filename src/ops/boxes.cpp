@@ -122,6 +122,16 @@ std::int64_t image_of(const Operand& images, std::int64_t box, std::int64_t imag
 
 float overlap(const Box& a, const Box& b) { return overlaps(a, b); }
 
+void add_weighted(const float* __restrict pixel, float weight, std::int64_t channels,
+                  float* __restrict sums) {
+  constexpr std::int64_t run = 16;  // With a fixed count the compiler uses vectors.
+  for (; channels >= run; channels -= run, pixel += run, sums += run) {
+#pragma GCC unroll 16
+    for (std::int64_t at = 0; at < run; ++at) sums[at] += weight * pixel[at];
+  }
+  for (std::int64_t at = 0; at < channels; ++at) sums[at] += weight * pixel[at];
+}
+
 void keep_best(std::vector<Candidate>& candidates, std::int64_t limit) {
   std::ranges::stable_sort(candidates, [](const Candidate& a, const Candidate& b) {
     return a.score > b.score || (std::isnan(b.score) && !std::isnan(a.score));

@@ -50,6 +50,9 @@ struct Box {
 /// Intersection over union, and 0 for boxes that do not overlap.
 [[nodiscard]] float overlap(const Box& a, const Box& b);
 
+/// sums += weight * pixel, for each of `channels`.
+void add_weighted(const float* pixel, float weight, std::int64_t channels, float* sums);
+
 struct Candidate {
   float score = 0;
   Box box;

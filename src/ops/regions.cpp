@@ -78,10 +78,10 @@ void pool_bin(RoiPool::Kind kind, const Bin& rows, const Bin& columns, const flo
   for (const Tap& row : rows) {
     for (const Tap& column : columns) {
       const float* pixel = image + (row.pixel * shape[2] + column.pixel) * channels;
-      for (std::int64_t channel = 0; channel < channels; ++channel) {
-        result[channel] = kind == RoiPool::Kind::max
-                              ? maximum(result[channel], pixel[channel])
-                              : result[channel] + row.weight * column.weight * pixel[channel];
+      if (kind == RoiPool::Kind::max) {
+        std::transform(result, result + channels, pixel, result, maximum<float>);
+      } else {
+        add_weighted(pixel, row.weight * column.weight, channels, result);
       }
     }
   }

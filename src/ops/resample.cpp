@@ -8,6 +8,7 @@
 
 #include "base/allowance.h"
 #include "base/error.h"
+#include "ops/boxes.h"
 #include "ops/gather.h"
 #include "ops/lines.h"
 #include "ops/move.h"
@@ -382,9 +383,13 @@ void RoiAlign::evaluate(Operands inputs, Results outputs, const Evaluation& /*ev
                   takes_max && !shares.empty() ? -std::numeric_limits<float>::infinity() : 0.0F);
       Allowance::spend_rounds(std::ssize(shares), x[3]);
       for (const Share& share : shares) {
-        for (std::int64_t channel = 0; channel < x[3]; ++channel) {
-          const float term = share.weight * image[share.index * x[3] + channel];
-          y[channel] = takes_max ? std::max(y[channel], term) : y[channel] + term;
+        const float* const pixel = image + share.index * x[3];
+        if (takes_max) {
+          std::transform(y, y + x[3], pixel, y, [&](float best, float value) {
+            return std::max(best, share.weight * value);
+          });
+        } else {
+          add_weighted(pixel, share.weight, x[3], y);
         }
       }
     }

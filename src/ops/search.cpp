@@ -126,17 +126,17 @@ void Unique::evaluate(Operands inputs, Results outputs, const Evaluation& /*eval
   }
 }
 
-void SelectBoxes::check(const Signature& signature) {
+void SelectBoxes::check(const Signature& signature) const {
   signature.expect_inputs(4, 1);
   expect_indices(signature, 2);
   for (const std::size_t input : {0U, 1U, 3U, 4U}) {
     if (!signature.has_input(input)) continue;
     expect_dtype(format_text("input {}", input), signature.input(input), {DataType::float32});
   }
-  expect_index_outputs(signature, 1);
+  expect_index_outputs(signature, pads ? 2 : 1);
 }
 
-Shape SelectBoxes::infer(Operands inputs) const {
+std::vector<Shape> SelectBoxes::infer(Operands inputs) const {
   expect_rank("the scores", inputs[1], 3);
   const Shape& scores = inputs[1].shape;
   expect_shape("the boxes", inputs[0], {scores[0], scores[2], 4});
@@ -146,12 +146,17 @@ Shape SelectBoxes::infer(Operands inputs) const {
     require(!limit.present() || limit.shape.elements() == 1,
             "each limit must be one element, got shape {}", limit.shape);
   }
-  return {std::ssize(selected_boxes(inputs, centred)) / 3, 3};
+  if (!pads) return {{std::ssize(selected_boxes(inputs, centred)) / 3, 3}};
+  const std::int64_t most = std::clamp<std::int64_t>(inputs[2].integers()[0], 0, scores[2]);
+  return {{Shape{scores[0], scores[1], most}.elements(), 3}, {1}};
 }
 
 void SelectBoxes::evaluate(Operands inputs, Results outputs,
                            const Evaluation& /*evaluation*/) const {
-  std::ranges::copy(selected_boxes(inputs, centred), outputs[0].as<std::int64_t>());
+  const std::vector<std::int64_t> rows = selected_boxes(inputs, centred);
+  auto* const to = outputs[0].as<std::int64_t>();
+  std::fill(std::ranges::copy(rows, to).out, to + outputs[0].shape.elements(), 0);
+  if (pads) *outputs[1].as<std::int64_t>() = std::ssize(rows) / 3;
 }
 
 }  // namespace ranvier::ops

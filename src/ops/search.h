@@ -38,15 +38,20 @@ struct Unique {
 /// Inputs: boxes [images, count, 4], scores [images, classes, count], and one element each of: the
 /// most boxes to keep, the most that a box may overlap a better one, and optionally a score that a
 /// box must exceed. Output: rows of (image, class, box), the best of each class first.
+///
+/// The number of those rows takes the whole search to find, before it is done again for the rows.
+/// `pads` saves that: zeros fill up the most rows that there could be, and a second output, an
+/// int64 [1], has their number.
 struct SelectBoxes {
   static constexpr std::string_view name = "SelectBoxes";
 
   bool centred = false;  ///< A box is its centre and its size, not two opposite corners.
+  bool pads = false;
 
-  static void check(const Signature& signature);
-  [[nodiscard]] Shape infer(Operands inputs) const;
+  void check(const Signature& signature) const;
+  [[nodiscard]] std::vector<Shape> infer(Operands inputs) const;
   void evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) const;
-  static bool shape_reads(std::size_t /*input*/) { return true; }
+  [[nodiscard]] bool shape_reads(std::size_t input) const { return !pads || input == 2; }
 };
 
 }  // namespace ranvier::ops

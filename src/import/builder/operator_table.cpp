@@ -195,7 +195,7 @@ constexpr std::array rows{
     row<ScatterElements, &ScatterElements::axis, &ScatterElements::combine>(),
     row<ScatterNd, &ScatterNd::combine, &ScatterNd::negatives>(),
     row<Select>(),
-    row<SelectBoxes, &SelectBoxes::centred>(),
+    row<SelectBoxes, &SelectBoxes::centred, &SelectBoxes::pads>(),
     row<ShapeOf>(),
     row<Slice, &Slice::end, &Slice::begin_mask, &Slice::end_mask, &Slice::shrink_mask,
         &Slice::ellipsis_mask, &Slice::new_axis_mask>(),

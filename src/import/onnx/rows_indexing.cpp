@@ -4,6 +4,7 @@
 #include "import/onnx/term.h"
 #include "ops/gather.h"
 #include "ops/search.h"
+#include "ops/slice.h"
 
 namespace ranvier::onnx {
 namespace {
@@ -84,10 +85,13 @@ void lower_unique(Lowering& op) {
 }
 
 void lower_suppression(Lowering& op) {
-  op.emit(ops::SelectBoxes{op.flag("center_point_box")},
-          {op.input(0), op.input(1), op.has_input(2) ? op.input(2) : op.scalar(0, DataType::int64),
-           op.has_input(3) ? op.input(3) : op.scalar(0), op.optional_input(4)},
-          {DataType::int64});
+  const std::vector<ValueId> padded = op.add_many(
+      ops::SelectBoxes{op.flag("center_point_box"), true},
+      {op.input(0), op.input(1), op.has_input(2) ? op.input(2) : op.scalar(0, DataType::int64),
+       op.has_input(3) ? op.input(3) : op.scalar(0), op.optional_input(4)},
+      std::vector<TensorType>(2, {DataType::int64}));
+  const ValueId zero = op.constant(Integers{0});
+  op.emit(ops::Slice{}, {padded[0], zero, padded[1], no_value, zero});
 }
 
 void lower_one_hot(Lowering& op) {
