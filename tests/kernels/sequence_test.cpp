@@ -37,15 +37,18 @@ class AttentionCase {
     const std::int64_t batch = random.between(1, 2);
     const std::int64_t heads = random.between(1, 3);
     const std::int64_t shared_heads = random.one_in(4) ? 1 : heads;
-    const std::int64_t queries = awkward_extent(random, 80);
+    const std::int64_t queries =
+        random.one_in(3) ? random.between(1, 2) : awkward_extent(random, 80);
     const std::int64_t keys = awkward_extent(random, 140);
-    const std::int64_t depth = awkward_extent(random, 20);
+    const std::int64_t depth = awkward_extent(random, 40);
     const bool has_keys_in_rows = random.one_in(2);
-    const ValueId q = scaled(parted({batch, queries, heads, depth}, {0, 2, 1, 3}));
+    const ValueId q =
+        scaled(random.one_in(3) ? declared({batch, heads, queries, depth})
+                                : parted({batch, queries, heads, depth}, {0, 2, 1, 3}));
     const ValueId k =
         scaled(parted({batch, keys, shared_heads, depth},
                       has_keys_in_rows ? std::vector{0, 2, 1, 3} : std::vector{0, 2, 3, 1}));
-    const std::int64_t columns = awkward_extent(random, 20);
+    const std::int64_t columns = awkward_extent(random, 80);
     const ValueId v = random.one_in(3) ? test.input(random.tensor({}, {heads, keys, columns}))
                                        : parted({batch, keys, shared_heads, columns}, {0, 2, 1, 3});
     ValueId scores = scaled(test.node(ops::MatMul{.transpose_b = has_keys_in_rows}, {q, k}, {}));
@@ -67,6 +70,12 @@ class AttentionCase {
  private:
   ValueId transposed(ValueId x, const std::vector<int>& order) {
     return test.node(ops::Transpose{}, {x, test.constant(Tensor::of({4}, order))}, {});
+  }
+
+  ValueId declared(const Shape& shape) {
+    const ValueId x = test.input(random_.tensor({}, shape));
+    test.graph.values[x].shape = shape;
+    return x;
   }
 
   ValueId parted(const Shape& shape, const std::vector<int>& order) {
@@ -97,7 +106,7 @@ class AttentionCase {
 
 TEST(AttentionKernels, MatchTheNodesOneByOne) {
   check_every_row<cpu::AttentionKernel>(
-      {.cases = 40},
+      {.cases = 60},
       [](const cpu::AttentionKernel&, Random& random) { return AttentionCase(random).test; });
 }
 

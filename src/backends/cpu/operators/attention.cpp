@@ -70,8 +70,10 @@ class AttentionFinder {
       found_.operands[y] = {last->outputs[0], last};
       found_.nodes.push_back(last);
     }
-    // That also shows that the queries are no mere vector, for which products have other rules.
-    if (found_.operands[q].transpose == nullptr) return std::nullopt;
+    // The queries must be no mere vector, for which products have other rules.
+    const std::optional<Shape>& queries = graph_.values[found_.operands[q].id].shape;
+    if (found_.operands[q].transpose == nullptr && (!queries || queries->rank() < 2))
+      return std::nullopt;
     return std::move(found_);
   }
 
@@ -225,11 +227,15 @@ class AttentionOperator final : public CpuOperator {
     const std::int64_t axis = pattern_.softmax->op.as<ops::Softmax>()->axis;
     require(resolve_axis(axis, scores.rank()) + 1 == scores.rank(),
             "the scores are {}, but were declared with {} axes", scores, axis + 1);
+    const HeadOperand& asked = pattern_.operands[q];
+    const Shape& queries =
+        builder.shape(asked.transpose != nullptr ? asked.transpose->outputs[0] : asked.id);
+    require(queries.rank() >= 2, "the queries are {}, but were declared with more axes", queries);
     const Shape& product = builder.shape(pattern_.product);
     AttentionStep step{&kernel_,
                        {.queries = product[product.rank() - 2],
                         .keys = scores.back(),
-                        .depth = builder.shape(pattern_.operands[q].transpose->outputs[0]).back(),
+                        .depth = queries.back(),
                         .columns = product.back(),
                         .scale = pattern_.scale,
                         .copier = &copier_},

@@ -4,10 +4,13 @@
 
 #include "backends/cpu/kernels/attention.h"
 
+#include "base/arithmetic.h"
+
+// The set's region comes after every other header.
 #include "backends/cpu/kernels/begin_set.h"
 
 // Inside the set's region.
-#include "backends/cpu/kernels/loops/vector_math.h"
+#include "backends/cpu/kernels/loops/single_query.h"
 
 namespace ranvier::cpu::RANVIER_SET {
 namespace {
@@ -164,8 +167,15 @@ void attend_narrowest(const AttentionTile& tile) {
   QueryLanes<width>::attend(tile);
 }
 
+void attend(const AttentionTile& tile) {
+  const bool has_dense_rows = tile.k.column_step == 1 && tile.v.column_step == 1;
+  if (tile.queries * 4 > std::ptrdiff_t{lanes} || !has_dense_rows || tile.keys == 0)
+    return attend_narrowest(tile);
+  for (std::ptrdiff_t query = 0; query < tile.queries; ++query) SingleQuery(tile, query).attend();
+}
+
 constexpr std::array attention_rows{
-    AttentionKernel{kernel_info("f32_attention"), most_query_vectors* lanes, attend_narrowest<>}};
+    AttentionKernel{kernel_info("f32_attention"), most_query_vectors* lanes, attend}};
 
 }  // namespace
 }  // namespace ranvier::cpu::RANVIER_SET

@@ -30,22 +30,4 @@ RANVIER_INLINE U8 fold_bytes(U8 bytes, Combine combine) {
   return fold_lanes(combine(bytes, as<U8>(as<U32>(bytes) >> 8)), combine);
 }
 
-// For the folds. A lambda would not be compiled with the set's instructions everywhere.
-struct Add {
-  template <class Vector>
-  RANVIER_INLINE Vector operator()(Vector a, Vector b) const {
-    return a + b;
-  }
-};
-
-struct Largest {
-  RANVIER_INLINE F32 operator()(F32 a, F32 b) const { return maximum(a, b); }
-  RANVIER_INLINE U8 operator()(U8 a, U8 b) const { return max(a, b); }
-};
-
-struct Smallest {
-  RANVIER_INLINE F32 operator()(F32 a, F32 b) const { return minimum(a, b); }
-  RANVIER_INLINE U8 operator()(U8 a, U8 b) const { return min(a, b); }
-};
-
 }  // namespace ranvier::cpu::RANVIER_SET

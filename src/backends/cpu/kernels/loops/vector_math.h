@@ -34,6 +34,24 @@ RANVIER_INLINE Vector fold_lanes(Vector vector, Combine combine) {
   return vector;
 }
 
+// For the folds. A lambda would not be compiled with the set's instructions everywhere.
+struct Add {
+  template <class Vector>
+  RANVIER_INLINE Vector operator()(Vector a, Vector b) const {
+    return a + b;
+  }
+};
+
+struct Largest {
+  RANVIER_INLINE F32 operator()(F32 a, F32 b) const { return maximum(a, b); }
+  RANVIER_INLINE U8 operator()(U8 a, U8 b) const { return max(a, b); }
+};
+
+struct Smallest {
+  RANVIER_INLINE F32 operator()(F32 a, F32 b) const { return minimum(a, b); }
+  RANVIER_INLINE U8 operator()(U8 a, U8 b) const { return min(a, b); }
+};
+
 /// The coefficient of the highest power comes first.
 template <class... Floats>
 RANVIER_INLINE F32 polynomial(F32 x, float highest, Floats... others) {
