@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 #include <functional>
+#include <utility>
 
 #include "backends/cpu/cpu_operator.h"
 #include "ops/weighted_sum.h"
@@ -28,6 +29,43 @@ Rescale largest_rescale(const TensorType& x, const TensorType& weights, const Te
   const SharedList<float>& scales = weights.quantization.scales;
   const std::int64_t largest = std::ranges::find(scales, std::ranges::max(scales)) - scales.begin();
   return ops::weighted_sum_rescale(x, weights, y, largest, layer);
+}
+
+// How far `count` bytes that are `step` apart, after `flip`, lie above `zero` in all, and how far
+// below.
+std::pair<std::int64_t, std::int64_t> sum_each_side(const std::uint8_t* bytes, std::int64_t count,
+                                                    std::int64_t step, std::uint8_t flip,
+                                                    std::uint8_t zero) {
+  using Bytes [[gnu::vector_size(16)]] = std::uint8_t;
+  using Halves [[gnu::vector_size(16)]] = std::uint16_t;
+  constexpr std::int64_t width = sizeof(Bytes);
+  const auto add_pairs = [](Bytes parts) {
+    return (reinterpret_cast<Halves>(parts) & 0xFF) + (reinterpret_cast<Halves>(parts) >> 8);
+  };
+  std::int64_t above = 0;
+  std::int64_t below = 0;
+  while (step == 1 && count >= width) {
+    Halves over{};
+    Halves under{};
+    for (int left = 128; left > 0 && count >= width; --left, count -= width, bytes += width) {
+      Bytes stored;
+      std::memcpy(&stored, bytes, width);
+      stored ^= flip;
+      const Bytes least = stored < zero ? stored : zero;
+      over += add_pairs(stored - least);
+      under += add_pairs(zero - least);
+    }
+    for (std::int64_t lane = 0; lane < width / 2; ++lane) {
+      above += over[lane];
+      below += under[lane];
+    }
+  }
+  for (std::int64_t at = 0; at < count; ++at) {
+    const int offset = (bytes[at * step] ^ flip) - zero;
+    above += std::max(offset, 0);
+    below += std::max(-offset, 0);
+  }
+  return {above, below};
 }
 
 }  // namespace
@@ -103,26 +141,26 @@ bool SumArithmetic::seeks_small_sums(const KernelInfo& kernel, const WeightLayou
          (epilogue_.kind == Epilogue::Kind::plain_bytes || epilogue_.kind == Epilogue::Kind::bytes);
 }
 
+IntegerRange SumArithmetic::range_of_sums(const void* weights, const WeightLayout& layout,
+                                          std::int64_t channel) const {
+  const auto* stored = static_cast<const std::uint8_t*>(weights) + channel * layout.column_step;
+  const auto zero = static_cast<std::uint8_t>(weight_zero(channel) + 128);
+  IntegerRange range{0, 0};
+  for (std::int64_t segment = 0; segment < layout.segments; ++segment) {
+    const auto [positive, negative] =
+        sum_each_side(stored + segment * layout.segment_step, layout.depth, layout.depth_step,
+                      weight_flip() ^ 0x80, zero);
+    range.min -= positive * x_zero_ + negative * (255 - x_zero_);
+    range.max += positive * (255 - x_zero_) + negative * x_zero_;
+  }
+  return range;
+}
+
 bool SumArithmetic::has_small_sums(const void* weights, const void* bias,
                                    const WeightLayout& layout, std::int64_t channel) const {
-  const auto* stored = static_cast<const std::uint8_t*>(weights) + channel * layout.column_step;
-  const std::int32_t zero = weight_zero(channel);
-  const std::uint8_t flip = weight_flip();
-  std::int64_t sum = 0;
-  std::int64_t positive = 0;
-  for (std::int64_t segment = 0; segment < layout.segments;
-       ++segment, stored += layout.segment_step) {
-    for (std::int64_t k = 0; k < layout.depth; ++k) {
-      const std::int32_t weight =
-          static_cast<std::int8_t>(stored[k * layout.depth_step] ^ flip) - zero;
-      sum += weight;
-      positive += std::max(weight, 0);
-    }
-  }
+  const IntegerRange range = range_of_sums(weights, layout, channel);
   const std::int64_t given = bias == nullptr ? 0 : static_cast<const std::int32_t*>(bias)[channel];
-  const std::int64_t highest = given - x_zero_ * sum + 255 * positive;
-  const std::int64_t lowest = given - x_zero_ * sum + 255 * (sum - positive);
-  const std::int64_t reach = std::max(highest, -lowest);
+  const std::int64_t reach = std::max(given + range.max, -(given + range.min));
   const double factor = ops::weighted_sum_factor(*x_, *weights_, *y_, channel, layer_);
   return reach < small_sum_limit && static_cast<double>(reach) * factor < small_result_limit;
 }

@@ -68,6 +68,9 @@ class SumArithmetic {
 
   /// Whether `mark_small_sums` may be of use to this kernel.
   [[nodiscard]] bool seeks_small_sums(const KernelInfo& kernel, const WeightLayout& layout) const;
+  /// What any input can make of one channel's sum of integers, without its bias.
+  [[nodiscard]] IntegerRange range_of_sums(const void* weights, const WeightLayout& layout,
+                                           std::int64_t channel) const;
   /// Whether no input can take a channel's sum beyond the bounds for those.
   [[nodiscard]] bool has_small_sums(const void* weights, const void* bias,
                                     const WeightLayout& layout, std::int64_t channel) const;

@@ -39,54 +39,14 @@ SumArithmetic plain_sums(const SumArithmetic& layer) {
   return {is_float ? layer.x() : operands, layer.weights(), is_float ? layer.y() : sums, {}, {}};
 }
 
-// How far `count` bytes, after `flip`, lie above `zero` in all, and how far below.
-std::pair<std::int64_t, std::int64_t> sum_each_side(const std::uint8_t* bytes, std::int64_t count,
-                                                    std::uint8_t flip, std::uint8_t zero) {
-  using Bytes [[gnu::vector_size(16)]] = std::uint8_t;
-  using Halves [[gnu::vector_size(16)]] = std::uint16_t;
-  constexpr std::int64_t width = sizeof(Bytes);
-  const auto add_pairs = [](Bytes parts) {
-    return (reinterpret_cast<Halves>(parts) & 0xFF) + (reinterpret_cast<Halves>(parts) >> 8);
-  };
-  std::int64_t above = 0;
-  std::int64_t below = 0;
-  while (count >= width) {
-    Halves over{};
-    Halves under{};
-    for (int left = 128; left > 0 && count >= width; --left, count -= width, bytes += width) {
-      Bytes stored;
-      std::memcpy(&stored, bytes, width);
-      stored ^= flip;
-      const Bytes least = stored < zero ? stored : zero;
-      over += add_pairs(stored - least);
-      under += add_pairs(zero - least);
-    }
-    for (std::int64_t lane = 0; lane < width / 2; ++lane) {
-      above += over[lane];
-      below += under[lane];
-    }
-  }
-  for (; count > 0; --count) {
-    const int offset = (*bytes++ ^ flip) - zero;
-    above += std::max(offset, 0);
-    below += std::max(-offset, 0);
-  }
-  return {above, below};
-}
-
 // The largest magnitude that any input can give a sum of integers, without its bias.
 std::int64_t largest_sum(const SumArithmetic& arithmetic, const Operand& weights) {
-  const std::int64_t below = unsigned_zero_point(arithmetic.x());
-  const std::int64_t above = 255 - below;
   const std::int64_t depth = weights.shape.elements(1, weights.shape.rank());
-  const std::uint8_t to_unsigned = arithmetic.weight_flip() ^ 0x80;
   std::int64_t largest = 0;
   for (std::int64_t channel = 0; channel < weights.shape[0]; ++channel) {
-    const auto zero = static_cast<std::uint8_t>(arithmetic.weight_zero(channel) + 128);
-    const std::uint8_t* const stored = weights.as<std::uint8_t>() + channel * depth;
-    const auto [positive, negative] = sum_each_side(stored, depth, to_unsigned, zero);
-    largest = std::max(
-        {largest, positive * above + negative * below, positive * below + negative * above});
+    const IntegerRange range =
+        arithmetic.range_of_sums(weights.data, {weights.shape[0], depth, depth}, channel);
+    largest = std::max({largest, range.max, -range.min});
   }
   return largest;
 }
