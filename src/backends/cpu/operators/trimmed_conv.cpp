@@ -233,6 +233,8 @@ std::unique_ptr<CpuOperator> lower_trimmed_conv(const Node& node, Lowering& lowe
   constexpr std::int64_t typical = 32;
   ops::Window window = conv.window;
   if (likely == nullptr) {
+    // A line may be of any length.
+    if (filter.shape[1] == 1 || filter.shape[2] == 1) return nullptr;
     // Only a window with padding can meet it, and that is most often as much as keeps the size.
     if (window.padding == ops::Padding::given && window.axes[0].pad_before == 0) return nullptr;
     window.padding = ops::Padding::same_upper;
