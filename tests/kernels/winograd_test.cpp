@@ -104,8 +104,10 @@ TEST(Kernels, WinogradOverVolumes) { check_both_kinds(4, winograd_volume_case); 
 
 // Long lines, which may be dilated, have taps for several parts, and lie along either axis.
 TestGraph winograd_line_case(Random& random, bool is_float, std::int64_t kernel_taps) {
-  const std::int64_t taps = kernel_taps == 3 ? random.pick({3, 6, 7, 8, 11}) : kernel_taps;
   const std::int64_t form = random.between(0, 2);
+  // The last form may be a small image, on which only whole parts are sure to pay.
+  const std::int64_t long_taps = form == 2 ? random.pick({3, 6}) : random.pick({3, 7, 8, 11});
+  const std::int64_t taps = kernel_taps == 3 ? long_taps : kernel_taps;
   Conv conv{.window = {}, .groups = 1};
   Shape x{random.between(1, 2)};
   Shape filter{random.between(90, 100)};
