@@ -372,6 +372,21 @@ TestGraph reduce_case(Random& random, const FoldKernel& row, TensorType type) {
                      type);
 }
 
+TEST(BinaryKernels, ASumMayHaveATermOfAFarCoarserScale) {
+  for (const Binary::Function function : {Binary::Function::add, Binary::Function::sub}) {
+    Random random(1);
+    const TensorType fine = TensorType::quantized(uint8, 0x1p-21F, 100);
+    Tensor coarse = random.tensor(TensorType::quantized(uint8, 1, 7), {300});
+    std::fill_n(coarse.bytes.begin(), 150, std::byte{7});
+    const TestGraph test =
+        single_node(Binary{function}, {random.tensor(fine, {300}), coarse}, fine, 2);
+    for (const Options& options : every_backend()) {
+      EXPECT_EQ(test.run(options)[0].bytes, test.run({"reference"})[0].bytes) << describe(options);
+    }
+    EXPECT_NE(test.profile({"cpu"})[0].kernel, "reference");
+  }
+}
+
 TEST(FoldKernels, PoolsAndReductions) {
   check_every_row<FoldKernel>({.cases = 50}, [](const FoldKernel& row, Random& random) {
     const TensorType type = row.takes_floats ? TensorType{} : any_bytes(random);

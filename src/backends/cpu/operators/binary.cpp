@@ -222,8 +222,13 @@ Lowered lower_binary(const Node& node, Lowering& lowering) {
       if (!arithmetic.epilogue.is_exact())
         factor = std::min(factor, BinaryArithmetic::largest_factor);
     }
+    // A sum has no second byte as a factor. A bias of zeros, which has any scale, may need the
+    // room.
+    const bool is_sum =
+        (op.function == add || op.function == sub) && !arithmetic.epilogue.is_exact();
     if (std::max({arithmetic.a.rescale.factor, arithmetic.b.rescale.factor,
-                  arithmetic.y_rescale.factor}) > BinaryArithmetic::largest_factor) {
+                  arithmetic.y_rescale.factor}) >
+        BinaryArithmetic::largest_factor * (is_sum ? 128 : 1)) {
       return Unsupported{"the output's scale is too fine beside the inputs'"};
     }
   }
