@@ -87,72 +87,118 @@ struct TapMatrices {
   }
 };
 
-// The product for one shape.
-struct TrimmedProduct {
-  // Some lines of a strip.
+// The product for one shape. Its patches differ in their work, so threads share out the columns.
+class TrimmedProduct {
+ public:
+  using Memory = WindowProduct::Memory;
+
+  // `matrices` must outlive it. `y_step` is from one pixel of y to the next, in bytes.
+  TrimmedProduct(const TapMatrices& matrices, const KernelCatalog& kernels,
+                 const ops::Activation& activation, const WindowGeometry& geometry,
+                 std::ptrdiff_t y_step, int threads)
+      : matrices_(&matrices),
+        clamp_(kernels.find<FloatUnaryKernel>([](const FloatUnaryKernel& row) {
+          return row.function == ops::Unary::Function::clamp;
+        })),
+        bounds_(ops::Unary::clamp(activation)),
+        geometry_(geometry),
+        x_step_(geometry.channels * std::ptrdiff_t{sizeof(float)}),
+        sum_step_(static_cast<std::ptrdiff_t>(matrices.bias_bytes())),
+        y_step_(y_step),
+        chunks_(std::ssize(matrices.gemm.panels()), threads) {
+    constexpr std::int64_t wanted_pixels = 144;
+    const std::int64_t lines = geometry.height.output;
+    for (const OutputRange strip : strips_of(geometry.width)) {
+      const WorkSplit bands(lines, divide_up(lines * strip.count(), wanted_pixels));
+      for (std::int64_t band = 0; band < bands.ranges(); ++band)
+        patches_.push_back({{bands.begin(band), bands.end(band)}, strip});
+      const auto bytes = static_cast<std::size_t>(bands.longest() * strip.count() * sum_step_);
+      thread_bytes_ = std::max(thread_bytes_, round_up(bytes, buffer_alignment));
+    }
+  }
+
+  [[nodiscard]] std::size_t thread_bytes() const { return thread_bytes_; }
+
+  void run(const Memory& memory, Team& team) const {
+    const std::int64_t patches = std::ssize(patches_);
+    team.parallel_for(
+        chunks_.ranges() * geometry_.images * patches, [&](std::int64_t task, int thread) {
+          const std::int64_t image = task / patches % geometry_.images;
+          const std::int64_t chunk = task / patches / geometry_.images;
+          Memory own = memory;
+          own.x += geometry_.first_input_line(image) * geometry_.width.input * x_step_;
+          own.y += image * geometry_.height.output * geometry_.width.output * y_step_;
+          own.scratch += static_cast<std::size_t>(thread) * thread_bytes_;
+          const Patch& patch = patches_[static_cast<std::size_t>(task % patches)];
+          const auto panels = matrices_->gemm.panels()
+                                  .first(static_cast<std::size_t>(chunks_.end(chunk)))
+                                  .subspan(static_cast<std::size_t>(chunks_.begin(chunk)));
+          sum_taps(own, patch, panels);
+          store_sums(own, patch, panels);
+        });
+  }
+
+ private:
+  // Some lines of a strip. Its sums lie densely in the scratch until they are whole.
   struct Patch {
     OutputRange lines;
     OutputRange columns;
+
+    [[nodiscard]] std::int64_t pixels() const { return lines.count() * columns.count(); }
   };
 
-  const TapMatrices* matrices;
-  const FloatUnaryKernel* clamp;
-  ops::Unary bounds;
-  WindowGeometry geometry;
-  std::ptrdiff_t y_step;
-
-  // `memory` is of one image. The patch's sums lie densely in its scratch until they are whole.
-  void run(const WindowProduct::Memory& memory, const Patch& patch,
-           std::span<const Gemm::Panel> panels) const {
-    const auto& [images, height, width, channels, groups, depth] = geometry;
-    const Gemm& gemm = matrices->gemm;
-    const auto sum_step = static_cast<std::ptrdiff_t>(matrices->bias_bytes());
-    const std::ptrdiff_t x_step = channels * std::ptrdiff_t{sizeof(float)};
+  void sum_taps(const Memory& memory, const Patch& patch,
+                std::span<const Gemm::Panel> panels) const {
+    const auto& [images, height, width, channels, groups, depth] = geometry_;
+    const std::byte* const bias = memory.packed + matrices_->matrix_at(matrices_->taps);
+    for (std::int64_t pixel = 0; pixel < patch.pixels(); ++pixel)
+      std::memcpy(memory.scratch + pixel * sum_step_, bias, matrices_->bias_bytes());
     const std::int64_t across = patch.columns.count();
-    const std::int64_t pixels = patch.lines.count() * across;
-    for (std::int64_t pixel = 0; pixel < pixels; ++pixel)
-      std::memcpy(memory.scratch + pixel * sum_step,
-                  memory.packed + matrices->matrix_at(matrices->taps), matrices->bias_bytes());
-
-    for (std::int64_t tap = 0; tap < matrices->taps; ++tap) {
-      const OutputRange lines = reach_of(height, tap / width.taps).within(patch.lines);
-      if (lines.count() == 0 ||
-          reach_of(width, tap % width.taps).within(patch.columns).count() == 0)
-        continue;
-      const std::int64_t corner = height.source(lines.first, tap / width.taps) * width.input +
-                                  width.source(patch.columns.first, tap % width.taps);
-      GemmRows rows = gemm.plain_rows(memory.x + corner * x_step, lines.count() * across,
-                                      std::min(width.stride, width.input) * x_step);
+    for (std::int64_t tap = 0; tap < matrices_->taps; ++tap) {
+      const Patch inside{reach_of(height, tap / width.taps).within(patch.lines),
+                         reach_of(width, tap % width.taps).within(patch.columns)};
+      if (inside.pixels() == 0) continue;
+      const std::int64_t corner =
+          height.source(inside.lines.first, tap / width.taps) * width.input +
+          width.source(inside.columns.first, tap % width.taps);
+      // A stride that is never taken may be any size.
+      GemmRows rows = matrices_->gemm.plain_rows(memory.x + corner * x_step_, inside.pixels(),
+                                                 std::min(width.stride, width.input) * x_step_);
       rows.line_rows = across;
-      rows.line_step = std::min(height.stride, height.input) * width.input * x_step;
+      rows.line_step = std::min(height.stride, height.input) * width.input * x_step_;
       std::byte* const sums =
-          memory.scratch + (lines.first - patch.lines.first) * across * sum_step;
-      gemm.multiply(rows, memory.packed + matrices->matrix_at(tap), panels,
-                    {sums, sum_step, unbounded_floats, sums});
+          memory.scratch + (inside.lines.first - patch.lines.first) * across * sum_step_;
+      matrices_->gemm.multiply(rows, memory.packed + matrices_->matrix_at(tap), panels,
+                               {sums, sum_step_, unbounded_floats, sums});
     }
+  }
 
+  void store_sums(const Memory& memory, const Patch& patch,
+                  std::span<const Gemm::Panel> panels) const {
     const std::int64_t first = panels.front().first_column;
     const std::size_t count =
         static_cast<std::size_t>(panels.back().first_column - first) + panels.back().columns;
-    for (std::int64_t pixel = 0; pixel < pixels; ++pixel) {
-      const std::int64_t place = (patch.lines.first + pixel / across) * width.output +
-                                 patch.columns.first + pixel % across;
-      clamp->run(bounds, reinterpret_cast<const float*>(memory.scratch + pixel * sum_step) + first,
-                 reinterpret_cast<float*>(memory.y + place * y_step) + first, count);
+    const std::byte* sums = memory.scratch;
+    for (std::int64_t line = patch.lines.first; line < patch.lines.end; ++line) {
+      for (std::int64_t column = patch.columns.first; column < patch.columns.end;
+           ++column, sums += sum_step_) {
+        std::byte* const y = memory.y + (line * geometry_.width.output + column) * y_step_;
+        clamp_->run(bounds_, reinterpret_cast<const float*>(sums) + first,
+                    reinterpret_cast<float*>(y) + first, count);
+      }
     }
   }
 
-  [[nodiscard]] std::vector<Patch> patches() const {
-    constexpr std::int64_t wanted_pixels = 144;
-    std::vector<Patch> all;
-    for (const OutputRange strip : strips_of(geometry.width)) {
-      const WorkSplit bands(geometry.height.output,
-                            divide_up(geometry.height.output * strip.count(), wanted_pixels));
-      for (std::int64_t band = 0; band < bands.ranges(); ++band)
-        all.push_back({{bands.begin(band), bands.end(band)}, strip});
-    }
-    return all;
-  }
+  const TapMatrices* matrices_;
+  const FloatUnaryKernel* clamp_;
+  ops::Unary bounds_;
+  WindowGeometry geometry_;
+  std::ptrdiff_t x_step_;
+  std::ptrdiff_t sum_step_;
+  std::ptrdiff_t y_step_;
+  WorkSplit chunks_;  // Of the panels.
+  std::vector<Patch> patches_;
+  std::size_t thread_bytes_ = 0;
 };
 
 class TrimmedConvOperator final : public WeightedOperator<ops::Conv, TapMatrices> {
@@ -167,46 +213,20 @@ class TrimmedConvOperator final : public WeightedOperator<ops::Conv, TapMatrices
   void plan(PlanBuilder& builder) const override {
     // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it only exists with packed weights
     const Packed packed = compiled_weights(builder).value();
-    const Gemm& gemm = packed.scheme->gemm;
     const Shape& x = builder.shape(inputs[0]);
     const auto [depth, height, width] =
         op().window.slide(x, ops::Conv::taps(builder.shape(node().inputs[1])));
     const Slot from = builder.read(inputs[0]);
     const ConvOutput output = plan_conv_output(builder, {this, op().activation});
-    const auto* clamp = kernels().find<FloatUnaryKernel>(
-        [](const FloatUnaryKernel& row) { return row.function == ops::Unary::Function::clamp; });
-    const TrimmedProduct product{packed.scheme.get(),
-                                 clamp,
-                                 ops::Unary::clamp(op().activation),
-                                 {x[0], height, width, x.back()},
-                                 output.pixel_step};
-    const std::vector<TrimmedProduct::Patch> patches = product.patches();
-    std::size_t thread_bytes = 0;
-    for (const auto& [lines, columns] : patches)
-      thread_bytes = std::max(
-          thread_bytes,
-          byte_size(DataType::float32, {lines.count(), columns.count(), gemm.layout().columns}));
-    thread_bytes = round_up(thread_bytes, buffer_alignment);
-    // The patches differ in their work, so threads share out the columns.
     const int threads = builder.options().threads;
-    const WorkSplit chunks(std::ssize(gemm.panels()), threads);
-    const Slot scratch = builder.scratch(thread_bytes * static_cast<std::size_t>(threads));
-    const std::size_t image_bytes =
-        builder.shapes()[inputs[0]].bytes() / static_cast<std::size_t>(x[0]);
-    const std::ptrdiff_t y_image_step = height.output * width.output * output.pixel_step;
-    builder.add_step(cost(builder, name_), [=, &gemm](const StepContext& context) {
-      const std::int64_t each = product.geometry.images * std::ssize(patches);
-      context.team.parallel_for(chunks.ranges() * each, [&](std::int64_t task, int thread) {
-        const std::int64_t image = task % each / std::ssize(patches);
-        const std::int64_t chunk = task / each;
-        product.run({context.at(from) + static_cast<std::size_t>(image) * image_bytes,
-                     context.at(packed.slot), context.at(output.slot) + image * y_image_step,
-                     context.at(scratch) + static_cast<std::size_t>(thread) * thread_bytes},
-                    patches[static_cast<std::size_t>(task % std::ssize(patches))],
-                    gemm.panels().subspan(
-                        static_cast<std::size_t>(chunks.begin(chunk)),
-                        static_cast<std::size_t>(chunks.end(chunk) - chunks.begin(chunk))));
-      });
+    const TrimmedProduct product(*packed.scheme, kernels(), op().activation,
+                                 {x[0], height, width, x.back()}, output.pixel_step, threads);
+    const Slot scratch =
+        builder.scratch(product.thread_bytes() * static_cast<std::size_t>(threads));
+    builder.add_step(cost(builder, name_), [=](const StepContext& context) {
+      product.run(
+          {context.at(from), context.at(packed.slot), context.at(output.slot), context.at(scratch)},
+          context.team);
     });
   }
 
