@@ -139,6 +139,39 @@ TestGraph dilated_winograd_case(Random& random, bool is_float, std::int64_t kern
 
 TEST(Kernels, WinogradOverLongLines) { check_both_kinds(12, winograd_line_case); }
 
+// The stride takes one window across, and that lies in the padding.
+TEST(Kernels, WinogradOverAColumnThatOnlyMeetsPadding) {
+  check_both_kinds(1, [](Random& random, bool is_float, std::int64_t taps) {
+    const Conv conv{.window = {{{}, {2, 1, 1, 0}}}, .groups = 1};
+    return conv_of_unknown_shape(random, is_float, conv, {1, 60, 1, 200}, {96, taps, 1, 200});
+  });
+}
+
+TEST(Kernels, WinogradOverColumnsInPaddedPlanes) {
+  check_both_kinds(1, [](Random& random, bool is_float, std::int64_t taps) {
+    const Conv conv{.window = {{{1, 1, 1, 1}, {}, {}}}, .groups = 1};
+    return conv_of_unknown_shape(random, is_float, conv, {1, 2, 40, 1, 70}, {96, 3, taps, 1, 70});
+  });
+}
+
+// Whichever way they take. Many are a single pixel wide, or lie mostly in padding.
+TEST(Kernels, DeepFiltersOverOddWindows) {
+  check_against_reference("", products_of_int16(), {12, {4e-4, 1e-5}}, [](Random& random) {
+    Conv conv{.window = {}, .groups = 1};
+    Shape x{random.between(1, 2)};
+    Shape filter{random.between(40, 70)};
+    for (std::int64_t left = random.between(1, 3); left > 0; --left) {
+      filter.push_back(left == 3 ? random.between(1, 2) : random.pick({1, 3, 3, 3, 5, 6}));
+      const std::int64_t stride = random.one_in(5) ? 2 : 1;
+      add_axis(random, {stride, random.pick({1, 1, 2, 4})}, filter.back(),
+               left == 3 ? 1 : random.pick({0, 2, 20}), conv.window, x);
+    }
+    x.push_back(random.between(33, 50));
+    filter.push_back(x.back());
+    return conv_of_unknown_shape(random, random.one_in(2), conv, x, filter);
+  });
+}
+
 TEST(Kernels, WinogradOverDilatedImages) { check_both_kinds(5, dilated_winograd_case); }
 
 TEST(Kernels, IntegerWinogradToFewChannels) {

@@ -121,7 +121,9 @@ void WinogradProduct::run(const Memory& memory, Team& team) const {
   team.parallel_for(planes * bands_.ranges() * chunks_.ranges(), run_task);
 }
 
-bool WinogradProduct::is_column() const { return geometry_.width.input == 1 && input_pixels_ == 1; }
+bool WinogradProduct::is_column() const {
+  return geometry_.width.input == 1 && geometry_.width.pad_before == 0 && input_pixels_ == 1;
+}
 
 // A strip of a column is too little for a pass. So those that begin from line `lowest` to
 // `highest`, and so meet no end of the column, go together.
@@ -160,11 +162,9 @@ void WinogradProduct::transform_down(const Band& band, const StripRun& run) cons
   const std::int64_t pieces = depth.taps * filter_->parts();  // Of a pixel in scratch.
   WinogradPass pass{.width = static_cast<std::size_t>((pieces == 1 ? inside : 1) * channels),
                     .rows = pieces == 1 ? 1 : inside,
-                    .from_step = channels * stored_bytes_,
                     .to_step = input_pixel_bytes_};
   if (run.count > 1) {
     pass.rows = run.count;
-    pass.from_step *= down_.round;
     pass.to_step *= down_.spacing;
   }
   for (std::int64_t point = 0; point < winograd_points; ++point) {
@@ -176,15 +176,17 @@ void WinogradProduct::transform_down(const Band& band, const StripRun& run) cons
     }
     pass.to[point] = to + left_bytes;
   }
+  const std::ptrdiff_t from_step = channels * stored_bytes_ * (run.count > 1 ? down_.round : 1);
   const std::ptrdiff_t piece_bytes =
       channels * static_cast<std::ptrdiff_t>(filter_->gemm().operand_bytes());
   for (std::int64_t tap = 0; tap < depth.taps; ++tap) {
     const std::int64_t plane = depth.source(band.plane, tap);
+    const bool has_plane = plane >= 0 && plane < depth.input;
+    pass.from_step = has_plane ? from_step : 0;  // A run is longer than the line of zeros.
     for (std::int64_t part = 0; part < height.taps; part += filter_->kernel().taps) {
       for (std::int64_t point = 0; point < winograd_points; ++point) {
         const std::int64_t line = height.source(run.first_line, part + point);
-        const bool is_inside =
-            line >= 0 && line < height.input && plane >= 0 && plane < depth.input;
+        const bool is_inside = has_plane && line >= 0 && line < height.input;
         pass.from[point] = is_inside
                                ? band.memory.x + (plane * height.input + line) * std::ssize(zeros_)
                                : zeros_.data();
