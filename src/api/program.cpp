@@ -21,11 +21,14 @@ std::vector<Value> copy_of(const std::vector<Value>& constants) {
   return holder.values;
 }
 
-// The passes add values, and growing would copy them all again.
-Graph copy_with_room(const Graph& graph) {
-  Graph copy;
-  copy.values.reserve(graph.values.size() + 2 * graph.nodes.size());
-  copy = graph;
+// Without the names of its values, which are long, and which only an importer's messages need.
+Graph working_copy(const Graph& graph) {
+  Graph copy{{}, graph.nodes, graph.inputs, graph.outputs};
+  copy.values.reserve(graph.values.size() + 2 * graph.nodes.size());  // The passes add some.
+  for (const Value& value : graph.values) {
+    copy.values.push_back({"", value.type, value.shape, value.is_constant, value.data,
+                           value.initial_shape, value.derivation});
+  }
   return copy;
 }
 
@@ -43,7 +46,7 @@ std::shared_ptr<const Program::Contents> compile(const Model::Contents& model,
   const std::vector<const Backend*> backends = choose_backends(settings);
   auto contents = std::make_shared<const Program::Contents>(Program::Contents{
       model.name, model.inputs, model.outputs, settings,
-      CompiledGraph(copy_with_room(model.graph), backends, compile_options(settings, model.limits)),
+      CompiledGraph(working_copy(model.graph), backends, compile_options(settings, model.limits)),
       copy_of(model.initial_state), model.limits});
   // Nearly all that was read has been packed by now, and a run's memory can take its place.
   for (const Value& value : model.graph.values) {

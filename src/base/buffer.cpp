@@ -61,6 +61,20 @@ SharedBytes share_copy(const void* data, std::size_t bytes) {
   return share(std::move(buffer));
 }
 
+std::byte* Staging::room_beside(const std::byte* source, std::size_t bytes) {
+  Buffer& buffer = buffers_[buffers_[0].data() == source ? 1 : 0];
+  if (buffer.size() < bytes) {
+    buffer = Buffer();
+    buffer = Buffer(bytes);
+  }
+  return buffer.data();
+}
+
+SharedBytes Staging::release(const std::byte* data) {
+  auto* const found = std::ranges::find(buffers_, data, &Buffer::data);
+  return found == buffers_.end() ? nullptr : share(std::exchange(*found, {}));
+}
+
 void copy_bytes(void* to, const void* from, std::size_t bytes) {
   if (bytes != 0) std::memcpy(to, from, bytes);
 }

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 
 namespace ranvier {
@@ -54,6 +56,26 @@ using SharedBytes = std::shared_ptr<const std::byte>;
 
 SharedBytes share(Buffer buffer);
 SharedBytes share_copy(const void* data, std::size_t bytes);
+
+/// For a series of steps, each of which reads what the last one wrote. Fresh pages would cost more
+/// than most such steps do.
+class Staging {
+ public:
+  /// Room that does not hold `source`. All that was written before, but for that, is lost.
+  std::byte* room_beside(const std::byte* source, std::size_t bytes);
+  /// Gives up the room that begins at `data`. Null if there is none.
+  SharedBytes release(const std::byte* data);
+
+ private:
+  std::array<Buffer, 2> buffers_;
+};
+
+/// Element `index` of floats that need not be aligned.
+inline float read_float(const void* floats, std::int64_t index) {
+  float value = 0;
+  std::memcpy(&value, static_cast<const std::byte*>(floats) + index * 4, sizeof value);
+  return value;
+}
 
 /// memcpy, which also accepts null pointers with no bytes: empty tensors have those.
 void copy_bytes(void* to, const void* from, std::size_t bytes);

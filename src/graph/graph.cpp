@@ -3,7 +3,22 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/mapped_file.h"
+
 namespace ranvier {
+
+void Value::derive_now() {
+  if (!derivation) return;
+  Staging staging;
+  const SharedBytes found = elements(staging);
+  data = staging.release(found.get());
+  if (!data) {
+    const std::size_t bytes = byte_size(type.dtype, shape.value_or(Shape{}));
+    data = share_copy(found.get(), bytes);
+    release_mapped_pages(found, bytes);
+  }
+  derivation.reset();
+}
 
 ValueId Graph::add_value(Value value) {
   values.push_back(std::move(value));
@@ -43,10 +58,17 @@ Signature Graph::signature(const Node& node) const {
   return types;
 }
 
+void Graph::derive_inputs(const Node& node) {
+  for (const ValueId id : node.inputs) {
+    if (id != no_value) values[id].derive_now();
+  }
+}
+
 void Graph::copy_constants() {
   for (ValueId id = 0; id < values.size(); ++id) {
     SharedBytes& data = values[id].data;
     if (data) data = share_copy(data.get(), operand(id).bytes());
+    values[id].derive_now();
   }
 }
 

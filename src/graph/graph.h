@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -19,6 +20,23 @@ using ValueId = std::size_t;
 inline constexpr ValueId no_value = std::numeric_limits<ValueId>::max();
 
 struct Value {
+  /// Finds a constant's elements, on any thread. It makes them in the staging, which then owns
+  /// them, or else they lie in the model's file, and need not be aligned.
+  using Derivation = std::function<SharedBytes(Staging&)>;
+  /// Smaller constants always have their data, since a shape rule may read it.
+  static constexpr std::int64_t least_derived = 1024;
+
+  /// `data`, or else newly derived ones.
+  [[nodiscard]] SharedBytes elements(Staging& staging) const {
+    return derivation ? (*derivation)(staging) : data;
+  }
+  /// Turns a derivation into `data`.
+  void derive_now();
+  void drop_elements() {
+    data.reset();
+    derivation.reset();
+  }
+
   std::string name{};
   TensorType type{};
   /// As declared, perhaps with dynamic extents; absent if the rank is unknown. Only a constant's
@@ -29,6 +47,9 @@ struct Value {
   SharedBytes data{};
   /// Null, or for a variable, which may take any shape: its first one, as a guide to tuning.
   std::shared_ptr<const Shape> initial_shape{};
+  /// In place of `data`, for float32 weights of a `Conv` or a `MatMul` that have to be aligned,
+  /// widened or transposed. Made just before they are packed, they all use the same few pages.
+  std::shared_ptr<const Derivation> derivation{};
 };
 
 struct Node {
@@ -67,11 +88,14 @@ struct Graph {
   [[nodiscard]] bool is_constant(ValueId id) const {
     return id != no_value && values[id].is_constant;
   }
-  /// A constant as an operand; an absent operand for `no_value`; only the type for other values.
+  /// A constant as an operand, with no data if it has a derivation; an absent operand for
+  /// `no_value`; only the type for other values.
   [[nodiscard]] Operand operand(ValueId id) const;
   [[nodiscard]] std::vector<Operand> operands(const Node& node) const;
   [[nodiscard]] Signature signature(const Node& node) const;
 
+  /// Gives data to those of its inputs that have a derivation.
+  void derive_inputs(const Node& node);
   /// Replaces every constant's data by a copy, so that nothing refers to the model's file.
   void copy_constants();
 };

@@ -80,8 +80,19 @@ ResolvedShapes::ResolvedShapes(const Graph& graph, const ShapeFlow& flow,
   std::vector<Result> results;
   for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
+    if (flow.is_planned[index]) derive_inputs(graph, node);
     with_context(node.label,
                  [&] { resolve(node, flow.is_planned[index], evaluation, node_inputs, results); });
+  }
+}
+
+void ResolvedShapes::derive_inputs(const Graph& graph, const Node& node) {
+  for (const ValueId id : node.inputs) {
+    if (id == no_value || !graph.values[id].derivation) continue;
+    std::byte* const copy = allocate(values_[id].bytes());
+    Staging staging;
+    copy_bytes(copy, graph.values[id].elements(staging).get(), values_[id].bytes());
+    values_[id].data = copy;
   }
 }
 

@@ -36,6 +36,7 @@ class ResolvedShapes {
   // `inputs` and `results` are only there to be reused.
   void resolve(const Node& node, bool is_planned, const Evaluation& evaluation,
                std::vector<Operand>& inputs, std::vector<Result>& results);
+  void derive_inputs(const Graph& graph, const Node& node);
   std::byte* allocate(std::size_t bytes);
 
   std::vector<Operand> values_;

@@ -18,8 +18,8 @@ class Verifier {
 
   void use(ValueId id) {
     if (value(id).is_constant && !defined_[id]) {
-      require(value(id).shape && value(id).data, "constant {} lacks its shape or data",
-              describe(id));
+      require(value(id).shape && (value(id).data || value(id).derivation),
+              "constant {} lacks its shape or data", describe(id));
       admit(id);
     }
     require(defined_[id], "{} is read before anything writes it", describe(id));

@@ -2,12 +2,12 @@
 
 #include <concepts>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "base/function_ref.h"
 #include "base/requantize.h"
 #include "ops/operand.h"
 #include "ops/signature.h"
@@ -17,11 +17,13 @@ namespace ranvier {
 class Operator;
 
 struct Evaluation {
-  using Shortcut = FunctionRef<bool(const Operator& op, Operands inputs, Results outputs)>;
+  using Shortcut = std::function<bool(const Operator& op, Operands inputs, Results outputs)>;
 
   Rounding rounding = Rounding::nearest_even;
   /// Null, or what `Operator::evaluate_early` tries before the reference loop.
-  const Shortcut* shortcut = nullptr;
+  std::shared_ptr<const Shortcut> shortcut{};
+  /// Whether folding may give weights a `Value::derivation`, which only back ends expect.
+  bool defers_weights = false;
 };
 
 /// An operator's home is one struct: its attributes as members, and these.
@@ -61,8 +63,7 @@ class Operator {
   /// The operator's own struct, or null if it is of another kind.
   template <OperatorHome Op>
   [[nodiscard]] const Op* as() const {
-    const auto* holder = dynamic_cast<const Holder<Op>*>(home_.get());
-    return holder == nullptr ? nullptr : &holder->op;
+    return home_->kind == &kind_of<Op> ? &static_cast<const Holder<Op>&>(*home_).op : nullptr;
   }
 
   [[nodiscard]] std::string_view name() const { return home_->name(); }
@@ -83,7 +84,13 @@ class Operator {
   void evaluate_early(Operands inputs, Results outputs, const Evaluation& evaluation) const;
 
  private:
+  // Only its address matters. Every pass asks about every node, and a `dynamic_cast` that fails
+  // compares names.
+  template <class Op>
+  static inline char kind_of = 0;
+
   struct Home {
+    explicit Home(const char* its_kind) : kind(its_kind) {}
     virtual ~Home() = default;
     [[nodiscard]] virtual std::string_view name() const = 0;
     virtual void check(const Signature& signature) const = 0;
@@ -95,11 +102,13 @@ class Operator {
     [[nodiscard]] virtual std::int64_t multiply_adds(Operands inputs,
                                                      const Shape& output) const = 0;
     [[nodiscard]] virtual std::int64_t operations(Operands inputs, const Shape& output) const = 0;
+
+    const char* kind;
   };
 
   template <class Op>
   struct Holder final : Home {
-    explicit Holder(Op held) : op(std::move(held)) {}
+    explicit Holder(Op held) : Home(&kind_of<Op>), op(std::move(held)) {}
 
     [[nodiscard]] std::string_view name() const override { return Op::name; }
     void check(const Signature& signature) const override { op.check(signature); }

@@ -98,30 +98,40 @@ ChannelAffines affines_of(const Graph& graph, const Node& node, ValueId x, std::
   return affines;
 }
 
+// Returns whether all results are finite.
+bool scale_weights(const void* weights, std::int64_t count, const FoldableLayer& layer,
+                   const ChannelAffines& affines, float* to) {
+  const std::int64_t run = layer.channels_vary_fastest ? 1 : count / layer.channels;
+  bool are_finite = true;
+  for (std::int64_t at = 0; at != count;) {
+    for (const ChannelAffine& affine : affines) {
+      for (const std::int64_t end = at + run; at != end; ++at) {
+        to[at] = static_cast<float>(read_float(weights, at) * affine.scale);
+        are_finite &= std::isfinite(to[at]);
+      }
+    }
+  }
+  return are_finite;
+}
+
 // False, with nothing changed, if a weight would not be finite.
 bool apply_affines(Graph& graph, Node& node, const FoldableLayer& layer,
-                   const ChannelAffines& affines) {
-  const auto are_finite = [](const std::vector<float>& values) {
-    return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
-  };
+                   const ChannelAffines& affines, Staging& staging) {
   const auto* old_bias = graph.operand(node.input(2)).as<float>();
   std::vector<float> bias;
   for (const auto& [scale, shift] : affines)
     bias.push_back(
         static_cast<float>((old_bias == nullptr ? 0 : old_bias[bias.size()]) * scale + shift));
-  if (!are_finite(bias)) return false;
+  if (!std::ranges::all_of(bias, [](float value) { return std::isfinite(value); })) return false;
   if (std::ranges::any_of(affines, [](const ChannelAffine& affine) { return affine.scale != 1; })) {
     const Operand old = graph.operand(node.inputs[1]);
-    std::vector<float> weights(old.as<float>(), old.as<float>() + old.shape.elements());
-    const std::size_t run = layer.channels_vary_fastest ? 1 : weights.size() / affines.size();
-    for (auto weight = weights.begin(); weight != weights.end();) {
-      for (const ChannelAffine& affine : affines) {
-        for (std::size_t step = 0; step < run; ++step, ++weight)
-          *weight = static_cast<float>(*weight * affine.scale);
-      }
+    const SharedBytes elements = graph.values[node.inputs[1]].elements(staging);
+    Buffer scaled(old.bytes());
+    if (!scale_weights(elements.get(), old.shape.elements(), layer, affines,
+                       reinterpret_cast<float*>(scaled.data()))) {
+      return false;
     }
-    if (!are_finite(weights)) return false;
-    node.inputs[1] = graph.add_constant(weights, old.shape);
+    node.inputs[1] = graph.add_constant({}, old.shape, share(std::move(scaled)));
   }
   node.inputs.resize(std::max<std::size_t>(node.inputs.size(), 3));
   node.inputs[2] = graph.add_constant(bias, {layer.channels});
@@ -138,6 +148,7 @@ bool may_be_affine(const Graph& graph, const Node& node) {
 void fold_affine(Graph& graph, const Evaluation& /*evaluation*/) {
   const Uses uses(graph);
   const ShapesOnDemand shapes(graph);
+  Staging staging;
   std::vector<bool> is_folded(graph.nodes.size());
   for (Node& node : graph.nodes) {
     const std::optional<FoldableLayer> layer = as_foldable_layer(graph, node);
@@ -151,7 +162,7 @@ void fold_affine(Graph& graph, const Evaluation& /*evaluation*/) {
       if (!shape && next.op.as<ops::Binary>() == nullptr) break;
       const ChannelAffines affines =
           affines_of(graph, next, node.outputs[0], shape ? shape->rank() : 1, layer->channels);
-      if (affines.empty() || !apply_affines(graph, node, *layer, affines)) break;
+      if (affines.empty() || !apply_affines(graph, node, *layer, affines, staging)) break;
       node.outputs = next.outputs;
       node.label += " + " + next.label;
       is_folded[*reader] = true;

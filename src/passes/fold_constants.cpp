@@ -1,10 +1,15 @@
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "base/error.h"
 #include "base/mapped_file.h"
+#include "ops/conv.h"
+#include "ops/convert.h"
+#include "ops/matmul.h"
 #include "ops/reshape.h"
 #include "ops/split.h"
+#include "ops/transpose.h"
 #include "passes/passes.h"
 
 namespace ranvier {
@@ -16,46 +21,53 @@ bool is_foldable(const Graph& graph, const Node& node) {
   });
 }
 
+bool is_reshape(const Operator& op) {
+  return op.as<ops::Reshape>() != nullptr || op.as<ops::Squeeze>() != nullptr ||
+         op.as<ops::ExpandDims>() != nullptr;
+}
+
 // Whether the outputs, one after another, are the very bytes of the first input.
 bool only_regroups(const Node& node, Operands inputs) {
-  if (node.op.as<ops::Split>() != nullptr) {
-    return inputs[0].shape.elements(0, ops::Split::axis_of(inputs)) == 1;
-  }
-  return node.op.as<ops::Reshape>() != nullptr || node.op.as<ops::Squeeze>() != nullptr ||
-         node.op.as<ops::ExpandDims>() != nullptr;
+  const Shape& shape = optional_operand(inputs, 0).shape;
+  if (node.op.as<ops::Split>() != nullptr)
+    return shape.elements(0, ops::Split::axis_of(inputs)) == 1;
+  if (node.op.as<ops::Transpose>() == nullptr) return is_reshape(node.op);
+  std::vector<std::size_t> order =
+      ops::Transpose::permutation(optional_operand(inputs, 1), shape.rank());
+  std::erase_if(order, [&](std::size_t axis) { return shape[axis] == 1; });
+  return std::ranges::is_sorted(order);
 }
 
-bool try_fold(Graph& graph, const Node& node, const Evaluation& evaluation) {
-  const std::vector<Operand> inputs = graph.operands(node);
-  const std::vector<Shape> shapes = node.op.infer(inputs);
-  // Longer work is left to the run, which has tuned kernels and a deadline.
-  constexpr std::int64_t most_operations = 1 << 28;
-  if (node.op.operations(inputs, shapes.at(0)) > most_operations) return false;
-  const bool shares = only_regroups(node, inputs);
-  std::vector<Result> results;
-  std::size_t offset = 0;
-  for (std::size_t index = 0; index < node.outputs.size(); ++index) {
-    Value& value = graph.values[node.outputs[index]];
-    check_channels(value.type, shapes.at(index));
-    value.shape = shapes[index];
-    value.is_constant = true;
-    const std::size_t bytes = byte_size(value.type.dtype, shapes[index]);
-    if (shares) {
-      const SharedBytes& whole = graph.values[node.inputs[0]].data;
-      value.data = {whole, whole.get() + std::exchange(offset, offset + bytes)};
-      continue;
-    }
-    Buffer buffer(bytes);
-    results.push_back({&value.type, shapes[index], buffer.data()});
-    value.data = share(std::move(buffer));
-  }
-  if (!shares) node.op.evaluate_early(inputs, results, evaluation);
-  return true;
+// No data can make these fail, and they take about as long as a copy. Derived floats may be out of
+// alignment, so those are only moved.
+bool can_wait(const Graph& graph, const Node& node) {
+  if (node.op.as<ops::Convert>() != nullptr || node.op.as<ops::Cast>() != nullptr)
+    return graph.type(node.inputs[0]).dtype != DataType::float32;
+  return is_reshape(node.op) || node.op.as<ops::Transpose>() != nullptr;
 }
 
-}  // namespace
+// A node that can wait, as its output's derivation.
+struct WaitingStep {
+  Operator op;
+  Graph inputs;  // Only values.
+  Value output;
+  Evaluation evaluation;
 
-void fold_constants(Graph& graph, const Evaluation& evaluation) {
+  SharedBytes operator()(Staging& staging) const {
+    std::vector<Operand> operands;
+    for (ValueId id = 0; id < inputs.values.size(); ++id) operands.push_back(inputs.operand(id));
+    const SharedBytes source = inputs.values[0].elements(staging);
+    operands[0].data = source.get();
+    const Shape shape = output.shape.value_or(Shape{});
+    std::byte* const made = staging.room_beside(source.get(), byte_size(output.type.dtype, shape));
+    const Result result{&output.type, shape, made};
+    op.evaluate_early(operands, {&result, 1}, evaluation);
+    release_mapped_pages(source, operands[0].bytes());
+    return {SharedBytes(), made};
+  }
+};
+
+std::vector<std::size_t> count_readers(const Graph& graph) {
   std::vector<std::size_t> readers(graph.values.size());
   for (const ValueId id : graph.outputs) ++readers[id];
   for (const Node& node : graph.nodes) {
@@ -63,22 +75,120 @@ void fold_constants(Graph& graph, const Evaluation& evaluation) {
       if (id != no_value) ++readers[id];
     }
   }
-  std::vector<Node> kept;
-  kept.reserve(graph.nodes.size());
-  for (Node& node : graph.nodes) {
-    if (!is_foldable(graph, node) ||
-        !with_context(node.label, [&] { return try_fold(graph, node, evaluation); })) {
-      kept.push_back(std::move(node));
-      continue;
+  return readers;
+}
+
+class Folder {
+ public:
+  Folder(Graph& graph, const Evaluation& evaluation)
+      : graph_(graph),
+        evaluation_(evaluation),
+        readers_(count_readers(graph)),
+        steps_to_weights_(graph.values.size()) {
+    if (evaluation.defers_weights) mark_weights();
+    for (ValueId id = 0; id < graph.values.size(); ++id) {
+      if (steps_to_weights_[id] == 0 && readers_[id] != 0) graph.values[id].derive_now();
+    }
+  }
+
+  bool try_fold(const Node& node) {
+    const std::vector<Shape> shapes = node.op.infer(graph_.operands(node));
+    // Longer work is left to the run, which has tuned kernels and a deadline.
+    constexpr std::int64_t most_operations = 1 << 28;
+    if (node.op.operations(graph_.operands(node), shapes.at(0)) > most_operations) return false;
+    for (std::size_t index = 0; index < node.outputs.size(); ++index) {
+      Value& value = graph_.values[node.outputs[index]];
+      check_channels(value.type, shapes.at(index));
+      value.shape = shapes[index];
+      value.is_constant = true;
+    }
+    if (waits(node) && shapes[0].elements() >= Value::least_derived) {
+      defer(node);
+    } else {
+      evaluate(node);
     }
     // Weights may go through several steps, and each can have the memory of the last but one.
     for (const ValueId id : node.inputs) {
-      if (id == no_value || --readers[id] != 0) continue;
-      release_mapped_pages(graph.values[id].data, graph.operand(id).bytes());
-      graph.values[id].data.reset();
+      if (id != no_value && --readers_[id] == 0) graph_.values[id].drop_elements();
+    }
+    return true;
+  }
+
+ private:
+  void mark_weights() {
+    const auto mark = [&](ValueId id, int steps) {
+      if (readers_[id] == 1) steps_to_weights_[id] = static_cast<std::uint8_t>(steps);
+    };
+    // A derivation calls those before it, so a chain of them must be short.
+    constexpr int most_steps = 8;
+    for (const Node& node : std::views::reverse(graph_.nodes)) {
+      if (node.op.as<ops::Conv>() != nullptr || node.op.as<ops::MatMul>() != nullptr) {
+        if (graph_.type(node.inputs[1]).dtype == DataType::float32) mark(node.inputs[1], 1);
+      } else if (waits(node) && steps_to_weights_[node.outputs[0]] < most_steps) {
+        mark(node.inputs[0], steps_to_weights_[node.outputs[0]] + 1);
+      }
     }
   }
-  graph.nodes = std::move(kept);
+
+  [[nodiscard]] bool waits(const Node& node) const {
+    return can_wait(graph_, node) && steps_to_weights_[node.outputs[0]] != 0;
+  }
+
+  void defer(const Node& node) {
+    Value& output = graph_.values[node.outputs[0]];
+    if (only_regroups(node, graph_.operands(node))) {
+      output.data = graph_.values[node.inputs[0]].data;
+      output.derivation = graph_.values[node.inputs[0]].derivation;
+      return;
+    }
+    WaitingStep step{node.op, {}, output, evaluation_};
+    for (const ValueId id : node.inputs) {
+      if (id != no_value) step.inputs.add_value(graph_.values[id]);
+    }
+    output.derivation = std::make_shared<const Value::Derivation>(std::move(step));
+  }
+
+  void evaluate(const Node& node) {
+    graph_.derive_inputs(node);
+    const std::vector<Operand> inputs = graph_.operands(node);
+    const bool shares = only_regroups(node, inputs);
+    std::vector<Result> results;
+    std::size_t offset = 0;
+    for (const ValueId id : node.outputs) {
+      const Operand made = graph_.operand(id);
+      if (shares) {
+        const SharedBytes& whole = graph_.values[node.inputs[0]].data;
+        graph_.values[id].data = {whole,
+                                  whole.get() + std::exchange(offset, offset + made.bytes())};
+        continue;
+      }
+      Buffer buffer(made.bytes());
+      results.push_back({made.type, made.shape, buffer.data()});
+      graph_.values[id].data = share(std::move(buffer));
+    }
+    if (shares) return;
+    node.op.evaluate_early(inputs, results, evaluation_);
+    for (const ValueId id : node.inputs) {
+      if (id != no_value && readers_[id] == 1)
+        release_mapped_pages(graph_.values[id].data, graph_.operand(id).bytes());
+    }
+  }
+
+  Graph& graph_;
+  const Evaluation& evaluation_;
+  std::vector<std::size_t> readers_;
+  // Zero, unless all that reads a value is a chain of nodes that can wait and end in weights.
+  std::vector<std::uint8_t> steps_to_weights_;
+};
+
+}  // namespace
+
+void fold_constants(Graph& graph, const Evaluation& evaluation) {
+  Folder folder(graph, evaluation);
+  std::erase_if(graph.nodes, [&](const Node& node) {
+    return is_foldable(graph, node) &&
+           with_context(node.label, [&] { return folder.try_fold(node); });
+  });
 }
 
 }  // namespace ranvier

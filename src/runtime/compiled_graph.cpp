@@ -15,13 +15,17 @@ namespace {
 
 void rewrite(Graph& graph, std::span<const Backend* const> backends,
              const CompileOptions& options) {
-  const auto try_fold = [&](const Operator& op, Operands inputs, Results outputs) {
+  // Derived weights keep it.
+  const auto try_fold = [backends = std::vector(backends.begin(), backends.end()), options](
+                            const Operator& op, Operands inputs, Results outputs) {
     return std::ranges::any_of(backends, [&](const Backend* backend) {
       return backend->try_fold(op, inputs, outputs, options);
     });
   };
-  const Evaluation::Shortcut shortcut = try_fold;
-  run_passes(graph, canonical_passes(), {options.rounding, &shortcut});
+  run_passes(graph, canonical_passes(),
+             {.rounding = options.rounding,
+              .shortcut = std::make_shared<const Evaluation::Shortcut>(try_fold),
+              .defers_weights = true});
 }
 
 }  // namespace
@@ -63,7 +67,7 @@ CompiledGraph::CompiledGraph(Graph graph, std::span<const Backend* const> backen
   edges_.nodes.clear();
   std::ranges::sort(kept);
   for (ValueId id = 0; id < edges_.values.size(); ++id) {
-    if (!std::ranges::binary_search(kept, id)) edges_.values[id].data.reset();
+    if (!std::ranges::binary_search(kept, id)) edges_.values[id].drop_elements();
   }
   edges_.copy_constants();
 }

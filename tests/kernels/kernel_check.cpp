@@ -49,6 +49,7 @@ Outcome run_guarded(const TestGraph& test, const Backend& backend, const Compile
   Graph graph = test.graph;
   const ShapeFlow flow(graph);
   const auto compiled = backend.compile(graph, flow, options);
+  graph.copy_constants();  // As a stage does.
 
   std::list<GuardedMemory> memory;
   std::vector<Operand> operands;

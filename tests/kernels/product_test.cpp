@@ -301,11 +301,7 @@ TEST(Kernels, TapsThatMeetPaddingAreLeftOut) {
     }
     x.push_back(random.between(32, 37));
     filter.push_back(x.back());
-    SumCase sum(random, true, WeightZeros::none, x, filter, 0);
-    sum.input_count = 1;
-    TestGraph test = sum.graph(conv);
-    test.graph.values[test.graph.inputs[0]].shape.reset();
-    return test;
+    return SumCase(random, true, WeightZeros::none, x, filter, 0).open_graph(conv);
   });
 }
 

@@ -7,6 +7,8 @@
 #include "backends/cpu/kernels/gemm.h"
 #include "kernels/kernel_check.h"
 #include "ops/activation.h"
+#include "ops/conv.h"
+#include "ops/matmul.h"
 #include "ops/window.h"
 
 namespace ranvier::test {
@@ -66,6 +68,20 @@ struct SumCase {
     TestGraph test = single_node(op, operands, y, input_count);
     // As importers do, declare the shape of weights that arrive at run time.
     if (input_count > 1) test.graph.values[test.graph.inputs[1]].shape = operands[1].shape;
+    Value& weights = test.graph.values[test.graph.nodes[0].inputs[1]];
+    if ((std::is_same_v<Op, ops::Conv> || std::is_same_v<Op, ops::MatMul>) && weights.is_constant &&
+        weights.type.dtype == DataType::float32 &&
+        operands[1].shape.elements() >= Value::least_derived) {
+      misalign(weights);
+    }
+    return test;
+  }
+
+  // With constant weights, and an input of any shape.
+  TestGraph open_graph(const ops::Conv& conv) {
+    input_count = 1;
+    TestGraph test = graph(conv);
+    test.graph.values[test.graph.inputs[0]].shape.reset();
     return test;
   }
 

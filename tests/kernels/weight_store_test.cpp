@@ -25,13 +25,13 @@ TEST(WeightStore, FillsEachPartOnceAndKeepsThemApart) {
     std::vector<int> calls(100);
     for (std::size_t index = 0; index < calls.size(); ++index) {
       const auto bytes = static_cast<std::size_t>(random.between(1, random.pick({900, 400'000})));
-      const auto pack = [&calls, index, bytes](std::byte* to) {
+      const auto pack = [&calls, index, bytes](std::byte* to, Staging&) {
         std::fill_n(to, bytes, static_cast<std::byte>(index));
         ++calls[index];
       };
       const bool is_at_once = random.one_in(4);
       parts.emplace_back(is_at_once ? store.allocate(bytes) : store.fill(bytes, pack), bytes);
-      if (is_at_once) pack(parts.back().first.get());
+      if (Staging staging; is_at_once) pack(parts.back().first.get(), staging);
     }
     store.finish();
     EXPECT_THAT(calls, testing::Each(1));
@@ -45,7 +45,7 @@ TEST(WeightStore, FillsEachPartOnceAndKeepsThemApart) {
 TEST(WeightStore, PassesOnAnErrorOfAnyThread) {
   cpu::WeightStore store(large, 3);
   for (int part = 0; part < 8; ++part)
-    store.fill(large / 8, [](std::byte*) { fail(ErrorKind::limit, "out of memory"); });
+    store.fill(large / 8, [](std::byte*, Staging&) { fail(ErrorKind::limit, "out of memory"); });
   EXPECT_EQ(error_of([&] { store.finish(); }), "out of memory");
 }
 

@@ -49,11 +49,8 @@ TEST(Kernels, FloatWinograd) {
 
 TestGraph conv_of_unknown_shape(Random& random, bool is_float, const Conv& conv, const Shape& x,
                                 const Shape& filter) {
-  SumCase sum(random, is_float, random.pick({WeightZeros::none, WeightZeros::any}), x, filter, 0);
-  sum.input_count = 1;
-  TestGraph test = sum.graph(conv);
-  test.graph.values[test.graph.inputs[0]].shape.reset();
-  return test;
+  const WeightZeros zeros = random.pick({WeightZeros::none, WeightZeros::any});
+  return SumCase(random, is_float, zeros, x, filter, 0).open_graph(conv);
 }
 
 TestGraph integer_winograd_case(const cpu::WinogradKernel& /*kernel*/, Random& random) {
@@ -194,11 +191,8 @@ TEST(Kernels, IntegerWinogradFromTaps) {
         const std::int64_t channels = random.between(245, 260);
         SumCase sum(random, false, WeightZeros::none, {1, random.between(3, 7), 6, channels},
                     {random.between(245, 260), 3, 3, channels}, 0);
-        sum.input_count = 1;
         const ops::WindowAxis across{is_across ? 1 : 2};
-        TestGraph test = sum.graph(Conv{.window = {{{}, across}}, .groups = 1});
-        test.graph.values[test.graph.inputs[0]].shape.reset();
-        return test;
+        return sum.open_graph({.window = {{{}, across}}, .groups = 1});
       };
       check_against_reference(is_across ? "_from_taps+36*" : "_from_taps+6*", pinned, {2},
                               make_case);

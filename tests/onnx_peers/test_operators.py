@@ -316,3 +316,40 @@ def test_bad_operands_are_named(
     for backend in BACKENDS:
         with pytest.raises(RanvierError, match=message):
             run_ranvier(*single_node(name, operands, varying=len(operands), **attributes), backend)
+
+
+@pytest.mark.parametrize("offset", range(4))
+def test_weights_may_lie_at_any_byte_of_the_file(offset: int) -> None:
+    node = onnx.helper.make_node
+    branch = onnx.helper.make_graph(
+        [node("MatMul", ["rows", "captured"], ["inner"])],
+        "branch",
+        [],
+        [onnx.helper.make_empty_tensor_value_info("inner")],
+    )
+    nodes = [
+        node("Conv", ["image", "filter"], ["conv"]),
+        node("Conv", ["image", "pointwise"], ["mixed"]),
+        node("Conv", ["image", "depthwise"], ["apart"], group=48),
+        node("Gemm", ["rows", "transposed"], ["gemm"], transB=1),
+        node("MatMul", ["rows", "shared"], ["product"]),
+        node("Neg", ["shared"], ["negated"]),
+        node("MatMul", ["fixed", "folded"], ["constant"]),
+        node("MatMul", ["rows", "captured"], ["outer"]),
+        node("If", ["yes"], ["chosen"], then_branch=branch, else_branch=branch),
+    ]
+    inputs = {"image": real(1, 48, 6, 7), "rows": real(3, 48), "yes": np.array(True)}
+    constants = {
+        "filter": real(9, 48, 3, 3),
+        "pointwise": real(99, 48, 1, 1),
+        "depthwise": real(48, 1, 5, 5),
+        "transposed": real(90, 48),
+        "fixed": real(1, 48),
+    } | {name: real(48, 30) for name in ("shared", "folded", "captured")}
+    model = make_model(nodes, inputs, constants, [each.output[0] for each in nodes], 21)
+    model.producer_name = "p" * (1 + offset)
+    expected = run_peer(model, list(inputs.values()))
+    for backend in BACKENDS:
+        outputs = run_ranvier(model, list(inputs.values()), backend)
+        for actual, wanted in zip(outputs, expected, strict=True):
+            assert difference(actual, wanted, 1e-4, 1e-4) is None, backend

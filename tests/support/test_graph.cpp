@@ -88,6 +88,15 @@ TestGraph layer_graph(Operator op, const Parts& parts, const std::vector<TensorT
   return test;
 }
 
+void misalign(Value& constant) {
+  const std::size_t bytes = byte_size(constant.type.dtype, constant.shape.value_or(Shape{}));
+  Buffer room(bytes + 1);
+  std::byte* const moved = room.data() + 1;
+  copy_bytes(moved, std::exchange(constant.data, nullptr).get(), bytes);
+  constant.derivation = std::make_shared<const Value::Derivation>(
+      [in_file = SharedBytes(share(std::move(room)), moved)](Staging&) { return in_file; });
+}
+
 bool is_emulated() { return environment_variable("RANVIER_TEST_EMULATED").has_value(); }
 
 std::vector<Options> every_backend(bool exact, int threads) {

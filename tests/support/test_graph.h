@@ -42,6 +42,9 @@ TestGraph layer_graph(
     Operator op, const Parts& parts, const std::vector<TensorType>& outputs,
     const std::function<bool(std::size_t)>& is_input = [](std::size_t at) { return at == 0; });
 
+/// Moves a float constant off its alignment, as an ONNX file may have it.
+void misalign(Value& constant);
+
 /// Whether the program runs under qemu, to test what one CPU would choose.
 bool is_emulated();
 

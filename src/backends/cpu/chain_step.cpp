@@ -11,7 +11,7 @@ namespace ranvier::cpu {
 namespace {
 
 // The lines of its input that a stage reads for `outputs`.
-LineRange lines_read(const ops::SlidingAxis& height, LineRange outputs) {
+IndexRange lines_read(const ops::SlidingAxis& height, IndexRange outputs) {
   if (outputs.first >= outputs.end) return {};
   const std::int64_t first = height.source(outputs.first, 0);
   return {
@@ -41,7 +41,7 @@ void run_link(const StepContext& context, const ChainLink& link, std::int64_t im
 }
 
 void fill_buffer(const StepContext& context, const ChainLink& link, std::int64_t image,
-                 LineTask task, LineRange fresh, const LineRing& ring) {
+                 LineTask task, IndexRange fresh, const LineRing& ring) {
   const std::int64_t wrap = ring.first + ring.capacity;
   for (task.first_line = fresh.first; task.first_line < fresh.end;
        task.first_line = task.end_line) {
@@ -99,16 +99,16 @@ host::StepCost ChainStep::cost() {
 }
 
 void ChainStep::run(const StepContext& context, const std::byte* x, std::byte* y,
-                    std::int64_t image, LineRange lines, std::byte* scratch) const {
+                    std::int64_t image, IndexRange lines, std::byte* scratch) const {
   const std::size_t last = links_.size() - 1;
   std::array<std::int64_t, ChainLayout::longest>
       done{};  // The end of what each stage has computed.
   std::array<std::int64_t, ChainLayout::longest> held{};  // The first line in each stage's buffer.
   for (std::int64_t line = lines.first; line < lines.end; line += layout_.step_lines) {
-    std::array<LineRange, ChainLayout::longest> fresh;
+    std::array<IndexRange, ChainLayout::longest> fresh;
     fresh[last] = {line, std::min(line + layout_.step_lines, lines.end)};
     for (std::size_t index = last; index > 0; --index) {
-      const LineRange read = lines_read(links_[index].stage.height, fresh[index]);
+      const IndexRange read = lines_read(links_[index].stage.height, fresh[index]);
       fresh[index - 1] = {std::max(read.first, done[index - 1]), read.end};
       done[index - 1] = std::max(read.end, done[index - 1]);
     }
@@ -131,12 +131,12 @@ void ChainStep::run(const StepContext& context, const std::byte* x, std::byte* y
 // Where a stage's lines will be, once it has added its `fresh` ones, for the next stage's `next`
 // lines. Its buffer began with line `held`.
 LineRing ChainStep::make_room(std::size_t index, std::byte* scratch, std::int64_t held,
-                              LineRange fresh, LineRange next) const {
+                              IndexRange fresh, IndexRange next) const {
   const ChainLink& link = links_[index];
   const auto [capacity, offset] = layout_.buffers[index];
   const LineStage& reader = links_[index + 1].stage;
   std::byte* const buffer = scratch + offset;
-  const LineRange read = lines_read(reader.height, next);
+  const IndexRange read = lines_read(reader.height, next);
   if (read.first == read.end) return {buffer, held, capacity};
   if (reader.input == LineStage::Input::ring) {
     return {buffer, read.first - read.first % capacity, capacity};

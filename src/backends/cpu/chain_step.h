@@ -11,13 +11,9 @@
 #include <vector>
 
 #include "backends/cpu/line_chain.h"
+#include "backends/cpu/work_split.h"
 
 namespace ranvier::cpu {
-
-struct LineRange {
-  std::int64_t first = 0;
-  std::int64_t end = 0;
-};
 
 /// A stage, and what reworks its output.
 struct ChainLink {
@@ -62,11 +58,11 @@ class ChainStep {
 
   /// Computes some lines of the last stage for image number `image` of the tensors `x` and `y`.
   void run(const StepContext& context, const std::byte* x, std::byte* y, std::int64_t image,
-           LineRange lines, std::byte* scratch) const;
+           IndexRange lines, std::byte* scratch) const;
 
  private:
-  LineRing make_room(std::size_t index, std::byte* scratch, std::int64_t held, LineRange fresh,
-                     LineRange next) const;
+  LineRing make_room(std::size_t index, std::byte* scratch, std::int64_t held, IndexRange fresh,
+                     IndexRange next) const;
 
   std::vector<ChainLink> links_;
   ChainLayout layout_;

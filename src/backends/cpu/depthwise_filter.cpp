@@ -163,9 +163,10 @@ FourWords DepthwiseFilter::gather(const void* weights, const Channels& channels,
   const std::int64_t tap_step = filter_.tap_step;
   FourWords sums{};
   if (arithmetic_.is_float()) {
-    for (const auto* tap = static_cast<const float*>(weights); FourWords & four : by_tap) {
-      four = each(
-          [&](std::int64_t at) { return std::bit_cast<std::uint32_t>(tap[at * output_step]); });
+    for (std::int64_t tap = 0; FourWords & four : by_tap) {
+      four = each([&](std::int64_t at) {
+        return std::bit_cast<std::uint32_t>(read_float(weights, tap + at * output_step));
+      });
       tap += tap_step;
     }
     return sums;

@@ -13,7 +13,7 @@ namespace ranvier::cpu {
 namespace {
 
 // Packs one column of floats for a tile with a span above 1.
-void pack_spans(const float* weights, const WeightLayout& layout, const GemmKernel& tile,
+void pack_spans(const std::byte* weights, const WeightLayout& layout, const GemmKernel& tile,
                 std::byte* lanes) {
   const auto span = static_cast<std::int64_t>(tile.span);
   const std::int64_t shared_begin = layout.depth - span;
@@ -22,7 +22,8 @@ void pack_spans(const float* weights, const WeightLayout& layout, const GemmKern
     for (std::int64_t first = 0; first < layout.depth; first += span, lanes += tile.row_bytes()) {
       for (std::int64_t lane = 0; lane < span; ++lane) {
         const std::int64_t k = std::min(first, shared_begin) + lane;
-        const float weight = weights[segment * layout.segment_step + k * layout.depth_step];
+        const float weight =
+            read_float(weights, segment * layout.segment_step + k * layout.depth_step);
         reinterpret_cast<float*>(lanes)[lane] =
             k >= shared_begin && k < shared_end ? weight / 2 : weight;
       }
@@ -30,7 +31,7 @@ void pack_spans(const float* weights, const WeightLayout& layout, const GemmKern
   }
 }
 
-void pack_bf16(const float* weights, const WeightLayout& layout, const GemmKernel& tile,
+void pack_bf16(const std::byte* weights, const WeightLayout& layout, const GemmKernel& tile,
                std::byte* lane) {
   constexpr std::int64_t run = 64;
   for (std::int64_t segment = 0; segment < layout.segments; ++segment) {
@@ -39,7 +40,8 @@ void pack_bf16(const float* weights, const WeightLayout& layout, const GemmKerne
       float floats[run];
       std::byte pairs[run / 2][lane_bytes];
       for (std::int64_t k = 0; k < count; ++k) {
-        floats[k] = weights[segment * layout.segment_step + (first + k) * layout.depth_step];
+        floats[k] =
+            read_float(weights, segment * layout.segment_step + (first + k) * layout.depth_step);
       }
       tile.prepare(reinterpret_cast<const std::uint8_t*>(floats), static_cast<std::size_t>(count),
                    0, pairs[0]);
@@ -90,6 +92,7 @@ void pack_bytes(const std::uint8_t* from, std::int64_t count, std::int64_t step,
 
 void flip_weight_signs(std::byte* rows, std::size_t bytes) {
   constexpr std::size_t run = 16;  // Every row is a multiple of it.
+#pragma GCC unroll 4
   for (; bytes != 0; bytes -= run, rows += run) {
     for (std::size_t at = 0; at < run; ++at) rows[at] ^= std::byte{0x80};
   }
@@ -141,8 +144,9 @@ void Gemm::pack(const void* weights, const void* bias, std::int64_t first_column
         finish_column(weights, column, copied, lane, row_bytes);
       } else {
         (is_bf16 ? pack_bf16 : pack_spans)(
-            static_cast<const float*>(weights) + column * layout_.column_step, layout_,
-            *panel.kernel, lane);
+            static_cast<const std::byte*>(weights) +
+                column * layout_.column_step * std::int64_t{lane_bytes},
+            layout_, *panel.kernel, lane);
       }
     }
     write_headers(panel, bias, first, header);
@@ -173,6 +177,8 @@ void Gemm::write_headers(const Panel& panel, const void* bias, std::int64_t firs
   const std::int32_t offset =
       sifts_ ? unsigned_zero_point(arithmetic_.x()) : dot_offset_of(kernel().info.isa());
   const bool needs_sums = !arithmetic_.is_float() && unsigned_zero_point(arithmetic_.x()) != offset;
+  // Weights that stay bytes still have their zero point.
+  const std::int64_t terms = group == 4 ? layout_.depth * layout_.segments : 0;
   FourWords sums{};
   for (std::size_t index = 0; index < panel.columns; ++index) {
     const std::int64_t column = first_column + static_cast<std::int64_t>(index);
@@ -181,9 +187,7 @@ void Gemm::write_headers(const Panel& panel, const void* bias, std::int64_t firs
       sums = (group == 4 ? sum_columns<4> : sum_columns<2>)(lane + header_rows(group) * row_bytes,
                                                             rows, row_bytes);
     }
-    // Weights that stay bytes still have their zero point.
-    const std::int64_t zeros =
-        group == 4 ? arithmetic_.weight_zero(column) * layout_.depth * layout_.segments : 0;
+    const std::int64_t zeros = needs_sums ? arithmetic_.weight_zero(column) * terms : 0;
     arithmetic_.write_header(lane, row_bytes, column, bias, sums[index % 4] - zeros, offset);
   }
 }

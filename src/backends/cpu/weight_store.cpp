@@ -48,7 +48,7 @@ std::shared_ptr<std::byte> WeightStore::allocate(std::size_t bytes) {
 std::shared_ptr<std::byte> WeightStore::fill(std::size_t bytes, Pack pack) {
   if (threads_ == 1) {
     std::shared_ptr<std::byte> packed = allocate(bytes);
-    pack(packed.get());
+    pack(packed.get(), staging_);
     return packed;
   }
   std::shared_ptr<std::byte> packed = take(bytes);
@@ -62,6 +62,7 @@ std::shared_ptr<std::byte> WeightStore::fill(std::size_t bytes, Pack pack) {
 }
 
 void WeightStore::finish() {
+  staging_ = {};
   if (batches_.empty()) return;
   // The largest go first, so that none is left to one thread at the end.
   std::ranges::sort(batches_, std::greater{}, &Batch::bytes);
@@ -69,10 +70,11 @@ void WeightStore::finish() {
   std::vector<std::exception_ptr> errors(static_cast<std::size_t>(threads_));
   const auto work = [&](std::int64_t /*task*/, int thread) {
     const FloatModeScope float_mode(FloatModeScope::Denormals::keep);
+    Staging staging;
     try {
       for (std::size_t index = 0; (index = next++) < batches_.size();) {
         fault_in(batches_[index].begin, batches_[index].bytes);
-        for (const auto& [pack, packed] : batches_[index].packs) pack(packed.get());
+        for (const auto& [pack, packed] : batches_[index].packs) pack(packed.get(), staging);
       }
     } catch (...) {
       errors[static_cast<std::size_t>(thread)] = std::current_exception();

@@ -15,7 +15,7 @@ namespace ranvier::cpu {
 /// layer's.
 class WeightStore {
  public:
-  using Pack = std::function<void(std::byte* packed)>;
+  using Pack = std::function<void(std::byte* packed, Staging& staging)>;
 
   /// `likely_bytes` is about what all the weights take.
   WeightStore(std::size_t likely_bytes, int threads);
@@ -42,6 +42,7 @@ class WeightStore {
   std::size_t used_ = 0;
   std::size_t present_ = 0;  // How far the chunk's pages have been asked for.
   std::vector<Batch> batches_;
+  Staging staging_;  // For what is packed at once.
 };
 
 }  // namespace ranvier::cpu

@@ -19,6 +19,16 @@ inline std::int64_t task_count(double cycles, int threads) {
   return tasks > threads ? tasks / threads * threads : tasks;
 }
 
+struct IndexRange {
+  std::int64_t first = 0;
+  std::int64_t end = 0;
+
+  [[nodiscard]] std::int64_t count() const { return std::max<std::int64_t>(end - first, 0); }
+  [[nodiscard]] IndexRange within(IndexRange other) const {
+    return {std::max(first, other.first), std::min(end, other.end)};
+  }
+};
+
 /// Items 0 to `items` - 1, cut into nearly equal ranges that each begin at a multiple of `grain`.
 class WorkSplit {
  public:

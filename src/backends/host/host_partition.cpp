@@ -164,7 +164,7 @@ void drop_unread_constants(Graph& graph, const ShapeFlow& flow, const OperatorLi
     }
   }
   for (ValueId id = 0; id < graph.values.size(); ++id) {
-    if (!is_read[id]) graph.values[id].data.reset();
+    if (!is_read[id]) graph.values[id].drop_elements();
   }
 }
 

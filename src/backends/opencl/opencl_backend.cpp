@@ -128,6 +128,7 @@ class DeviceBackend final : public Backend {
 
   [[nodiscard]] std::unique_ptr<CompiledPartition> compile(
       Graph& graph, const ShapeFlow& flow, const CompileOptions& options) const override {
+    for (Value& value : graph.values) value.derive_now();
     auto partition = std::make_unique<DevicePartition>(device_, graph, flow, options.rounding);
     drop_uploaded_constants(graph, flow);
     return partition;

@@ -86,7 +86,8 @@ std::vector<FileTensor> read_tensor_table(const GraphProto& graph) {
   };
   for (const ValueInfo& info : graph.outputs) declare(info);
   for (const ValueInfo& info : graph.inputs) declare(info);
-  for (const auto& [value, type_code] : graph.initializers) {
+  for (auto [value, type_code] : graph.initializers) {
+    value.derive_now();
     declare({.name = value.name, .type_code = type_code, .shape = value.shape}).data = value.data;
   }
   return tensors;

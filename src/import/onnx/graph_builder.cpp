@@ -51,6 +51,7 @@ NodeProto with_references_resolved(NodeProto node, const NodeProto* call) {
 
 // Replaces the node's outputs by constants.
 void evaluate_now(Graph& graph, const Node& node) {
+  graph.derive_inputs(node);
   std::vector<Operand> inputs = graph.operands(node);
   if (node.op.reads_shapes_only())
     inputs[0].shape = graph.values[node.inputs[0]].shape.value_or(Shape{});
@@ -149,12 +150,16 @@ std::vector<ValueId> GraphBuilder::add_scope(Scope scope, const GraphProto& body
   return outputs;
 }
 
-ValueId GraphBuilder::look_up(const std::string& name) {
+ValueId GraphBuilder::look_up(const std::string& name, bool is_weights) {
   if (name.empty()) return no_value;
   for (const Scope* scope = scope_; scope != nullptr; scope = scope->outer) {
     const auto found = scope->values.find(name);
     if (found == scope->values.end()) continue;
-    return found->second == no_value ? no_value : bring_from(scope->builder, found->second);
+    if (found->second == no_value) return no_value;
+    // Subgraphs copy the value, and can then share its data.
+    if (!is_weights || scope->builder != this)
+      scope->builder->graph.values[found->second].derive_now();
+    return bring_from(scope->builder, found->second);
   }
   fail(ErrorKind::bad_model, "'{}' is read, but nothing before writes it", printable_name(name));
 }
@@ -204,15 +209,18 @@ std::vector<ValueId> GraphBuilder::lower_node(const NodeProto& stored, const std
   const NodeProto node = with_references_resolved(stored, scope_->call);
   std::vector<ValueId> inputs;
   inputs.reserve(node.inputs.size());
-  for (const std::string& name : node.inputs) inputs.push_back(look_up(name));
-  if (const CustomOperator* custom = find_custom_operator(model_.custom_operators, node.type)) {
+  const CustomOperator* const custom = find_custom_operator(model_.custom_operators, node.type);
+  const auto function = model_.functions.find(node.type);
+  const bool is_layer = custom == nullptr && function == model_.functions.end() &&
+                        (node.type == "Conv" || node.type == "Gemm" || node.type == "MatMul");
+  for (const std::string& name : node.inputs)
+    inputs.push_back(look_up(name, is_layer && inputs.size() == 1));
+  if (custom != nullptr) {
     Lowering lowering(*this, node, inputs, label);
     lower_custom_node(lowering, node, *custom);
     return lowering.outputs();
   }
-  if (const auto function = model_.functions.find(node.type); function != model_.functions.end()) {
-    return call_function(function->second, node, inputs);
-  }
+  if (function != model_.functions.end()) return call_function(function->second, node, inputs);
   // Not has had one version only, so a model of it alone may name the first opset.
   if (node.domain.empty() && opset("") < oldest_opset && node.type != "Not") {
     fail(ErrorKind::unsupported,

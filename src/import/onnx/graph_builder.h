@@ -68,7 +68,8 @@ class GraphBuilder {
 
   std::vector<ValueId> add_scope(Scope scope, const GraphProto& body,
                                  std::span<const ValueId> arguments);
-  ValueId look_up(const std::string& name);
+  /// Unless it `is_weights`, a constant then has its data.
+  ValueId look_up(const std::string& name, bool is_weights = false);
   bool reads_float16(const NodeProto& node);
   ValueId bring_from(const GraphBuilder* owner, ValueId id);
   std::vector<ValueId> lower_node(const NodeProto& stored, const std::string& label);

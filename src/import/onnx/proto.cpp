@@ -241,6 +241,7 @@ class ModelParser {
     Attribute parsed;
     const auto keep = [&](TensorProto stored) {
       Value& value = stored.value;
+      value.derive_now();
       if (value.shape)
         value.data = share_copy(value.data.get(), byte_size(value.type.dtype, *value.shape));
       parsed.tensor = std::make_shared<const TensorProto>(std::move(stored));

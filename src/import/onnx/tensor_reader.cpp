@@ -71,6 +71,18 @@ bool lies_within(const std::filesystem::path& file, const std::filesystem::path&
   return std::ranges::mismatch(folder, file).in1 == folder.end();
 }
 
+// Protocol buffers put bytes anywhere, so three float tensors in four need a copy. What may be a
+// layer's weights waits, since those are packed from where they lie.
+void align(Value& constant) {
+  const DataType type = constant.type.dtype;
+  if (reinterpret_cast<std::uintptr_t>(constant.data.get()) % size_of(type) == 0) return;
+  const Shape shape = constant.shape.value_or(Shape{});
+  constant.derivation = std::make_shared<const Value::Derivation>(
+      [in_file = std::move(constant.data)](Staging&) { return in_file; });
+  if (type != DataType::float32 || shape.rank() < 2 || shape.elements() < Value::least_derived)
+    constant.derive_now();
+}
+
 }  // namespace
 
 DataType element_type(std::int64_t code) {
@@ -159,6 +171,7 @@ TensorProto TensorReader::read(std::string_view message) {
     tensor.value.type = {*type};
     tensor.value.shape = Shape(extents);
     tensor.value.data = elements(stored, *type, Shape(extents));
+    align(tensor.value);
     tensor.value.is_constant = true;
   });
   return tensor;
@@ -201,12 +214,8 @@ SharedBytes TensorReader::elements(Stored& stored, DataType type, const Shape& s
   charge(size);
   if (is_4bit(stored.type_code))
     return unpack_nibbles(bytes.data(), type == DataType::int8, Buffer(size));
-  const bool is_aligned = reinterpret_cast<std::uintptr_t>(bytes.data()) % size_of(type) == 0;
-  SharedBytes in_file{owner, reinterpret_cast<const std::byte*>(bytes.data())};
-  if (owner && is_aligned && size != 0) return in_file;
-  SharedBytes copy = share_copy(bytes.data(), size);
-  release_mapped_pages(in_file, size);
-  return copy;
+  if (!owner || size == 0) return share_copy(bytes.data(), size);
+  return {owner, reinterpret_cast<const std::byte*>(bytes.data())};
 }
 
 // A model must not read other files of its user's. Links may only lead into the model's folder, or

@@ -25,7 +25,8 @@ class BlockMatMulOperator final : public CpuOperator {
                optional_operand(operands, ops::BlockMatMul::zero_points).present()};
     steps_ = layout_.block * static_cast<std::size_t>(op_.bits) / 32;
     panel_bytes_ = (1 + layout_.blocks * (layout_.parameter_rows() + steps_)) * row_bytes();
-    const auto pack_all = [this, operands, &node, &graph = lowering.graph](std::byte* to) {
+    const auto pack_all = [this, operands, &node, &graph = lowering.graph](std::byte* to,
+                                                                           Staging&) {
       for (std::size_t panel = 0; panel < panels(); ++panel)
         pack(operands, panel, to + panel * panel_bytes_);
       for (const std::size_t index : {ops::BlockMatMul::codes, ops::BlockMatMul::scales})

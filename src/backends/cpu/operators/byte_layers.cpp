@@ -188,7 +188,7 @@ class ByteLayerOperator : public CpuOperator {
         .min = layer_.activation.min,
         .max = layer_.activation.max,
         .has_row_codes = sums_rows_ || x_.dtype == DataType::float32};
-    const auto pack = [this, &graph = lowering.graph](std::byte* to) {
+    const auto pack = [this, &graph = lowering.graph](std::byte* to, Staging&) {
       for (std::int64_t group = 0; group < layer_.groups; ++group, to += matrix_.packed_bytes()) {
         matrix_.pack_scaled(graph.operand(node_.inputs[1]),
                             graph.operand(node_.input(2)).as<float>(),

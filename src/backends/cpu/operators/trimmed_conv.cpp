@@ -14,18 +14,8 @@
 namespace ranvier::cpu {
 namespace {
 
-struct OutputRange {
-  std::int64_t first;
-  std::int64_t end;
-
-  [[nodiscard]] std::int64_t count() const { return std::max<std::int64_t>(end - first, 0); }
-  [[nodiscard]] OutputRange within(OutputRange other) const {
-    return {std::max(first, other.first), std::min(end, other.end)};
-  }
-};
-
 // The outputs for which `tap` lies inside the input.
-OutputRange reach_of(const ops::SlidingAxis& axis, std::int64_t tap) {
+IndexRange reach_of(const ops::SlidingAxis& axis, std::int64_t tap) {
   const auto first_from = [&](std::int64_t position) {
     return std::min(
         divide_up(std::max<std::int64_t>(position - axis.source(0, tap), 0), axis.stride),
@@ -35,14 +25,14 @@ OutputRange reach_of(const ops::SlidingAxis& axis, std::int64_t tap) {
 }
 
 // Cuts the output's columns into strips, within which the same taps lie inside.
-std::vector<OutputRange> strips_of(const ops::SlidingAxis& width) {
+std::vector<IndexRange> strips_of(const ops::SlidingAxis& width) {
   std::vector<std::int64_t> cuts{0, width.output};
   for (std::int64_t tap = 0; tap < width.taps; ++tap) {
     const auto [first, end] = reach_of(width, tap);
     cuts.insert(cuts.end(), {first, end});
   }
   std::ranges::sort(cuts);
-  std::vector<OutputRange> strips;
+  std::vector<IndexRange> strips;
   for (std::size_t index = 1; index < cuts.size(); ++index) {
     if (cuts[index] > cuts[index - 1]) strips.push_back({cuts[index - 1], cuts[index]});
   }
@@ -53,7 +43,7 @@ std::vector<OutputRange> strips_of(const ops::SlidingAxis& width) {
 double trimmed_share(const ops::SlidingAxis& height, const ops::SlidingAxis& width) {
   constexpr double least_rows = 6;  // Fewer take as long, since they wait for their weights.
   double rows = 0;
-  for (const OutputRange strip : strips_of(width)) {
+  for (const IndexRange strip : strips_of(width)) {
     for (std::int64_t tap = 0; tap < height.taps * width.taps; ++tap) {
       const double pixels =
           static_cast<double>(reach_of(height, tap / width.taps).count()) *
@@ -79,9 +69,10 @@ struct TapMatrices {
   [[nodiscard]] std::size_t packed_bytes() const { return matrix_at(taps) + bias_bytes(); }
 
   void pack(const void* weights, const void* bias, std::byte* packed) const {
-    for (std::int64_t tap = 0; tap < taps; ++tap)
-      gemm.pack(static_cast<const float*>(weights) + tap * gemm.layout().depth, nullptr, 0,
-                packed + matrix_at(tap));
+    const auto* from = static_cast<const std::byte*>(weights);
+    const std::size_t tap_step = byte_size(DataType::float32, {gemm.layout().depth});
+    for (std::int64_t tap = 0; tap < taps; ++tap, from += tap_step)
+      gemm.pack(from, nullptr, 0, packed + matrix_at(tap));
     std::memset(packed + matrix_at(taps), 0, bias_bytes());
     if (bias != nullptr) std::memcpy(packed + matrix_at(taps), bias, bias_bytes());
   }
@@ -108,7 +99,7 @@ class TrimmedProduct {
         chunks_(std::ssize(matrices.gemm.panels()), threads) {
     constexpr std::int64_t wanted_pixels = 144;
     const std::int64_t lines = geometry.height.output;
-    for (const OutputRange strip : strips_of(geometry.width)) {
+    for (const IndexRange strip : strips_of(geometry.width)) {
       const WorkSplit bands(lines, divide_up(lines * strip.count(), wanted_pixels));
       for (std::int64_t band = 0; band < bands.ranges(); ++band)
         patches_.push_back({{bands.begin(band), bands.end(band)}, strip});
@@ -141,8 +132,8 @@ class TrimmedProduct {
  private:
   // Some lines of a strip. Its sums lie densely in the scratch until they are whole.
   struct Patch {
-    OutputRange lines;
-    OutputRange columns;
+    IndexRange lines;
+    IndexRange columns;
 
     [[nodiscard]] std::int64_t pixels() const { return lines.count() * columns.count(); }
   };
@@ -240,8 +231,8 @@ std::unique_ptr<CpuOperator> lower_trimmed_conv(const Node& node, Lowering& lowe
   const ops::Conv& conv = *node.op.as<ops::Conv>();
   const Graph& graph = lowering.graph;
   const Operand filter = graph.operand(node.inputs[1]);
-  if (filter.dtype() != DataType::float32 || filter.data == nullptr || filter.shape.rank() != 4 ||
-      conv.window.axes.size() != 2 || conv.groups != 1 ||
+  if (filter.dtype() != DataType::float32 || !graph.is_constant(node.inputs[1]) ||
+      filter.shape.rank() != 4 || conv.window.axes.size() != 2 || conv.groups != 1 ||
       conv.layout != ops::Conv::FilterLayout::outputs_first ||
       (node.input(2) != no_value && !graph.is_constant(node.input(2)))) {
     return nullptr;

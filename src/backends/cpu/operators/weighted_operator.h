@@ -19,6 +19,8 @@ namespace ranvier::cpu {
 ///
 ///     std::size_t packed_bytes() const;
 ///     void pack(const void* weights, const void* bias, std::byte* packed) const;
+///
+/// Float weights need not be aligned.
 template <class Op, class Scheme>
 class WeightedOperator : public CpuOperator {
  public:
@@ -71,11 +73,11 @@ class WeightedOperator : public CpuOperator {
   /// For constant weights. After this the operator no longer reads them.
   void pack_now(Scheme scheme, Lowering& lowering) {
     scheme_ = std::make_shared<const Scheme>(std::move(scheme));
-    const auto pack = [&graph = lowering.graph, &node = node_,
-                       scheme = scheme_](std::byte* packed) {
-      const Operand weights = graph.operand(node.input(1));
-      scheme->pack(weights.data, graph.operand(node.input(2)).data, packed);
-      release_mapped_pages(graph.values[node.input(1)].data, weights.bytes());
+    const auto pack = [&graph = lowering.graph, &node = node_, scheme = scheme_](std::byte* packed,
+                                                                                 Staging& staging) {
+      const SharedBytes weights = graph.values[node.input(1)].elements(staging);
+      scheme->pack(weights.get(), graph.operand(node.input(2)).data, packed);
+      release_mapped_pages(weights, graph.operand(node.input(1)).bytes());
     };
     packed_ = lowering.weights.fill(scheme_->packed_bytes(), pack);
     inputs.resize(1);
