@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstring>
 #include <initializer_list>
 #include <memory>
 #include <utility>
@@ -23,6 +24,10 @@ class SharedList {
   [[nodiscard]] const T* begin() const { return items_ ? items_->data() : nullptr; }
   [[nodiscard]] const T* end() const { return begin() + size(); }
   const T& operator[](std::size_t index) const { return (*items_)[index]; }
+  /// Whether all items have the same bytes.
+  [[nodiscard]] bool is_uniform() const {
+    return size() < 2 || std::memcmp(begin(), begin() + 1, (size() - 1) * sizeof(T)) == 0;
+  }
   [[nodiscard]] std::vector<T> to_vector() const { return {begin(), end()}; }
 
   /// The result is this list's own only until the list is copied.

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <limits>
+#include <span>
 
 #include "base/error.h"
 
@@ -13,6 +15,27 @@ SharedQuantization::SharedQuantization(Quantization plain)
 
 SharedQuantization::operator Quantization() const {
   return {scales.to_vector(), zero_points.to_vector(), axis};
+}
+
+// A model has tens of thousands.
+float SharedQuantization::largest_scale() const {
+  using Floats [[gnu::vector_size(16)]] = float;
+  constexpr std::size_t lanes = sizeof(Floats) / sizeof(float);
+  Floats largest{};
+  auto are_positive = largest == 0;
+  const auto take = [&](Floats some) {
+    are_positive &= some > 0;
+    largest = some > largest ? some : largest;
+  };
+  std::span rest(scales.begin(), scales.size());
+  for (Floats some; rest.size() >= lanes; rest = rest.subspan(lanes)) {
+    std::memcpy(&some, rest.data(), sizeof some);
+    take(some);
+  }
+  for (const float scale : rest) take(Floats{} + scale);
+  if ((are_positive[0] & are_positive[1] & are_positive[2] & are_positive[3]) == 0)
+    return std::numeric_limits<float>::quiet_NaN();
+  return std::max({largest[0], largest[1], largest[2], largest[3]});
 }
 
 TensorType TensorType::quantized(DataType dtype, float scale, std::int32_t zero_point) {
@@ -36,12 +59,16 @@ void check_quantization(const TensorType& type) {
   if (!type.is_quantized()) return;
   require(!is_floating(type.dtype) && type.dtype != DataType::boolean,
           "only integers can be quantised, not {}", type.dtype);
-  for (const float scale : quantization.scales) {
-    require(std::isfinite(scale) && scale > 0, "a scale must be positive and finite, got {}",
-            scale);
+  if (!std::isfinite(quantization.largest_scale())) {
+    for (const float scale : quantization.scales) {
+      require(std::isfinite(scale) && scale > 0, "a scale must be positive and finite, got {}",
+              scale);
+    }
   }
   const IntegerRange range = range_of(type.dtype);
-  for (const std::int32_t zero_point : quantization.zero_points) {
+  const SharedList<std::int32_t>& zeros = quantization.zero_points;
+  for (const std::int32_t zero_point :
+       std::span(zeros.begin(), zeros.is_uniform() ? 1 : zeros.size())) {
     require(zero_point >= range.min && zero_point <= range.max,
             "a zero point of {} must be from {} to {}, got {}", type.dtype, range.min, range.max,
             zero_point);

@@ -21,6 +21,9 @@ struct SharedQuantization {
   SharedQuantization(Quantization plain);  // NOLINT(google-explicit-constructor): stands in for it
   operator Quantization() const;           // NOLINT(google-explicit-constructor)
 
+  /// NaN if some scale is not positive.
+  [[nodiscard]] float largest_scale() const;
+
   SharedList<float> scales;
   SharedList<std::int32_t> zero_points;
   std::size_t axis = 0;

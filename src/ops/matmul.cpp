@@ -45,10 +45,14 @@ void MatMul::check(const Signature& signature) const {
 MatMul::Weights MatMul::checked_weights(Operands inputs) const {
   const Shape& b = inputs[1].shape;
   require(b.rank() >= 2, "the weights must have at least 2 axes, got {}", b);
-  const std::size_t column_axis = b.rank() - (transpose_b ? 2 : 1);
-  const std::int64_t columns = b[column_axis];
+  const Weights weights = weights_of(b);
+  check_output_channels(inputs, b.rank() - (transpose_b ? 2 : 1), weights.columns);
+  return weights;
+}
+
+MatMul::Weights MatMul::weights_of(const Shape& b) const {
+  const std::int64_t columns = b[b.rank() - (transpose_b ? 2 : 1)];
   const std::int64_t depth = b[b.rank() - (transpose_b ? 1 : 2)];
-  check_output_channels(inputs, column_axis, columns);
   return {depth, columns, transpose_b ? 1 : columns, transpose_b ? depth : 1};
 }
 

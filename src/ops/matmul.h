@@ -38,6 +38,8 @@ struct MatMul {
 
   /// Checks b and the bias, which needs no shape of a.
   [[nodiscard]] Weights checked_weights(Operands inputs) const;
+  /// `b` has two axes or more.
+  [[nodiscard]] Weights weights_of(const Shape& b) const;
   /// The shape that `a` is read in, with at least two axes.
   [[nodiscard]] Shape matrix_shape(const Shape& a, std::int64_t depth) const;
   /// All but the last two axes.

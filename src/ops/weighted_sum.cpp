@@ -1,9 +1,13 @@
 #include "ops/weighted_sum.h"
 
 #include "base/error.h"
-#include "ops/scalar_math.h"
 
 namespace ranvier::ops {
+namespace {
+
+constexpr float no_scale = 1;
+
+}  // namespace
 
 void check_weighted_sum(const Signature& signature, const Activation& activation,
                         bool may_give_sums) {
@@ -50,9 +54,20 @@ void check_output_channels(Operands inputs, std::size_t axis, std::int64_t chann
           bias.shape);
 }
 
+SumFactors::SumFactors(const TensorType& x, const TensorType& weights, const TensorType& y,
+                       Layer layer)
+    : weight_scales_(weights.is_quantized() ? weights.quantization.scales.begin() : &no_scale),
+      scale_step_(weights.is_per_channel() ? 1 : 0),
+      x_scale_(x.scale()),
+      y_scale_(y.scale()),
+      // TensorFlow Lite multiplies the scales in float32, except in its per-channel kernels, which
+      // also serve every int8 convolution.
+      in_float32_(weights.dtype == DataType::uint8 ||
+                  (layer == Layer::matrix_product && !weights.is_per_channel())) {}
+
 Rescale weighted_sum_rescale(const TensorType& x, const TensorType& weights, const TensorType& y,
                              std::int64_t channel, Layer layer) {
-  return Rescale::of(weighted_sum_factor(x, weights, y, channel, layer));
+  return Rescale::of(SumFactors(x, weights, y, layer).of_channel(channel));
 }
 
 Int16Sums::Int16Sums(Operands inputs, const TensorType& y, Rounding rounding, Layer layer)

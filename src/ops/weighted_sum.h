@@ -11,6 +11,7 @@
 #include "base/arithmetic.h"
 #include "ops/activation.h"
 #include "ops/operator.h"
+#include "ops/scalar_math.h"
 
 namespace ranvier::ops {
 
@@ -27,17 +28,27 @@ void check_output_channels(Operands inputs, std::size_t axis, std::int64_t chann
 /// TensorFlow Lite derives the two kinds' factors a last digit apart, which exact mode shows.
 enum class Layer : std::uint8_t { convolution, matrix_product };
 
-/// From the sum's scale to the output's, for one output channel.
-inline double weighted_sum_factor(const TensorType& x, const TensorType& weights,
-                                  const TensorType& y, std::int64_t channel, Layer layer) {
-  // TensorFlow Lite multiplies the scales in float32, except in its per-channel kernels, which
-  // also serve every int8 convolution.
-  const bool in_float32 = weights.dtype == DataType::uint8 ||
-                          (layer == Layer::matrix_product && !weights.is_per_channel());
-  const double product = in_float32 ? static_cast<double>(x.scale() * weights.scale(channel))
-                                    : static_cast<double>(x.scale()) * weights.scale(channel);
-  return product / y.scale();
-}
+/// From the sum's scale to the output's. The weights' type must outlive it.
+class SumFactors {
+ public:
+  SumFactors(const TensorType& x, const TensorType& weights, const TensorType& y, Layer layer);
+
+  [[nodiscard]] double of_channel(std::int64_t channel) const {
+    return with_weight_scale(weight_scales_[channel * scale_step_]);
+  }
+  [[nodiscard]] double with_weight_scale(float scale) const {
+    return (in_float32_ ? static_cast<double>(x_scale_ * scale)
+                        : static_cast<double>(x_scale_) * scale) /
+           y_scale_;
+  }
+
+ private:
+  const float* weight_scales_;
+  std::int64_t scale_step_;
+  float x_scale_;
+  float y_scale_;
+  bool in_float32_;
+};
 
 Rescale weighted_sum_rescale(const TensorType& x, const TensorType& weights, const TensorType& y,
                              std::int64_t channel, Layer layer = Layer::convolution);
@@ -58,11 +69,9 @@ class Int16Sums {
   /// The same for sums that do not wrap.
   static std::int32_t rescale_wide(std::int64_t sum, FixedPointMultiplier multiplier) {
     const std::uint64_t half = std::uint64_t{1} << (-multiplier.exponent - 1);
-    return wrap_to_int32(
-        static_cast<std::int64_t>(static_cast<std::uint64_t>(sum) *
-                                      static_cast<std::uint64_t>(multiplier.mantissa) +
-                                  half) >>
-        -multiplier.exponent);
+    return wrap_to_int32(static_cast<std::int64_t>(
+                             wrapping(sum) * wrapping(std::int64_t{multiplier.mantissa}) + half) >>
+                         -multiplier.exponent);
   }
 
  private:

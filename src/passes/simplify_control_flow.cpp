@@ -130,15 +130,15 @@ class LoopRewriter {
       const std::optional<std::size_t> producer = inner.producer(layer.inputs[0]);
       if (!producer) continue;
       const Node& pick = body().nodes[*producer];
-      const std::int64_t depth =
-          body().operand(layer.inputs[1]).shape[product->transpose_b ? 1 : 0];
-      const std::optional<std::size_t> place = sequence_of(pick, depth);
+      const ops::MatMul::Weights weights =
+          product->weights_of(body().operand(layer.inputs[1]).shape);
+      const std::optional<std::size_t> place = sequence_of(pick, weights.depth);
       if (!place) continue;
 
       ops::MatMul whole = *product;
       whole.flatten_a = false;
       Shape shape = body().values[pick.inputs[0]].shape.value_or(Shape{});
-      shape[2] = body().operand(layer.inputs[1]).shape[product->transpose_b ? 0 : 1];
+      shape[2] = weights.columns;
       const Value results{.type = body().type(layer.outputs[0]), .shape = shape};
       Node hoisted{whole, {call_.arguments[*place]}, {outer_.add_value(results)}, layer.label};
       for (const ValueId id : std::span(layer.inputs).subspan(1))

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <functional>
 #include <utility>
 
 #include "backends/cpu/cpu_operator.h"
@@ -22,13 +21,6 @@ std::int32_t read_lane(const std::byte* lane) {
   std::int32_t value = 0;
   std::memcpy(&value, lane, sizeof value);
   return value;
-}
-
-Rescale largest_rescale(const TensorType& x, const TensorType& weights, const TensorType& y,
-                        ops::Layer layer) {
-  const SharedList<float>& scales = weights.quantization.scales;
-  const std::int64_t largest = std::ranges::find(scales, std::ranges::max(scales)) - scales.begin();
-  return ops::weighted_sum_rescale(x, weights, y, largest, layer);
 }
 
 // How far `count` bytes that are `step` apart, after `flip`, lie above `zero` in all, and how far
@@ -72,15 +64,14 @@ std::pair<std::int64_t, std::int64_t> sum_each_side(const std::uint8_t* bytes, s
 
 SumArithmetic::SumArithmetic(const TensorType& x, const TensorType& weights, const TensorType& y,
                              const ops::Activation& activation, Rounding rounding, ops::Layer layer)
-    : x_(&x), weights_(&weights), y_(&y), layer_(layer) {
+    : x_(&x), weights_(&weights), y_(&y), factors_(x, weights, y, layer) {
   using Kind = Epilogue::Kind;
   if (is_float()) {
     epilogue_ = {.kind = Kind::floats, .min = activation.min, .max = activation.max};
     return;
   }
   x_zero_ = unsigned_zero_point(x);
-  const SharedList<std::int32_t>& zeros = weights.quantization.zero_points;
-  has_one_weight_zero_ = std::ranges::adjacent_find(zeros, std::not_equal_to{}) == zeros.end();
+  has_one_weight_zero_ = weights.quantization.zero_points.is_uniform();
   if (y.dtype == DataType::int32) {
     epilogue_.kind = Kind::sums;
     return;
@@ -91,7 +82,8 @@ SumArithmetic::SumArithmetic(const TensorType& x, const TensorType& weights, con
   epilogue_.high = static_cast<std::uint8_t>(range.max + unsigned_offset(y));
   const bool only_saturates = epilogue_.low == 0 && epilogue_.high == 255;
   const bool is_plain = epilogue_.zero_point == 0 && only_saturates;
-  const Rescale largest = largest_rescale(x, weights, y, layer);
+  const Rescale largest =
+      Rescale::of(factors_.with_weight_scale(weights.quantization.largest_scale()));
   if (rounding != Rounding::exact) {
     epilogue_.kind = is_plain && largest.factor < 1 ? Kind::plain_bytes : Kind::bytes;
     epilogue_.only_offsets = only_saturates && largest.factor < 1;
@@ -123,7 +115,7 @@ void SumArithmetic::write_header(std::byte* lane, std::size_t row_bytes, std::in
   const std::int64_t given = bias == nullptr ? 0 : static_cast<const std::int32_t*>(bias)[channel];
   write_lane(lane, wrap_to_int32(given - (x_zero_ - operand_offset) * weight_sum));
   if (epilogue_.kind == Epilogue::Kind::sums) return;
-  const double real = ops::weighted_sum_factor(*x_, *weights_, *y_, channel, layer_);
+  const double real = factors_.of_channel(channel);
   if (epilogue_.kind == Epilogue::Kind::plain_bytes || epilogue_.kind == Epilogue::Kind::bytes) {
     write_lane(lane + row_bytes, Rescale::factor_of(real));
     return;
@@ -161,7 +153,7 @@ bool SumArithmetic::has_small_sums(const void* weights, const void* bias,
   const IntegerRange range = range_of_sums(weights, layout, channel);
   const std::int64_t given = bias == nullptr ? 0 : static_cast<const std::int32_t*>(bias)[channel];
   const std::int64_t reach = std::max(given + range.max, -(given + range.min));
-  const double factor = ops::weighted_sum_factor(*x_, *weights_, *y_, channel, layer_);
+  const double factor = factors_.of_channel(channel);
   return reach < small_sum_limit && static_cast<double>(reach) * factor < small_result_limit;
 }
 

@@ -88,7 +88,7 @@ class SumArithmetic {
   const TensorType* x_;
   const TensorType* weights_;
   const TensorType* y_;
-  ops::Layer layer_;
+  ops::SumFactors factors_;
   Epilogue epilogue_;
   std::int32_t x_zero_ = 0;  // Of unsigned bytes.
   bool has_one_weight_zero_ = true;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 #include "base/error.h"
 
@@ -84,9 +85,17 @@ std::span<const std::byte> FlatTable::charged_vector(int field, std::size_t elem
 std::string FlatTable::text(int field) const {
   const std::span<const std::byte> stored = charged_vector(field, 1);
   std::string letters(reinterpret_cast<const char*>(stored.data()), stored.size());
-  for (char& letter : letters) {
-    if (static_cast<unsigned char>(letter) < ' ' || letter == 0x7f) letter = '?';
+  // A converter's names come to tens of kilobytes.
+  using Block [[gnu::vector_size(16)]] = std::uint8_t;
+  const auto mask_controls = [](auto some) { return (some < ' ') | (some == 0x7f) ? '?' : some; };
+  std::size_t at = 0;
+  for (Block block; at + sizeof block <= letters.size(); at += sizeof block) {
+    std::memcpy(&block, &letters[at], sizeof block);
+    block = mask_controls(block);
+    std::memcpy(&letters[at], &block, sizeof block);
   }
+  for (; at < letters.size(); ++at)
+    letters[at] = static_cast<char>(mask_controls(static_cast<std::uint8_t>(letters[at])));
   return letters;
 }
 
