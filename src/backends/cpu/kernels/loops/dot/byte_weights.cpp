@@ -346,58 +346,75 @@ void sum_rows(const GemmRows& a, RowCode* codes) {
 }
 
 // Up to four weights, from `first` on, of a vector of columns, as the bytes of its lanes.
-RANVIER_INLINE U32 load_quads(const ByteColumns& weights, const std::uint8_t* first,
-                              std::size_t columns, std::int64_t count) {
-  U32 quads{};
-  if (weights.column_step == 1 && columns == lanes) {
-    for (std::int64_t k = 0; k < count; ++k)
-      quads |= as<U32>(load_widened(first + k * weights.depth_step)) << static_cast<int>(8 * k);
-    return quads;
-  }
+[[gnu::noinline]] U32 load_any_quads(const ByteColumns& weights, const std::uint8_t* first,
+                                     std::size_t columns, std::int64_t count) {
   std::uint32_t words[lanes] = {};
   for (std::uint32_t& word : std::span(words, columns)) {
     const std::uint8_t* const from = first + (&word - words) * weights.column_step;
-    if (weights.depth_step == 1 && count == 4) {
-      word = load<std::uint32_t>(from);
-      continue;
-    }
     for (std::int64_t k = 0; k < count; ++k)
       word |= std::uint32_t{from[k * weights.depth_step]} << (8 * k);
   }
   return load<U32>(words);
 }
 
+template <std::size_t... lane>
+RANVIER_INLINE U32 load_quads(const ByteColumns& weights, const std::uint8_t* first,
+                              std::size_t columns, std::int64_t count,
+                              std::index_sequence<lane...> /*lanes*/) {
+  if (columns >= lanes && count >= 4) {
+    if (weights.depth_step == 1)
+      return U32{load<std::uint32_t>(first + std::int64_t{lane} * weights.column_step)...};
+    if (weights.column_step == 1) {
+      U32 quads{};
+      RANVIER_UNROLL
+      for (int k = 0; k < 4; ++k)
+        quads |= as<U32>(load_widened(first + k * weights.depth_step)) << (8 * k);
+      return quads;
+    }
+  }
+  return load_any_quads(weights, first, std::min(columns, lanes), std::min<std::int64_t>(count, 4));
+}
+
+// Moves the four weights of each lane, which begin at `first`, to their fields.
 template <class S>
-void pack(const ByteColumns& weights, std::byte* rows, std::int32_t* sums) {
-  constexpr auto depth = static_cast<std::int64_t>(S::depth);
-  const std::size_t vectors = (weights.columns + lanes - 1) / lanes;
+RANVIER_INLINE U32 to_fields(U32 quads, std::size_t first) {
+  if constexpr (S::group == 4) return quads << S::place(first);
+  U32 fields{};
+  RANVIER_UNROLL
+  for (std::size_t k = 0; k < 4; ++k) fields |= (quads >> (8 * k) & 0xFF) << S::place(first + k);
+  return fields;
+}
+
+template <class S>
+void pack(const ByteColumns& stored, std::byte* rows, std::int32_t* sums) {
+  constexpr std::uint32_t each_byte = 0x01010101;
+  const ByteColumns weights = stored;  // A copy, which stores of bytes cannot change.
   U32 totals[tile_vectors] = {};
   for (std::int64_t segment = 0; segment < weights.segments; ++segment) {
-    for (std::int64_t first = 0; first < weights.depth; first += depth) {
-      const std::int64_t end = std::min(weights.depth - first, depth);
-      for (std::size_t v = 0; v < vectors; ++v, rows += vector_bytes) {
+    for (std::int64_t first = 0; first < weights.depth; first += std::int64_t{S::depth}) {
+      for (std::size_t column = 0; column < weights.columns; column += lanes) {
         const std::uint8_t* const from = weights.data + segment * weights.segment_step +
-                                         static_cast<std::int64_t>(v * lanes) * weights.column_step;
+                                         static_cast<std::int64_t>(column) * weights.column_step;
         U32 lane{};
-        U32 quads{};
-        RANVIER_UNROLL
-        for (std::int64_t k = 0; k < depth; ++k, quads >>= 8) {
-          if (k >= end) {
-            // `run` takes the offset off again, and these meet whatever follows the row.
-            if (S::form == Form::sifted) lane |= 0x80808080 << (8 * k);
-            break;
-          }
-          if (k % 4 == 0) {
-            quads = load_quads(weights, from + (first + k) * weights.depth_step,
-                               std::min(weights.columns - v * lanes, lanes),
-                               std::min<std::int64_t>(end - k, 4));
-          }
-          const I32 weight = as<I32>((quads ^ weights.flip) << 24) >> 24;
-          totals[v] += as<U32>(weight);
-          lane |= (as<U32>(weight + S::offset) & ((1U << (32 / depth)) - 1))
-                  << S::place(static_cast<std::size_t>(k));
+        for (std::size_t k = 0; k < S::depth; k += 4) {
+          const std::int64_t at = first + static_cast<std::int64_t>(k);
+          const std::int64_t left = weights.depth - at;
+          if (left <= 0) break;
+          const std::uint32_t is_weight = left >= 4 ? ~0U : (1U << (8 * left)) - 1;
+          const U32 quads =
+              (load_quads(weights, from + at * weights.depth_step, weights.columns - column, left,
+                          std::make_index_sequence<lanes>()) ^
+               weights.flip * each_byte) &
+              is_weight;
+          const U16 raised = as<U16>(quads ^ 128 * each_byte);
+          const U32 pairs = as<U32>((raised & 0xFF) + (raised >> 8));
+          totals[column / lanes] += (pairs & 0xFFFF) + (pairs >> 16) - 4 * 128;
+          // `run` takes a sifted offset off again, also where it meets whatever follows the row.
+          const U32 fields = as<U32>(as<U8>(quads) + static_cast<std::uint8_t>(S::offset));
+          lane |= to_fields<S>(S::form == Form::sifted ? fields : fields & is_weight, k);
         }
         store(rows, lane);
+        rows += vector_bytes;
       }
     }
   }
