@@ -1,7 +1,9 @@
 #include "ops/convert.h"
 
+#include <array>
 #include <cmath>
 #include <limits>
+#include <span>
 #include <utility>
 
 #include "base/buffer.h"
@@ -14,12 +16,11 @@ namespace {
 
 // Elements pass through the widest type of their kind, which keeps the pairs of types few.
 template <class Wide>
-std::vector<Wide> widen(const Operand& x) {
-  std::vector<Wide> wide(static_cast<std::size_t>(x.shape.elements()));
+void widen(const Operand& x, std::int64_t first, std::span<Wide> wide) {
   const auto read = [&]<class T>(T) {
     using Plain = std::conditional_t<std::is_same_v<T, Float16>, float, T>;
-    std::transform(x.as<T>(), x.as<T>() + wide.size(), wide.begin(),
-                   [](T value) { return static_cast<Wide>(static_cast<Plain>(value)); });
+    std::ranges::transform(std::span(x.as<T>() + first, wide.size()), wide.begin(),
+                           [](T value) { return static_cast<Wide>(static_cast<Plain>(value)); });
   };
   if constexpr (std::is_floating_point_v<Wide>) {
     dispatch<float, Float16, double>(x.dtype(), read);
@@ -30,7 +31,6 @@ std::vector<Wide> widen(const Operand& x) {
     dispatch<std::int8_t, std::uint8_t, std::int16_t, std::uint16_t, std::int32_t, std::uint32_t,
              std::int64_t, std::uint64_t>(x.dtype(), read);
   }
-  return wide;
 }
 
 template <class T, class Wide>
@@ -53,54 +53,69 @@ T narrowed(Wide value, bool saturates) {
 }
 
 template <class Wide>
-void narrow(const std::vector<Wide>& wide, const Result& y, bool saturates) {
+void narrow(std::span<const Wide> wide, const Result& y, std::int64_t first, bool saturates) {
   dispatch<float, Float16, double, bool, std::int8_t, std::uint8_t, std::int16_t, std::uint16_t,
            std::int32_t, std::uint32_t, std::int64_t, std::uint64_t>(y.dtype(), [&]<class T>(T) {
-    std::ranges::transform(wide, y.as<T>(),
+    std::ranges::transform(wide, y.as<T>() + first,
                            [&](Wide value) { return narrowed<T>(value, saturates); });
   });
 }
 
-// Calls `visit(index, scale, zero_point)` for each element.
-template <class Visit>
-void for_each_quantized(const TensorType& type, const Shape& shape, const Visit& visit) {
-  check_channels(type, shape);
-  const std::int64_t count = shape.elements();
-  const std::int64_t channels = std::max<std::int64_t>(std::ssize(type.quantization.scales), 1);
-  const std::int64_t run =
-      type.is_per_channel() ? shape.elements(type.quantization.axis + 1, shape.rank()) : count;
-  for (std::int64_t index = 0, channel = 0; index < count;
-       channel = channel + 1 < channels ? channel + 1 : 0) {
-    const float scale = type.scale(channel);
-    const std::int32_t zero_point = type.zero_point(channel);
-    for (const std::int64_t end = index + run; index < end; ++index)
-      visit(static_cast<std::size_t>(index), scale, zero_point);
+// Passes the elements, as `Wide` and in their order, through `map`. It takes a few at a time, since
+// wide copies of a model's weights would take 16 times their memory.
+template <class Wide, class Map>
+void convert(const Operand& x, const Result& y, bool saturates, Map map) {
+  using Mapped = std::invoke_result_t<Map, Wide>;
+  constexpr std::int64_t block = 256;
+  std::array<Wide, block> wide{};
+  std::array<Mapped, block> mapped{};
+  for (std::int64_t first = 0, count = x.shape.elements(); first < count; first += block) {
+    const auto taken = static_cast<std::size_t>(std::min(block, count - first));
+    widen(x, first, std::span(wide.data(), taken));
+    for (std::size_t at = 0; at < taken; ++at) mapped[at] = map(wide[at]);
+    narrow<Mapped>({mapped.data(), taken}, y, first, saturates);
   }
 }
 
+// The scale and the zero point of each element in turn.
+class ChannelWalk {
+ public:
+  ChannelWalk(const TensorType& type, const Shape& shape) : type_(&type) {
+    check_channels(type, shape);
+    run_ = shape.elements(type.is_per_channel() ? type.quantization.axis + 1 : 0, shape.rank());
+  }
+
+  std::pair<float, std::int64_t> next() {
+    if (left_-- == 0) {
+      current_ = {type_->scale(channel_), type_->zero_point(channel_)};
+      if (++channel_ >= std::ssize(type_->quantization.scales)) channel_ = 0;
+      left_ = run_ - 1;
+    }
+    return current_;
+  }
+
+ private:
+  const TensorType* type_;
+  std::int64_t run_;
+  std::int64_t left_ = 0;
+  std::int64_t channel_ = 0;
+  std::pair<float, std::int64_t> current_;
+};
+
 void quantize(const Operand& x, const Result& y, Rounding rounding) {
-  const std::vector<double> reals = widen<double>(x);
-  std::vector<std::int64_t> stored(reals.size());
-  for_each_quantized(*y.type, y.shape, [&](std::size_t at, float scale, std::int64_t zero_point) {
-    stored[at] = round_real(static_cast<float>(reals[at]) / scale, rounding) + zero_point;
-  });
-  narrow(stored, y, true);
+  convert<double>(x, y, true,
+                  [rounding, walk = ChannelWalk(*y.type, y.shape)](double real) mutable {
+                    const auto [scale, zero_point] = walk.next();
+                    return round_real(static_cast<float>(real) / scale, rounding) + zero_point;
+                  });
 }
 
 void dequantize(const Operand& x, const Result& y) {
-  // Weights come this way, and the copies below would take 16 times their memory.
-  if (x.dtype() == DataType::int8 && y.dtype() == DataType::float32) {
-    for_each_quantized(*x.type, x.shape, [&](std::size_t at, float scale, std::int32_t zero_point) {
-      y.as<float>()[at] = static_cast<float>(x.as<std::int8_t>()[at] - zero_point) * scale;
-    });
-    return;
-  }
-  const std::vector<std::int64_t> stored = widen<std::int64_t>(x);
-  std::vector<double> reals(stored.size());
-  for_each_quantized(*x.type, x.shape, [&](std::size_t at, double scale, std::int64_t zero_point) {
-    reals[at] = static_cast<double>(stored[at] - zero_point) * scale;
-  });
-  narrow(reals, y, true);
+  convert<std::int64_t>(x, y, true,
+                        [walk = ChannelWalk(*x.type, x.shape)](std::int64_t stored) mutable {
+                          const auto [scale, zero_point] = walk.next();
+                          return static_cast<double>(stored - zero_point) * scale;
+                        });
 }
 
 // Whole models' weights come this way. With a fixed count, the compiler uses vectors.
@@ -114,9 +129,9 @@ void widen_all(const Float16* __restrict x, std::int64_t count, float* __restric
 
 void requantize(const Operand& x, const Result& y, Rounding rounding) {
   const Requantizer requantizer(*x.type, *y.type, rounding);
-  std::vector<std::int64_t> stored = widen<std::int64_t>(x);
-  for (std::int64_t& value : stored) value = requantizer(static_cast<std::int32_t>(value));
-  narrow(stored, y, true);
+  convert<std::int64_t>(x, y, true, [&](std::int64_t stored) -> std::int64_t {
+    return requantizer(static_cast<std::int32_t>(stored));
+  });
 }
 
 }  // namespace
@@ -164,11 +179,11 @@ void Cast::evaluate(Operands inputs, Results outputs, const Evaluation& /*evalua
   } else if (x.dtype() == DataType::float16 && y.dtype() == DataType::float32) {
     widen_all(x.as<Float16>(), x.shape.elements(), y.as<float>());
   } else if (is_floating(x.dtype())) {
-    narrow(widen<double>(x), y, saturates);
+    convert<double>(x, y, saturates, [](double value) { return value; });
   } else if (x.dtype() == DataType::uint64) {
-    narrow(widen<std::uint64_t>(x), y, saturates);
+    convert<std::uint64_t>(x, y, saturates, [](std::uint64_t value) { return value; });
   } else {
-    narrow(widen<std::int64_t>(x), y, saturates);
+    convert<std::int64_t>(x, y, saturates, [](std::int64_t value) { return value; });
   }
 }
 
