@@ -85,7 +85,8 @@ class Backend {
   /// Whether a partition's inputs and outputs have to be copied to a device and back.
   [[nodiscard]] virtual bool has_own_memory() const { return false; }
 
-  /// Evaluates a node of constants, if it has a quicker way to the reference loop's very results.
+  /// Evaluates a node of constants, if it has a quicker way than the reference loop. The results
+  /// are the same, but for the rounding of a float product's sums.
   [[nodiscard]] virtual bool try_fold(const Operator& /*op*/, Operands /*inputs*/,
                                       Results /*outputs*/,
                                       const CompileOptions& /*options*/) const {

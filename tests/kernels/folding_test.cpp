@@ -1,13 +1,15 @@
 // Constants that the CPU's kernels fold, beside the reference loops.
 
-#include "backends/cpu/folding.h"
-
 #include <gmock/gmock.h>
 
 #include <numeric>
 
+#include "backends/cpu/cpu_backend.h"
 #include "kernels/kernel_check.h"
+#include "ops/binary.h"
+#include "ops/conv.h"
 #include "ops/convert.h"
+#include "ops/matmul.h"
 #include "ops/transpose.h"
 
 namespace ranvier::test {
@@ -26,10 +28,9 @@ std::vector<Tensor> folded_every_way(const Operator& op, const std::vector<Tenso
   const Tensor blank = Random(7).tensor(type, op.infer(inputs).front());
   std::vector<Tensor> results{blank};
   op.evaluate(inputs, as_result(results[0]), {});
-  const cpu::PinnedKernels none;
   for (const Isa isa : host_isas()) {
     Tensor y = blank;
-    if (cpu::try_fold({isa, none}, op, inputs, as_result(y))) results.push_back(y);
+    if (cpu_backend().try_fold(op, inputs, as_result(y), {.isa = isa})) results.push_back(y);
   }
   return results;
 }
@@ -48,6 +49,28 @@ TEST(Folding, FiltersGetTheirChannelsLast) {
       }
     }
   }
+}
+
+TEST(Folding, LongWorkRunsOnTheKernels) {
+  Random random(1);
+  const TensorType q8 = TensorType::quantized(DataType::int8, 0.5F, -3);
+  const TensorType centred = TensorType::quantized(DataType::int8, 0.001F, 0);
+  const TensorType u8 = TensorType::quantized(DataType::uint8, 0.3F, 131);
+  const auto check = [](const Operator& op, const std::vector<Tensor>& operands,
+                        const TensorType& type, Tolerance tolerance) {
+    const std::vector<Tensor> results = folded_every_way(op, operands, type);
+    ASSERT_EQ(results.size(), 1 + host_isas().size()) << op.name();
+    for (const Tensor& result : results) EXPECT_TRUE(agrees(result, results[0], tolerance));
+  };
+  check(ops::MatMul{}, {random.tensor({}, {2, 30, 50}), random.tensor({}, {50, 20})}, {},
+        {1e-5, 1e-5});
+  check(ops::MatMul{}, {random.tensor(q8, {30, 50}), random.tensor(centred, {50, 20})}, q8, {0, 0});
+  check(ops::Conv{{{{}, {}}}},
+        {random.tensor({}, {1, 9, 9, 8}), random.tensor({}, {7, 3, 3, 8}), random.tensor({}, {7})},
+        {}, {1e-5, 1e-5});
+  check(ops::Binary{ops::Binary::Function::mul},
+        {random.tensor({}, {300, 70}), random.tensor({}, {300, 1})}, {}, {0, 0});
+  check(ops::Convert{}, {random.tensor(u8, {300, 70})}, {}, {0, 0});
 }
 
 TEST(Folding, EveryFloat16KeepsItsValue) {

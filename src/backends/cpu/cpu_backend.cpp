@@ -103,7 +103,8 @@ class CpuBackend final : public Backend {
 
   [[nodiscard]] bool try_fold(const Operator& op, Operands inputs, Results outputs,
                               const CompileOptions& options) const override {
-    return cpu::try_fold(KernelCatalog(options.isa, pinned_), op, inputs, outputs);
+    return cpu::try_fold(KernelCatalog(options.isa, pinned_), op, inputs, outputs) ||
+           cpu::try_run(*this, options, op, inputs, outputs);
   }
 
   [[nodiscard]] std::optional<Unsupported> ask(const Graph& /*graph*/,
