@@ -7,6 +7,15 @@
 
 namespace ranvier {
 
+SharedBytes Value::elements(Staging& staging) const {
+  return elements(staging, 0, shape.value_or(Shape{}).elements());
+}
+
+SharedBytes Value::elements(Staging& staging, std::int64_t first, std::int64_t count) const {
+  if (derivation) return derivation->find(staging, first, count);
+  return {data, data.get() + byte_size(type.dtype, {first})};
+}
+
 void Value::derive_now() {
   if (!derivation) return;
   Staging staging;

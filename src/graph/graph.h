@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -10,6 +9,7 @@
 
 #include "base/buffer.h"
 #include "base/tensor_type.h"
+#include "graph/derivation.h"
 #include "ops/operator.h"
 
 namespace ranvier {
@@ -20,16 +20,12 @@ using ValueId = std::size_t;
 inline constexpr ValueId no_value = std::numeric_limits<ValueId>::max();
 
 struct Value {
-  /// Finds a constant's elements, on any thread. It makes them in the staging, which then owns
-  /// them, or else they lie in the model's file, and need not be aligned.
-  using Derivation = std::function<SharedBytes(Staging&)>;
-  /// Smaller constants always have their data, since a shape rule may read it.
-  static constexpr std::int64_t least_derived = 1024;
-
-  /// `data`, or else newly derived ones.
-  [[nodiscard]] SharedBytes elements(Staging& staging) const {
-    return derivation ? (*derivation)(staging) : data;
-  }
+  /// Of a constant: `data`, or else newly derived ones.
+  [[nodiscard]] SharedBytes elements(Staging& staging) const;
+  /// The same for some of them, between multiples of `grain`.
+  [[nodiscard]] SharedBytes elements(Staging& staging, std::int64_t first,
+                                     std::int64_t count) const;
+  [[nodiscard]] std::int64_t grain() const { return derivation ? derivation->grain : 1; }
   /// Turns a derivation into `data`.
   void derive_now();
   void drop_elements() {
@@ -47,8 +43,7 @@ struct Value {
   SharedBytes data{};
   /// Null, or for a variable, which may take any shape: its first one, as a guide to tuning.
   std::shared_ptr<const Shape> initial_shape{};
-  /// In place of `data`, for float32 weights of a `Conv` or a `MatMul` that have to be aligned,
-  /// widened or transposed. Made just before they are packed, they all use the same few pages.
+  /// In place of `data`, for some weights of a `Conv` or a `MatMul`.
   std::shared_ptr<const Derivation> derivation{};
 };
 

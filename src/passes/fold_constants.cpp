@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 #include <ranges>
 #include <utility>
 
@@ -52,13 +53,23 @@ struct WaitingStep {
   Graph inputs;  // Only values.
   Value output;
   Evaluation evaluation;
+  // Whether a part of the output comes from the same part of the input, along axis 0.
+  bool keeps_rows;
 
-  SharedBytes operator()(Staging& staging) const {
-    std::vector<Operand> operands;
-    for (ValueId id = 0; id < inputs.values.size(); ++id) operands.push_back(inputs.operand(id));
-    const SharedBytes source = inputs.values[0].elements(staging);
-    operands[0].data = source.get();
+  [[nodiscard]] std::int64_t grain() const {
     const Shape shape = output.shape.value_or(Shape{});
+    return keeps_rows ? std::lcm(shape.elements(1, shape.rank()), inputs.values[0].grain())
+                      : shape.elements();
+  }
+
+  SharedBytes operator()(Staging& staging, std::int64_t first, std::int64_t count) const {
+    std::vector<Operand> operands;
+    operands.reserve(inputs.values.size());
+    for (ValueId id = 0; id < inputs.values.size(); ++id) operands.push_back(inputs.operand(id));
+    const SharedBytes source = inputs.values[0].elements(staging, first, count);
+    operands[0].data = source.get();
+    Shape shape = output.shape.value_or(Shape{});
+    if (keeps_rows) operands[0].shape[0] = shape[0] = count / shape.elements(1, shape.rank());
     std::byte* const made = staging.room_beside(source.get(), byte_size(output.type.dtype, shape));
     const Result result{&output.type, shape, made};
     op.evaluate_early(operands, {&result, 1}, evaluation);
@@ -66,6 +77,15 @@ struct WaitingStep {
     return {SharedBytes(), made};
   }
 };
+
+bool keeps_rows(const Node& node, Operands inputs, const TensorType& output) {
+  const auto scales_rows = [](const TensorType& type) {
+    return type.is_per_channel() && type.quantization.axis == 0;
+  };
+  if (scales_rows(*inputs[0].type) || scales_rows(output)) return false;
+  return node.op.as<ops::Transpose>() == nullptr ||
+         ops::Transpose::permutation(optional_operand(inputs, 1), inputs[0].shape.rank())[0] == 0;
+}
 
 std::vector<std::size_t> count_readers(const Graph& graph) {
   std::vector<std::size_t> readers(graph.values.size());
@@ -102,7 +122,7 @@ class Folder {
       value.shape = shapes[index];
       value.is_constant = true;
     }
-    if (waits(node) && shapes[0].elements() >= Value::least_derived) {
+    if (waits(node) && shapes[0].elements() >= Derivation::least_elements) {
       defer(node);
     } else {
       evaluate(node);
@@ -141,11 +161,13 @@ class Folder {
       output.derivation = graph_.values[node.inputs[0]].derivation;
       return;
     }
-    WaitingStep step{node.op, {}, output, evaluation_};
+    WaitingStep step{
+        node.op, {}, output, evaluation_, keeps_rows(node, graph_.operands(node), output.type)};
     for (const ValueId id : node.inputs) {
       if (id != no_value) step.inputs.add_value(graph_.values[id]);
     }
-    output.derivation = std::make_shared<const Value::Derivation>(std::move(step));
+    const std::int64_t grain = step.grain();
+    output.derivation = std::make_shared<const Derivation>(Derivation{std::move(step), grain});
   }
 
   void evaluate(const Node& node) {

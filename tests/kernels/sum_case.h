@@ -71,7 +71,7 @@ struct SumCase {
     Value& weights = test.graph.values[test.graph.nodes[0].inputs[1]];
     if ((std::is_same_v<Op, ops::Conv> || std::is_same_v<Op, ops::MatMul>) && weights.is_constant &&
         weights.type.dtype == DataType::float32 &&
-        operands[1].shape.elements() >= Value::least_derived) {
+        operands[1].shape.elements() >= Derivation::least_elements) {
       misalign(weights);
     }
     return test;

@@ -19,11 +19,12 @@ namespace {
 
 using Integers = std::vector<std::int32_t>;
 
-// A convolution of 40 channels to 30, whose weights are stored with their channels first.
+// A convolution of 40 channels to 500, whose weights are stored with their channels first.
+// They are enough to be packed in several parts.
 struct StoredLayer : TestGraph {
   StoredLayer(DataType stored, std::int64_t taps) {
     const ValueId x = input(whole_numbers({1, 3, 4, 40}));
-    weights = constant(whole_numbers({30, 40 * taps * taps}));
+    weights = constant(whole_numbers({500, 40 * taps * taps}));
     if (stored == DataType::float32) {
       misalign(graph.values[weights]);
     } else {
@@ -33,7 +34,7 @@ struct StoredLayer : TestGraph {
       weights = node(ops::Cast{}, {weights}, {});
     }
     const auto side = static_cast<std::int32_t>(taps);
-    weights = node(ops::Reshape{}, {weights, list({30, 40, side, side})}, {});
+    weights = node(ops::Reshape{}, {weights, list({500, 40, side, side})}, {});
     weights = node(ops::Transpose{}, {weights, list({0, 2, 3, 1})}, {});
     y = node(ops::Conv{{{{}, {}}}}, {x, weights}, {});
   }
@@ -107,7 +108,7 @@ TEST(DerivedWeights, TakeInAScale) {
 
 TEST(DerivedWeights, ServeALayerThatIsPackedOnEachRun) {
   for_each_layer([](StoredLayer& layer) {
-    const ValueId bias = layer.input(layer.whole_numbers({30}));
+    const ValueId bias = layer.input(layer.whole_numbers({500}));
     layer.graph.nodes.back().inputs.push_back(bias);
     layer.output(layer.y);
     EXPECT_TRUE(layer.waits());

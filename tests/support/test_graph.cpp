@@ -93,8 +93,8 @@ void misalign(Value& constant) {
   Buffer room(bytes + 1);
   std::byte* const moved = room.data() + 1;
   copy_bytes(moved, std::exchange(constant.data, nullptr).get(), bytes);
-  constant.derivation = std::make_shared<const Value::Derivation>(
-      [in_file = SharedBytes(share(std::move(room)), moved)](Staging&) { return in_file; });
+  constant.derivation =
+      std::make_shared<const Derivation>(Derivation::of_unaligned({share(std::move(room)), moved}));
 }
 
 bool is_emulated() { return environment_variable("RANVIER_TEST_EMULATED").has_value(); }

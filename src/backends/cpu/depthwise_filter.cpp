@@ -144,7 +144,10 @@ void DepthwiseFilter::pack(const void* weights, const void* bias, std::byte* pac
       for (std::size_t index = 0; index < channels.size(); ++index) {
         arithmetic_.write_header(packed + at + index * lane_bytes, step, channels[index], bias,
                                  static_cast<std::int32_t>(sums[index]), operand_offset);
-        are_small = are_small && arithmetic_.has_small_sums(weights, bias, layout, channels[index]);
+        are_small =
+            are_small && arithmetic_.has_small_sums(static_cast<const std::byte*>(weights) +
+                                                        channels[index] * layout.column_step,
+                                                    bias, layout, channels[index]);
       }
       write_rows(values.data() + 1, packed + header_rows(group()) * step, at);
     }

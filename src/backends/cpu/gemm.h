@@ -11,6 +11,7 @@
 #include "backends/cpu/kernels/copy.h"
 #include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/sum_arithmetic.h"
+#include "graph/graph.h"
 
 namespace ranvier::cpu {
 
@@ -67,6 +68,11 @@ class Gemm {
   /// null, and their scales. `packed` is aligned to `buffer_alignment`.
   void pack(const void* weights, const void* bias, std::int64_t first_column,
             std::byte* packed) const;
+  /// Whether the constant is this matrix alone, and each column can be found by itself.
+  [[nodiscard]] bool can_pack_in_parts(const Value& weights) const;
+  /// Then only a few columns are in memory at a time.
+  void pack_in_parts(const Value& weights, const void* bias, Staging& staging,
+                     std::byte* packed) const;
 
   /// The size of one element of a row, as the kernels read it: 4, 2 or 1.
   [[nodiscard]] std::size_t operand_bytes() const { return lane_bytes >> (kernel().group / 2); }
@@ -124,11 +130,17 @@ class Gemm {
   [[nodiscard]] const GemmKernel& kernel() const { return *panels_.front().kernel; }
   void multiply_sifted(const GemmRows& rows, const std::byte* packed,
                        std::span<const Panel> some_panels, const GemmOutput& output) const;
-  std::int64_t copy_lanes(const Panel& panel, const void* weights, std::int64_t first_column,
+  [[nodiscard]] bool has_dense_columns() const {
+    return layout_.column_step == layout_.segments * layout_.depth;
+  }
+  [[nodiscard]] const std::byte* column_at(const void* weights, std::int64_t column) const;
+  void pack_panel(const Panel& panel, const std::byte* columns, const void* bias,
+                  std::int64_t first, std::byte* packed) const;
+  std::int64_t copy_lanes(const Panel& panel, const std::byte* from, std::int64_t first_column,
                           std::byte* rows) const;
   void write_headers(const Panel& panel, const void* bias, std::int64_t first_column,
                      std::byte* header) const;
-  void finish_column(const void* weights, std::int64_t column, std::int64_t copied, std::byte* lane,
+  void finish_column(const void* stored, std::int64_t column, std::int64_t copied, std::byte* lane,
                      std::size_t row_bytes) const;
 
   SumArithmetic arithmetic_;

@@ -8,6 +8,7 @@
 #include "backends/cpu/cpu_operator.h"
 #include "backends/cpu/gemm.h"
 #include "base/arithmetic.h"
+#include "base/mapped_file.h"
 
 namespace ranvier::cpu {
 namespace {
@@ -127,45 +128,78 @@ void widen_weights(std::byte* rows, std::size_t bytes, std::uint8_t flip,
 void Gemm::pack(const void* weights, const void* bias, std::int64_t first_column,
                 std::byte* packed) const {
   for (const Panel& panel : panels_) {
-    const std::size_t row_bytes = panel.kernel->row_bytes();
-    const std::size_t span = panel.kernel->span;
     const std::int64_t first = first_column + panel.first_column;
-    std::byte* const header = packed + panel.offset;
-    std::byte* const rows = header + header_rows(kernel().group) * row_bytes;
-    const bool is_full = panel.columns == panel.kernel->columns;
-    std::memset(header, 0,
-                is_full ? static_cast<std::size_t>(rows - header) : panel_bytes(*panel.kernel));
-    const bool is_bf16 = arithmetic_.is_float() && kernel().group == 2;
-    const std::int64_t copied = span == 1 && !is_bf16 ? copy_lanes(panel, weights, first, rows) : 0;
-    for (std::size_t index = 0; index < panel.columns && copied < layout_.depth; ++index) {
-      const std::int64_t column = first + static_cast<std::int64_t>(index);
-      std::byte* const lane = rows + index * span * lane_bytes;
-      if (!arithmetic_.is_float()) {
-        finish_column(weights, column, copied, lane, row_bytes);
-      } else {
-        (is_bf16 ? pack_bf16 : pack_spans)(
-            static_cast<const std::byte*>(weights) +
-                column * layout_.column_step * std::int64_t{lane_bytes},
-            layout_, *panel.kernel, lane);
-      }
+    pack_panel(panel, column_at(weights, first), bias, first, packed);
+  }
+}
+
+void Gemm::pack_in_parts(const Value& weights, const void* bias, Staging& staging,
+                         std::byte* packed) const {
+  constexpr std::int64_t least_elements = 16 << 10;
+  for (auto panel = panels_.begin(); panel != panels_.end();) {
+    const std::int64_t first = panel->first_column;
+    const auto next = std::find_if(panel + 1, panels_.end(), [&](const Panel& later) {
+      return (later.first_column - first) * layout_.column_step >= least_elements;
+    });
+    const std::int64_t count =
+        ((next == panels_.end() ? layout_.columns : next->first_column) - first) *
+        layout_.column_step;
+    const SharedBytes part = weights.elements(staging, first * layout_.column_step, count);
+    for (; panel != next; ++panel) {
+      pack_panel(*panel, column_at(part.get(), panel->first_column - first), bias,
+                 panel->first_column, packed);
     }
-    write_headers(panel, bias, first, header);
-    if (arithmetic_.seeks_small_sums(kernel().info, layout_)) {
-      bool are_small = true;
-      for (std::int64_t at = 0; are_small && std::cmp_less(at, panel.columns); ++at) {
-        are_small = arithmetic_.has_small_sums(weights, bias, layout_, first + at);
-      }
-      if (are_small) SumArithmetic::mark_small_sums(header, row_bytes);
+    release_mapped_pages(part, byte_size(weights.type.dtype, {count}));
+  }
+}
+
+bool Gemm::can_pack_in_parts(const Value& weights) const {
+  return has_dense_columns() && layout_.column_step % weights.grain() == 0 &&
+         weights.shape.value_or(Shape{}).elements() == layout_.columns * layout_.column_step;
+}
+
+const std::byte* Gemm::column_at(const void* weights, std::int64_t column) const {
+  return static_cast<const std::byte*>(weights) +
+         column * layout_.column_step *
+             static_cast<std::int64_t>(size_of(arithmetic_.weights().dtype));
+}
+
+// `columns` are the panel's own weights. `first` is the number of their first channel.
+void Gemm::pack_panel(const Panel& panel, const std::byte* columns, const void* bias,
+                      std::int64_t first, std::byte* packed) const {
+  const std::size_t row_bytes = panel.kernel->row_bytes();
+  const std::size_t span = panel.kernel->span;
+  std::byte* const header = packed + panel.offset;
+  std::byte* const rows = header + header_rows(kernel().group) * row_bytes;
+  const bool is_full = panel.columns == panel.kernel->columns;
+  std::memset(header, 0,
+              is_full ? static_cast<std::size_t>(rows - header) : panel_bytes(*panel.kernel));
+  const bool is_bf16 = arithmetic_.is_float() && kernel().group == 2;
+  const std::int64_t copied = span == 1 && !is_bf16 ? copy_lanes(panel, columns, first, rows) : 0;
+  for (std::int64_t at = 0; std::cmp_less(at, panel.columns) && copied < layout_.depth; ++at) {
+    std::byte* const lane = rows + static_cast<std::size_t>(at) * span * lane_bytes;
+    if (!arithmetic_.is_float()) {
+      finish_column(column_at(columns, at), first + at, copied, lane, row_bytes);
+    } else {
+      (is_bf16 ? pack_bf16 : pack_spans)(column_at(columns, at), layout_, *panel.kernel, lane);
     }
-    if (panel.kernel->rescales_by_fma)
-      arithmetic_.rewrite_for_fma(header, row_bytes, layout_.segments * layout_.depth);
-    const std::size_t count = divide_up(static_cast<std::size_t>(layout_.depth), kernel().group);
-    if (sifts_)
-      flip_weight_signs(rows, static_cast<std::size_t>(layout_.segments) * count * row_bytes);
-    if (panel.kernel->arrange == nullptr) continue;
-    for (std::size_t segment = 0; std::cmp_less(segment, layout_.segments); ++segment) {
-      panel.kernel->arrange(rows + segment * count * row_bytes, count);
+  }
+  write_headers(panel, bias, first, header);
+  if (arithmetic_.seeks_small_sums(kernel().info, layout_)) {
+    bool are_small = true;
+    for (std::int64_t at = 0; are_small && std::cmp_less(at, panel.columns); ++at) {
+      are_small = arithmetic_.has_small_sums(column_at(columns, at), bias, layout_, first + at);
     }
+    if (are_small) SumArithmetic::mark_small_sums(header, row_bytes);
+  }
+  if (panel.kernel->rescales_by_fma)
+    arithmetic_.rewrite_for_fma(header, row_bytes, layout_.segments * layout_.depth);
+  const std::size_t count = divide_up(static_cast<std::size_t>(layout_.depth), kernel().group);
+  if (sifts_)
+    flip_weight_signs(rows, static_cast<std::size_t>(layout_.segments) * count * row_bytes);
+  if (panel.kernel->arrange == nullptr) return;
+  for (std::size_t segment = 0; std::cmp_less(segment, layout_.segments); ++segment) {
+    panel.kernel->arrange(rows + segment * count * row_bytes, count);
   }
 }
 
@@ -195,7 +229,7 @@ void Gemm::write_headers(const Panel& panel, const void* bias, std::int64_t firs
 // Where a lane's weights are neighbours in the tensor, packing is a transpose of such units. Where
 // the columns are, it interleaves a few rows. Both have a kernel. Returns how many weights of each
 // segment that covers.
-std::int64_t Gemm::copy_lanes(const Panel& panel, const void* weights, std::int64_t first_column,
+std::int64_t Gemm::copy_lanes(const Panel& panel, const std::byte* from, std::int64_t first_column,
                               std::byte* rows) const {
   const auto group = static_cast<std::ptrdiff_t>(kernel().group);
   const std::ptrdiff_t lanes = layout_.depth / group;
@@ -218,9 +252,7 @@ std::int64_t Gemm::copy_lanes(const Panel& panel, const void* weights, std::int6
   } else if (block.columns.from == unit) {
     block.unit *= std::exchange(block.columns.count, 1);
   }
-  const auto* from =
-      static_cast<const std::byte*>(weights) + first_column * layout_.column_step * size;
-  if (layout_.column_step == layout_.segments * layout_.depth)
+  if (has_dense_columns())
     read_ahead(from, panel.columns * static_cast<std::size_t>(layout_.column_step * size));
   copier_->copy(block, from, group == 2 ? rows + bytes : rows);
   if (group == 2) {
@@ -238,7 +270,7 @@ std::int64_t Gemm::copy_lanes(const Panel& panel, const void* weights, std::int6
 }
 
 // Packs what `copy_lanes` left of an integer column.
-void Gemm::finish_column(const void* weights, std::int64_t column, std::int64_t copied,
+void Gemm::finish_column(const void* stored, std::int64_t column, std::int64_t copied,
                          std::byte* lane, std::size_t row_bytes) const {
   const std::size_t group = kernel().group;
   const auto pack_rest = group == 4 ? pack_bytes<std::int8_t> : pack_bytes<std::int16_t>;
@@ -248,8 +280,7 @@ void Gemm::finish_column(const void* weights, std::int64_t column, std::int64_t 
       divide_up(static_cast<std::size_t>(layout_.depth), group) * row_bytes;
   lane += static_cast<std::size_t>(copied) / group * row_bytes;
   for (std::int64_t segment = 0; segment < layout_.segments; ++segment) {
-    const auto* from = static_cast<const std::uint8_t*>(weights) + column * layout_.column_step +
-                       segment * layout_.segment_step;
+    const auto* from = static_cast<const std::uint8_t*>(stored) + segment * layout_.segment_step;
     pack_rest(from + copied * layout_.depth_step, layout_.depth - copied, layout_.depth_step, flip,
               zero, lane + static_cast<std::size_t>(segment) * segment_bytes, row_bytes);
   }

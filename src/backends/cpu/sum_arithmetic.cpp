@@ -133,9 +133,9 @@ bool SumArithmetic::seeks_small_sums(const KernelInfo& kernel, const WeightLayou
          (epilogue_.kind == Epilogue::Kind::plain_bytes || epilogue_.kind == Epilogue::Kind::bytes);
 }
 
-IntegerRange SumArithmetic::range_of_sums(const void* weights, const WeightLayout& layout,
+IntegerRange SumArithmetic::range_of_sums(const void* column, const WeightLayout& layout,
                                           std::int64_t channel) const {
-  const auto* stored = static_cast<const std::uint8_t*>(weights) + channel * layout.column_step;
+  const auto* stored = static_cast<const std::uint8_t*>(column);
   const auto zero = static_cast<std::uint8_t>(weight_zero(channel) + 128);
   IntegerRange range{0, 0};
   for (std::int64_t segment = 0; segment < layout.segments; ++segment) {
@@ -148,9 +148,9 @@ IntegerRange SumArithmetic::range_of_sums(const void* weights, const WeightLayou
   return range;
 }
 
-bool SumArithmetic::has_small_sums(const void* weights, const void* bias,
-                                   const WeightLayout& layout, std::int64_t channel) const {
-  const IntegerRange range = range_of_sums(weights, layout, channel);
+bool SumArithmetic::has_small_sums(const void* column, const void* bias, const WeightLayout& layout,
+                                   std::int64_t channel) const {
+  const IntegerRange range = range_of_sums(column, layout, channel);
   const std::int64_t given = bias == nullptr ? 0 : static_cast<const std::int32_t*>(bias)[channel];
   const std::int64_t reach = std::max(given + range.max, -(given + range.min));
   const double factor = factors_.of_channel(channel);

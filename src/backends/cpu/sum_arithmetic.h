@@ -68,11 +68,12 @@ class SumArithmetic {
 
   /// Whether `mark_small_sums` may be of use to this kernel.
   [[nodiscard]] bool seeks_small_sums(const KernelInfo& kernel, const WeightLayout& layout) const;
-  /// What any input can make of one channel's sum of integers, without its bias.
-  [[nodiscard]] IntegerRange range_of_sums(const void* weights, const WeightLayout& layout,
+  /// What any input can make of one channel's sum of integers, without its bias. `column` is that
+  /// channel's first weight.
+  [[nodiscard]] IntegerRange range_of_sums(const void* column, const WeightLayout& layout,
                                            std::int64_t channel) const;
   /// Whether no input can take a channel's sum beyond the bounds for those.
-  [[nodiscard]] bool has_small_sums(const void* weights, const void* bias,
+  [[nodiscard]] bool has_small_sums(const void* column, const void* bias,
                                     const WeightLayout& layout, std::int64_t channel) const;
   /// For a written header, all of whose channels have them.
   static void mark_small_sums(std::byte* header, std::size_t row_bytes);

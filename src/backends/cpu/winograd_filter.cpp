@@ -44,8 +44,8 @@ std::int64_t largest_sum(const SumArithmetic& arithmetic, const Operand& weights
   const std::int64_t depth = weights.shape.elements(1, weights.shape.rank());
   std::int64_t largest = 0;
   for (std::int64_t channel = 0; channel < weights.shape[0]; ++channel) {
-    const IntegerRange range =
-        arithmetic.range_of_sums(weights.data, {weights.shape[0], depth, depth}, channel);
+    const IntegerRange range = arithmetic.range_of_sums(weights.as<std::byte>() + channel * depth,
+                                                        {weights.shape[0], depth, depth}, channel);
     largest = std::max({largest, range.max, -range.min});
   }
   return largest;

@@ -77,10 +77,14 @@ void align(Value& constant) {
   const DataType type = constant.type.dtype;
   if (reinterpret_cast<std::uintptr_t>(constant.data.get()) % size_of(type) == 0) return;
   const Shape shape = constant.shape.value_or(Shape{});
-  constant.derivation = std::make_shared<const Value::Derivation>(
-      [in_file = std::move(constant.data)](Staging&) { return in_file; });
-  if (type != DataType::float32 || shape.rank() < 2 || shape.elements() < Value::least_derived)
-    constant.derive_now();
+  const SharedBytes in_file = std::move(constant.data);
+  if (type == DataType::float32 && shape.rank() >= 2 &&
+      shape.elements() >= Derivation::least_elements) {
+    constant.derivation = std::make_shared<const Derivation>(Derivation::of_unaligned(in_file));
+    return;
+  }
+  constant.data = share_copy(in_file.get(), byte_size(type, shape));
+  release_mapped_pages(in_file, byte_size(type, shape));
 }
 
 }  // namespace

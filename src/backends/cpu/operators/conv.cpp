@@ -14,6 +14,8 @@ namespace {
 
 // A packed matrix for each group.
 struct GroupMatrices {
+  static constexpr bool is_plain = true;
+
   Gemm gemm;
   std::int64_t groups;
 

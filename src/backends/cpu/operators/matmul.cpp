@@ -14,6 +14,8 @@ namespace {
 
 // A packed matrix for each batch of the weights.
 struct BatchMatrices {
+  static constexpr bool is_plain = true;
+
   Gemm gemm;
   std::int64_t batches;
 

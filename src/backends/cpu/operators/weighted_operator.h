@@ -20,7 +20,7 @@ namespace ranvier::cpu {
 ///     std::size_t packed_bytes() const;
 ///     void pack(const void* weights, const void* bias, std::byte* packed) const;
 ///
-/// Float weights need not be aligned.
+/// Float weights need not be aligned. A scheme that `is_plain` only packs matrices of its `gemm`.
 template <class Op, class Scheme>
 class WeightedOperator : public CpuOperator {
  public:
@@ -75,8 +75,14 @@ class WeightedOperator : public CpuOperator {
     scheme_ = std::make_shared<const Scheme>(std::move(scheme));
     const auto pack = [&graph = lowering.graph, &node = node_, scheme = scheme_](std::byte* packed,
                                                                                  Staging& staging) {
-      const SharedBytes weights = graph.values[node.input(1)].elements(staging);
-      scheme->pack(weights.get(), graph.operand(node.input(2)).data, packed);
+      const Value& constant = graph.values[node.input(1)];
+      const void* const bias = graph.operand(node.input(2)).data;
+      if constexpr (requires { Scheme::is_plain; }) {
+        if (scheme->gemm.can_pack_in_parts(constant))
+          return scheme->gemm.pack_in_parts(constant, bias, staging, packed);
+      }
+      const SharedBytes weights = constant.elements(staging);
+      scheme->pack(weights.get(), bias, packed);
       release_mapped_pages(weights, graph.operand(node.input(1)).bytes());
     };
     packed_ = lowering.weights.fill(scheme_->packed_bytes(), pack);
