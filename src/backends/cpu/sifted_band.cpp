@@ -71,9 +71,10 @@ std::size_t sifted_lanes(const WeightLayout& layout) {
 bool repays_sifting(const WeightLayout& layout, std::int64_t likely_rows) {
   // Gathering and sifting a row must be spread over enough products.
   const std::int64_t least = layout.segments > 1 ? 32 : 16;
+  const bool has_products = layout.columns * layout.depth * layout.segments >= 768;
   // The centres are one more row.
   const bool has_rows = likely_rows == Shape::dynamic || likely_rows >= 12;
-  return layout.columns >= least && layout.depth >= least && has_rows;
+  return layout.columns >= least && layout.depth >= least && has_products && has_rows;
 }
 
 std::size_t SiftedBand::scratch_bytes(const WeightLayout& layout, std::size_t rows) {

@@ -33,8 +33,8 @@ class StagedStrip {
 
   /// The lines from `line` on that are `down` apart.
   RANVIER_INLINE void run(const Block& block, std::int64_t line, std::int64_t down) {
-    std::byte* zipped[groups];
-    for (int g = 0; g < groups; ++g) zipped[g] = stage_[g];
+    Zipped zipped[groups];
+    for (int g = 0; g < groups; ++g) zipped[g] = {stage_[g], false};
     const bool slides = task_.height.stride == tile.stride;
     for (int kept = 0; line < task_.end_line; kept = slides ? groups - 1 : 0) {
       for (int g = kept; g < groups; ++g)
@@ -43,7 +43,7 @@ class StagedStrip {
         multiply(zipped, index);
         finish(block, output_line(task_, line) + y_at_);
       }
-      std::byte* const oldest = zipped[0];
+      const Zipped oldest = zipped[0];
       RANVIER_UNROLL
       for (int g = 0; g < groups; ++g) zipped[g] = g + 1 < groups ? zipped[g + 1] : oldest;
     }
@@ -52,14 +52,31 @@ class StagedStrip {
  private:
   static constexpr std::int64_t most_columns = (most_outputs - 1) * tile.stride + tile.size;
 
-  RANVIER_INLINE void zip(std::int64_t line, std::int64_t down, std::byte* to) const {
+  // A pair of lines. If both are padding, all columns are alike, and only the first is there.
+  struct Zipped {
+    std::byte* columns;
+    bool is_padding;
+  };
+
+  // What one line of outputs adds up.
+  struct Products {
+    const std::byte* biases;
+    std::size_t count;
+    const std::byte* weights[groups];
+    const std::byte* columns[groups];
+  };
+
+  RANVIER_INLINE void zip(std::int64_t line, std::int64_t down, Zipped& zipped) const {
     const auto along = line_;  // A copy, which stores of bytes cannot change.
     const auto start = [&](std::int64_t number) {
       const std::byte* const data = input_line(task_, number);
       return data == nullptr ? task_.scratch : data + along.at();
     };
     const std::byte* const starts[] = {start(line), start(line + down)};
-    std::byte* const end = to + ((along.outputs() - 1) * tile.stride + tile.size) * row_bytes;
+    zipped.is_padding = starts[0] == task_.scratch && starts[1] == task_.scratch;
+    const std::int64_t columns = (along.outputs() - 1) * tile.stride + tile.size;
+    std::byte* to = zipped.columns;
+    std::byte* const end = to + (zipped.is_padding ? 1 : columns) * row_bytes;
     for (std::size_t at = x_at_; to != end; at += along.step(), to += row_bytes) {
       U8 lines[2];
       along.read(starts, at, lines);
@@ -70,37 +87,58 @@ class StagedStrip {
     }
   }
 
-  RANVIER_INLINE void multiply(std::byte* const (&zipped)[groups], int line) {
-    const std::byte* weights[groups];
+  RANVIER_INLINE void multiply(const Zipped (&zipped)[groups], int line) {
+    Products products;
+    products.biases = header_;
+    products.count = 0;
     RANVIER_UNROLL
     for (int g = 0; g < groups; ++g) {
       const int set = line == 0 ? tile.packed_before(tile.first_row(0, g))
                                 : tile.packed_before(tile.first_row(tile.lines - 1, g));
-      weights[g] = header_ + BlockSums<Block>::header_bytes + row_bytes * set * tile.size;
+      const std::byte* const weights =
+          header_ + BlockSums<Block>::header_bytes + row_bytes * set * tile.size;
+      if (zipped[g].is_padding) [[unlikely]] {
+        add_padding(products.biases, weights, zipped[g].columns, padded_biases_);
+        products.biases = padded_biases_;
+      } else {
+        products.weights[products.count] = weights;
+        products.columns[products.count++] = zipped[g].columns;
+      }
     }
     const std::int64_t outputs = line_.outputs();
     const bool suits_seven =
         divide_up<std::int64_t>(outputs, 7) == divide_up<std::int64_t>(outputs, 8);
     (outputs <= 4  ? multiply_runs<4>
      : suits_seven ? multiply_runs<7>
-                   : multiply_runs<8>)(header_, weights, zipped, outputs, sums_);
+                   : multiply_runs<8>)(products, outputs, sums_);
+  }
+
+  [[gnu::noinline]] static void add_padding(const std::byte* biases, const std::byte* weights,
+                                            const std::byte* column, std::byte* to) {
+    for (std::size_t at = 0; at < row_bytes; at += vector_bytes) {
+      I32 sum = load<I32>(biases + at);
+      RANVIER_UNROLL
+      for (int tap = 0; tap < tile.size; ++tap)
+        sum = dot(sum, load<I32>(column + at), load<I32>(weights + tap * row_bytes + at));
+      store(to + at, sum);
+    }
   }
 
   // A last run may reach beyond the outputs, where nothing has been zipped.
   template <int length>
-  [[gnu::noinline]] static void multiply_runs(const std::byte* header,
-                                              const std::byte* const (&weights)[groups],
-                                              std::byte* const (&zipped)[groups],
-                                              std::int64_t outputs, std::byte* to) {
+  [[gnu::noinline]] static void multiply_runs(const Products& products, std::int64_t outputs,
+                                              std::byte* to) {
+    const std::byte* const header = products.biases;
+    const std::size_t count = products.count;
     for (std::int64_t first = 0; first < outputs; first += length) {
       for (std::size_t at = 0; at < row_bytes; at += vector_bytes) {
         I32 sums[length];
         RANVIER_UNROLL
         for (I32& sum : sums) sum = load<I32>(header + at);
 #pragma GCC unroll 1
-        for (std::size_t g = 0; g < groups; ++g) {
-          const std::byte* filter = weights[g] + at;
-          const std::byte* columns = zipped[g] + first * tile.stride * row_bytes + at;
+        for (std::size_t g = 0; g < count; ++g) {
+          const std::byte* filter = products.weights[g] + at;
+          const std::byte* columns = products.columns[g] + first * tile.stride * row_bytes + at;
           asm("" : "+r"(filter), "+r"(columns));  // Or each offset from them takes a register.
           I32 taps[tile.size];
           RANVIER_UNROLL
@@ -141,6 +179,7 @@ class StagedStrip {
   std::size_t x_at_;
   std::size_t y_at_;
   alignas(buffer_alignment) std::byte stage_[groups][most_columns * row_bytes];
+  alignas(buffer_alignment) std::byte padded_biases_[row_bytes];
   alignas(buffer_alignment) std::byte sums_[most_outputs * row_bytes];
 };
 

@@ -35,6 +35,25 @@ template <std::size_t vectors>
   store_together<vectors>(bytes, first, live, {.columns = columns, .y = y, .y_step = y_step});
 }
 
+// The same for whole rows, whose bytes are as the packs leave them.
+template <std::size_t vectors>
+RANVIER_INLINE void store_packed(U8 packed, std::byte* y, std::ptrdiff_t y_step) {
+#if defined(RANVIER_AVX2_SET)
+  if constexpr (vectors == 2) {
+    // Half of it has to cross the vector anyway, and a permutation would cross it again.
+    const U32 words = as<U32>(packed);
+    const auto low = __builtin_shufflevector(words, words, 0, 1, 2, 3);
+    auto high = __builtin_shufflevector(words, words, 4, 5, 6, 7);
+    asm("" : "+x"(high));
+    store(y, __builtin_shufflevector(low, high, 0, 4, 1, 5));
+    store(y + y_step, __builtin_shufflevector(low, high, 2, 6, 3, 7));
+    return;
+  }
+#endif
+  store_together<vectors>(gather_quarters(packed), 0, rows_together<vectors>,
+                          {.columns = vectors * lanes, .y = y, .y_step = y_step});
+}
+
 // Stores the first `live` rows of a tile, which may be all of them.
 template <class Rounder, std::size_t rows, std::size_t vectors>
 RANVIER_INLINE void store_rows(const I32 (&sums)[rows][vectors], std::size_t live,
@@ -125,17 +144,17 @@ RANVIER_INLINE void finish_rows_by(const Rounder& rounder, const std::byte* sums
           Rounder::rescale(add_wrapping(load<I32>(sums), header[0][v]),
                            reinterpret_cast<const std::byte*>(&header[1][v]), row_bytes);
     }
-    return gather_quarters(rounder.narrow(values));
+    return rounder.narrow(values);
   };
   const auto step = static_cast<std::ptrdiff_t>(together) * panel.y_step;
   if (panel.columns == vectors * lanes) {
     for (; count > together; count -= together, panel.y += step) {
-      store_together<vectors>(next_rows(), 0, together,
-                              {.columns = vectors * lanes, .y = panel.y, .y_step = panel.y_step});
+      store_packed<vectors>(next_rows(), panel.y, panel.y_step);
     }
   }
   for (std::size_t row = 0; row < count; row += together)
-    store_part<vectors>(next_rows(), row, count, panel.y, panel.y_step, panel.columns);
+    store_part<vectors>(gather_quarters(next_rows()), row, count, panel.y, panel.y_step,
+                        panel.columns);
 }
 
 /// For rows of sums in memory, which lack their `biases`. It reads whole sets of `rows_together`.
