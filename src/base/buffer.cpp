@@ -12,6 +12,15 @@
 #include "base/error.h"
 
 namespace ranvier {
+namespace {
+
+struct SharedBuffer {
+  Buffer buffer;
+
+  void operator()(const std::byte* /*data*/) { buffer = Buffer(); }
+};
+
+}  // namespace
 
 // Linux before 5.14 refuses it, harmlessly.
 void fault_in(void* memory, std::size_t bytes) {
@@ -51,8 +60,13 @@ void Buffer::Free::operator()(std::byte* bytes) const {
 }
 
 SharedBytes share(Buffer buffer) {
-  const auto owner = std::make_shared<Buffer>(std::move(buffer));
-  return {owner, owner->data()};
+  const std::byte* const data = buffer.data();
+  return {data, SharedBuffer{std::move(buffer)}};
+}
+
+bool is_whole_buffer(const SharedBytes& data, std::size_t bytes) {
+  const SharedBuffer* const owner = std::get_deleter<SharedBuffer>(data);
+  return owner != nullptr && owner->buffer.data() == data.get() && owner->buffer.size() == bytes;
 }
 
 SharedBytes share_copy(const void* data, std::size_t bytes) {

@@ -56,6 +56,8 @@ using SharedBytes = std::shared_ptr<const std::byte>;
 
 SharedBytes share(Buffer buffer);
 SharedBytes share_copy(const void* data, std::size_t bytes);
+/// Whether `data` came from one of those, and keeps no more than its own `bytes` alive.
+bool is_whole_buffer(const SharedBytes& data, std::size_t bytes);
 
 /// For a series of steps, each of which reads what the last one wrote. Fresh pages would cost more
 /// than most such steps do.

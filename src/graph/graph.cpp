@@ -76,7 +76,8 @@ void Graph::derive_inputs(const Node& node) {
 void Graph::copy_constants() {
   for (ValueId id = 0; id < values.size(); ++id) {
     SharedBytes& data = values[id].data;
-    if (data) data = share_copy(data.get(), operand(id).bytes());
+    if (data && !is_whole_buffer(data, operand(id).bytes()))
+      data = share_copy(data.get(), operand(id).bytes());
     values[id].derive_now();
   }
 }

@@ -91,7 +91,7 @@ struct Graph {
 
   /// Gives data to those of its inputs that have a derivation.
   void derive_inputs(const Node& node);
-  /// Replaces every constant's data by a copy, so that nothing refers to the model's file.
+  /// Gives every constant memory of its own, so that nothing refers to the model's file.
   void copy_constants();
 };
 

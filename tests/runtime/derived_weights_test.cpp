@@ -133,6 +133,22 @@ TEST(DerivedWeights, ServeALayerThatDecidesAShape) {
     EXPECT_EQ(test.run(options)[0].shape, Shape{3}) << describe(options);
 }
 
+TEST(Constants, AreCopiedUnlessTheirMemoryIsTheirOwn) {
+  Graph graph;
+  const ValueId whole = graph.add_constant(Integers{1, 2, 3}, {3});
+  const SharedBytes memory = graph.values[whole].data;
+  const ValueId part = graph.add_constant({DataType::int32}, {2}, memory);
+  const std::array<std::int32_t, 3> outside{4, 5, 6};
+  const auto* const lent = reinterpret_cast<const std::byte*>(outside.data());
+  const ValueId borrowed = graph.add_constant({DataType::int32}, {3}, {memory, lent});
+  graph.copy_constants();
+  EXPECT_EQ(graph.values[whole].data, memory);
+  EXPECT_NE(graph.values[part].data, memory);
+  EXPECT_NE(graph.values[borrowed].data.get(), lent);
+  EXPECT_THAT(graph.operand(part).integers(), testing::ElementsAre(1, 2));
+  EXPECT_THAT(graph.operand(borrowed).integers(), testing::ElementsAre(4, 5, 6));
+}
+
 TEST(DerivedWeights, SurviveALongChainOfSteps) {
   StoredLayer layer(DataType::float16, 2);
   Node conv = layer.graph.nodes.back();
