@@ -134,6 +134,7 @@ class Gemm {
     return layout_.column_step == layout_.segments * layout_.depth;
   }
   [[nodiscard]] const std::byte* column_at(const void* weights, std::int64_t column) const;
+  std::size_t deal_rows(const std::byte* weights, std::byte* packed) const;
   void pack_panel(const Panel& panel, const std::byte* columns, const void* bias,
                   std::int64_t first, std::byte* packed) const;
   std::int64_t copy_lanes(const Panel& panel, const std::byte* from, std::int64_t first_column,

@@ -127,10 +127,39 @@ void widen_weights(std::byte* rows, std::size_t bytes, std::uint8_t flip,
 
 void Gemm::pack(const void* weights, const void* bias, std::int64_t first_column,
                 std::byte* packed) const {
-  for (const Panel& panel : panels_) {
+  const std::size_t dealt = deal_rows(column_at(weights, first_column), packed);
+  for (const Panel& panel : std::span(panels_).first(dealt))
+    write_headers(panel, bias, first_column + panel.first_column, packed + panel.offset);
+  for (const Panel& panel : std::span(panels_).subspan(dealt)) {
     const std::int64_t first = first_column + panel.first_column;
     pack_panel(panel, column_at(weights, first), bias, first, packed);
   }
+}
+
+// Where floats are stored a row at a time, as ONNX has them, one panel would read a cache line from
+// each page. So this takes a few rows through all the whole panels, and returns how many those are.
+std::size_t Gemm::deal_rows(const std::byte* weights, std::byte* packed) const {
+  const GemmKernel& tile = kernel();
+  if (tile.group != 1 || tile.span != 1 || tile.arrange != nullptr || layout_.column_step != 1 ||
+      layout_.segments != 1) {
+    return 0;
+  }
+  const auto is_whole = [&](const Panel& panel) {
+    return panel.kernel == &tile && panel.columns == tile.columns;
+  };
+  const std::ptrdiff_t count = std::ranges::find_if_not(panels_, is_whole) - panels_.begin();
+  if (count < 2) return 0;
+  constexpr std::int64_t rows = 16;
+  const auto unit = static_cast<std::ptrdiff_t>(tile.row_bytes());
+  const std::ptrdiff_t row_step = layout_.depth_step * std::ptrdiff_t{sizeof(float)};
+  for (std::int64_t row = 0; row < layout_.depth; row += rows) {
+    copier_->copy({.planes = {},
+                   .rows = {count, unit, static_cast<std::ptrdiff_t>(panels_[1].offset)},
+                   .columns = {std::min(rows, layout_.depth - row), row_step, unit},
+                   .unit = unit},
+                  weights + row * row_step, packed + (1 + row) * unit);
+  }
+  return static_cast<std::size_t>(count);
 }
 
 void Gemm::pack_in_parts(const Value& weights, const void* bias, Staging& staging,
