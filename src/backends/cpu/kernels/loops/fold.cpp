@@ -236,8 +236,8 @@ template <class Total>
 template <class Total, std::size_t side>
 void fold_boxes(const FoldArithmetic& shared_arithmetic, const FoldRun& shared_run) {
   // A cache line is best read once.
-  constexpr std::size_t width =
-      side > 0 ? 1 : std::max<std::size_t>(Total::side_by_side, vector_bytes == 32 ? 2 : 1);
+  constexpr std::size_t least = vector_bytes == 32 ? 2 : 1;
+  constexpr std::size_t width = side > 0 ? least : std::max(Total::side_by_side, least);
   const FoldArithmetic arithmetic = shared_arithmetic;  // Copies, which no store can change.
   FoldRun run = shared_run;
   const bool is_dense = run.y_step == run.cell_bytes;
@@ -255,7 +255,8 @@ void fold_boxes(const FoldArithmetic& shared_arithmetic, const FoldRun& shared_r
     std::size_t at = 0;
     if constexpr (width > 1) {
       for (; at + width * vector_bytes <= run.cell_bytes; at += width * vector_bytes) {
-        fold_channels<Total, width>(arithmetic, run, x + at, y + at, vector_bytes, vector_bytes);
+        fold_channels<Total, width, side>(arithmetic, run, x + at, y + at, vector_bytes,
+                                          vector_bytes);
       }
     }
     for (; at < run.cell_bytes; at += vector_bytes) {
