@@ -353,3 +353,25 @@ def test_weights_may_lie_at_any_byte_of_the_file(offset: int) -> None:
         outputs = run_ranvier(model, list(inputs.values()), backend)
         for actual, wanted in zip(outputs, expected, strict=True):
             assert difference(actual, wanted, 1e-4, 1e-4) is None, backend
+
+
+@pytest.mark.parametrize("offset", range(4))
+def test_attributes_and_sparse_values_may_lie_at_any_byte_too(offset: int) -> None:
+    helper, to_tensor = onnx.helper, onnx.numpy_helper.from_array
+    x, dense, stored = real(2, 48), real(48, 30), real(48, 30)
+    nodes = [
+        helper.make_node("Constant", [], ["dense"], value=to_tensor(dense)),
+        helper.make_node("MatMul", ["x", "dense"], ["first"]),
+        helper.make_node("MatMul", ["x", "sparse"], ["second"]),
+    ]
+    model = make_model(nodes, {"x": x}, {}, ["first", "second"], 21)
+    places = to_tensor(2 * np.arange(stored.size))
+    model.graph.sparse_initializer.append(
+        helper.make_sparse_tensor(to_tensor(stored, "sparse"), places, [48, 60])
+    )
+    model.producer_name = "p" * (1 + offset)
+    spread = np.stack([stored, np.zeros_like(stored)], -1).reshape(48, 60)
+    for backend in BACKENDS:
+        first, second = run_ranvier(model, [x], backend)
+        assert difference(first, x @ dense, 1e-4, 1e-4) is None, backend
+        assert difference(second, x @ spread, 1e-4, 1e-4) is None, backend

@@ -180,7 +180,7 @@ class ModelParser {
           graph.nodes.push_back(node(field.bytes(), depth));
           break;
         case 5:
-          graph.initializers.push_back(tensors_.read(field.bytes()));
+          graph.initializers.push_back(tensors_.read_initializer(field.bytes()));
           break;
         case 11:
           graph.inputs.push_back(value_info(field.bytes()));
@@ -241,7 +241,6 @@ class ModelParser {
     Attribute parsed;
     const auto keep = [&](TensorProto stored) {
       Value& value = stored.value;
-      value.derive_now();
       if (value.shape)
         value.data = share_copy(value.data.get(), byte_size(value.type.dtype, *value.shape));
       parsed.tensor = std::make_shared<const TensorProto>(std::move(stored));

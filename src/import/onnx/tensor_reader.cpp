@@ -124,6 +124,12 @@ void TensorReader::charge(std::size_t bytes) {
 }
 
 TensorProto TensorReader::read(std::string_view message) {
+  TensorProto tensor = read_initializer(message);
+  tensor.value.derive_now();
+  return tensor;
+}
+
+TensorProto TensorReader::read_initializer(std::string_view message) {
   Stored stored;
   Integers extents;
   TensorProto tensor;

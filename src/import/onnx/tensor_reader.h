@@ -23,6 +23,8 @@ class TensorReader {
 
   /// From a TensorProto within the file.
   TensorProto read(std::string_view message);
+  /// The same, but what may be a layer's weights can have a derivation in place of its data.
+  TensorProto read_initializer(std::string_view message);
   /// From a SparseTensorProto.
   TensorProto read_sparse(std::string_view message);
 
