@@ -311,6 +311,14 @@ TEST(TfliteFile, FourBitWeightsAreUnpacked) {
   EXPECT_THAT(run(Program(file.load()), {1, 255}), ElementsAre(893, -1020.5F));
 }
 
+TEST(TfliteFile, NamesLoseTheirControlCharacters) {
+  TfliteWriter file;
+  const std::int32_t x = file.input(f32, {1});
+  file[x][3] = std::string("\x1b[2J a long\x7f n\xc3\xa9me that\x1f ends\n");
+  file.add("ABS", {x}, {file.output(f32, {1})});
+  EXPECT_EQ(file.load().inputs()[0].name, "?[2J a long? n\xc3\xa9me that? ends?");
+}
+
 TEST(TfliteFile, SparseWeightsAreMadeDense) {
   // The second block of the first row and the first of the second, in blocks of two.
   const auto load = [](const std::vector<std::uint8_t>& columns) {
