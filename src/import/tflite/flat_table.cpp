@@ -87,7 +87,7 @@ std::string FlatTable::text(int field) const {
   std::string letters(reinterpret_cast<const char*>(stored.data()), stored.size());
   // A converter's names come to tens of kilobytes.
   using Block [[gnu::vector_size(16)]] = std::uint8_t;
-  const auto mask_controls = [](auto some) { return (some < ' ') | (some == 0x7f) ? '?' : some; };
+  const auto mask_controls = [](auto some) { return ((some < ' ') | (some == 0x7f)) ? '?' : some; };
   std::size_t at = 0;
   for (Block block; at + sizeof block <= letters.size(); at += sizeof block) {
     std::memcpy(&block, &letters[at], sizeof block);
