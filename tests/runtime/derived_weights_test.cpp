@@ -119,7 +119,7 @@ TEST(DerivedWeights, ServeALayerThatDecidesAShape) {
   TestGraph test;
   const ValueId extents =
       test.node(ops::ShapeOf{}, {test.input(Tensor::of<float>({2, 1}, {5, 6}))}, {DataType::int32});
-  std::vector<float> ones(2 * 512, 1);
+  std::vector<float> ones(1024, 1);
   const ValueId weights = test.constant(Tensor::of({2, 512}, ones));
   misalign(test.graph.values[weights]);
   const ValueId sums =
