@@ -247,6 +247,12 @@ class Network:
         )
         self.shape[2:] = [self.shape[2] + 1, self.shape[3] + 2]
 
+    def shuffle(self) -> None:
+        images, channels, *plane = self.shape
+        self.add("Reshape", self.last, np.array([images, 2, channels // 2, *plane]))
+        self.add("Transpose", self.last, perm=[0, 2, 1, 3, 4])
+        self.add("Reshape", self.last, np.array(self.shape))
+
     def softmax(self) -> None:
         self.add("Softmax", self.last, axis=self.choose(1, -1))
 
@@ -316,6 +322,20 @@ def test_qdq_graphs_stay_in_integers(tmp_path: Path, seed: int) -> None:
     network = Network(seed, STAGES)
     steps = float_steps(network.quantised("QDQ", tmp_path), [network.x], tmp_path)
     assert len(steps) == 1, steps  # The output's conversion.
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_qdq_channel_shuffle_is_one_step(tmp_path: Path, seed: int) -> None:
+    def conv(network: Network) -> None:
+        network.add("Conv", network.last, network.real(24, network.shape[1], 1, 1))
+        network.shape[1] = 24
+
+    steps = []
+    for stages in ([conv, conv], [conv, Network.shuffle, conv]):
+        network = Network(seed, stages)
+        assert not faults_of(network.quantised("QDQ", tmp_path), network.x)
+        steps.append(profile(tmp_path / "quantised.onnx", [network.x]))
+    assert len(steps[1]) == len(steps[0]) + 1, steps[1]
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -184,6 +184,9 @@ class QuantizedFusion {
   bool map_bytes(const Node& node) {
     if (node.outputs.size() != 1 || !targets_.contains(node.outputs[0])) return false;
     const TensorType& type = targets_[node.outputs[0]];
+    // A table that changes nothing would hide the nodes on its two sides from each other.
+    const ValueId source = byte_source(node.outputs[0]);
+    if (source != no_value && graph_.type(source) == type) return false;
     const std::optional<std::vector<ValueId>> inputs = functions_.map_inputs(node.outputs[0], type);
     return inputs && add_integer_form({ops::ByteMap{}, {}, node.outputs, node.label}, *inputs, type,
                                       dequantized_);
