@@ -18,13 +18,14 @@
 namespace ranvier {
 
 // One parallel step. Each thread starts on a range of its own, so that neighbouring steps find
-// their rows in its cache, and then takes what is left of the others'.
-class ParallelJob {
+// their rows in its cache, and then takes what is left of the others'. The first task of each range
+// comes with the offer, so a step with no others has no need of this.
+class LaterTasks {
  public:
-  ParallelJob(std::int64_t count, int threads) {
-    for (int thread = 0; thread < threads; ++thread) {
+  LaterTasks(std::int64_t count, int threads) {
+    for (int thread = 0; thread < threads && count > threads; ++thread) {
       Range& range = ranges_[static_cast<std::size_t>(thread)];
-      range.next = count * thread / threads;
+      range.next = count * thread / threads + 1;
       range.end = count * (thread + 1) / threads;
     }
   }
@@ -83,6 +84,8 @@ void place(pthread_t thread, const cpu_set_t& cpus) {
 
 }  // namespace
 
+// Each cache line that passes between two cores takes 30 to 110 ns, and a short step little more
+// than a microsecond. So all that a worker needs to begin is in this one line.
 class alignas(buffer_alignment) Worker {
  public:
   /// Takes this worker for a team, starting or waking its thread, which is a team's `number`th.
@@ -104,20 +107,25 @@ class alignas(buffer_alignment) Worker {
     borrowed_.store(false, std::memory_order_release);
   }
 
-  void offer(ParallelJob& job, Task task, int thread, int threads) {
-    job_ = &job;
+  /// `later` may be null.
+  void offer(Task task, std::int64_t first, LaterTasks* later, int thread, int threads) {
     task_ = task;
+    first_ = first;
+    later_ = later;
     thread_ = thread;
     threads_ = threads;
     state_.store(State::offered, std::memory_order_release);
   }
 
-  /// Withdraws an offer that was not taken up, so that a step never waits for a thread to wake.
-  void finish() {
+  /// Does an offer's task here if it was not taken up, so that no step waits for a thread to wake.
+  void take_back() {
     State offered = State::offered;
     if (state_.load(std::memory_order_relaxed) == offered &&
         state_.compare_exchange_strong(offered, State::spinning, std::memory_order_acquire))
-      return;
+      (*task_)(first_, 0);
+  }
+
+  void await() const {
     for (Backoff backoff; state_.load(std::memory_order_acquire) == State::working;) backoff.wait();
   }
 
@@ -175,14 +183,15 @@ class alignas(buffer_alignment) Worker {
     pthread_setname_np(pthread_self(), "ranvier");
     const FloatModeScope float_mode(FloatModeScope::Denormals::flush);
     for (Backoff backoff;;) {
-      State state = state_.load(std::memory_order_relaxed);
-      if (state == State::asleep || state == State::resting) {
-        rest();
-        backoff = {};
-      } else if (state == State::offered &&
-                 state_.compare_exchange_strong(state, State::working, std::memory_order_acquire)) {
-        job_->work(*task_, thread_, threads_);
+      // A load first would fetch the line as a shared one, and the exchange fetch it again.
+      State state = State::offered;
+      if (state_.compare_exchange_strong(state, State::working, std::memory_order_acquire)) {
+        (*task_)(first_, thread_);
+        if (later_ != nullptr) later_->work(*task_, thread_, threads_);
         state_.store(State::spinning, std::memory_order_release);
+        backoff = {};
+      } else if (state == State::asleep || state == State::resting) {
+        rest();
         backoff = {};
       } else {
         backoff.wait();
@@ -195,7 +204,8 @@ class alignas(buffer_alignment) Worker {
   bool started_ = false;
   int thread_ = 0;
   int threads_ = 0;
-  ParallelJob* job_ = nullptr;
+  std::int64_t first_ = 0;
+  LaterTasks* later_ = nullptr;
   std::optional<Task> task_;
 };
 
@@ -230,11 +240,18 @@ void Team::share_out(std::int64_t count, Task task) {
   const auto helpers = std::span(workers_).first(
       static_cast<std::size_t>(std::min<std::int64_t>(borrowed_, count - 1)));
   const int threads = static_cast<int>(helpers.size()) + 1;
-  ParallelJob job(count, threads);
+  ++shared_steps_;
+  LaterTasks ranges(count, threads);
+  LaterTasks* const later = count > threads ? &ranges : nullptr;
   int thread = 0;
-  for (Worker* worker : helpers) worker->offer(job, task, ++thread, threads);
-  job.work(task, 0, threads);
-  for (Worker* worker : helpers) worker->finish();
+  for (Worker* worker : helpers) {
+    ++thread;
+    worker->offer(task, count * thread / threads, later, thread, threads);
+  }
+  task(0, 0);
+  if (later != nullptr) later->work(task, 0, threads);
+  for (Worker* worker : helpers) worker->take_back();
+  for (const Worker* worker : helpers) worker->await();
 }
 
 }  // namespace ranvier

@@ -30,6 +30,9 @@ class Team {
 
   [[nodiscard]] int size() const { return size_; }
 
+  /// How many calls of `parallel_for` have offered tasks to workers.
+  [[nodiscard]] std::int64_t shared_steps() const { return shared_steps_; }
+
   /// Runs tasks 0 to `count` - 1, and returns when all are done. It allocates nothing once the pool
   /// has its workers.
   void parallel_for(std::int64_t count, Task task) {
@@ -44,6 +47,7 @@ class Team {
   void share_out(std::int64_t count, Task task);
 
   int size_;
+  std::int64_t shared_steps_ = 0;
   int borrowed_ = -1;                             // Negative until the first parallel step.
   std::array<Worker*, max_threads - 1> workers_;  // NOLINT(*-member-init): set as borrowed
 };
