@@ -12,6 +12,15 @@
 #include "runtime/settings.h"
 
 namespace ranvier {
+namespace {
+
+std::size_t total_bytes(std::span<const TensorView> tensors) {
+  std::size_t bytes = 0;
+  for (const TensorView& tensor : tensors) bytes += tensor.bytes().size();
+  return bytes;
+}
+
+}  // namespace
 
 class Session::State {
  public:
@@ -33,7 +42,8 @@ class Session::State {
         return variables_.take_from(
             runner_.run(variables_.graph_inputs(inputs), arena_, {&team, profile, &limits}));
       });
-      if (threads != 1) pace_.record(start, RunPace::Clock::now());
+      if (threads != 1 && profile == nullptr)
+        pace_.record({start, RunPace::Clock::now(), team.shared_steps(), total_bytes(inputs)});
       return outputs;
     });
   }
