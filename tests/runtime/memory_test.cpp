@@ -18,33 +18,62 @@ namespace {
 using host::MemoryLayout;
 using host::Slot;
 
-TEST(ArenaPlanner, NeverOverlapsBuffersThatAreLiveTogether) {
-  for (std::uint64_t seed = 0; seed < 300; ++seed) {
-    Random random(seed);
-    const auto pick = [&](int most) { return static_cast<std::size_t>(random.between(0, most)); };
-    const std::size_t alignment = random.pick<std::size_t>({1, 16, 64});
-    std::vector<Lifetime> buffers(pick(30));
-    std::size_t total = 0;
-    for (Lifetime& buffer : buffers) {
-      buffer = {pick(random.pick({0, 3, 200, 5000})), pick(12)};
-      buffer.last_step = buffer.first_step + pick(4);
-      total += round_up(buffer.bytes, alignment);
-    }
-    const ArenaPlan plan = plan_arena(buffers, alignment);
-    ASSERT_LE(plan.bytes, total) << seed;
-    for (std::size_t i = 0; i < buffers.size(); ++i) {
-      ASSERT_EQ(plan.offsets[i] % alignment, 0) << seed;
-      ASSERT_LE(plan.offsets[i] + buffers[i].bytes, plan.bytes) << seed;
-      for (std::size_t j = 0; j < i; ++j) {
-        const bool together = std::max(buffers[i].first_step, buffers[j].first_step) <=
-                              std::min(buffers[i].last_step, buffers[j].last_step);
-        const bool overlap =
-            std::max(plan.offsets[i], plan.offsets[j]) <
-            std::min(plan.offsets[i] + buffers[i].bytes, plan.offsets[j] + buffers[j].bytes);
-        ASSERT_FALSE(together && overlap) << "seed " << seed << ", buffers " << i << " and " << j;
-      }
+std::vector<Lifetime> random_lifetimes(Random& random) {
+  const auto pick = [&](int most) { return static_cast<std::size_t>(random.between(0, most)); };
+  std::vector<Lifetime> buffers(pick(30));
+  for (Lifetime& buffer : buffers) {
+    buffer = {pick(random.pick({0, 3, 200, 5000, 90'000})), pick(12)};
+    buffer.last_step = buffer.first_step + pick(4);
+  }
+  return buffers;
+}
+
+void expect_no_overlap(std::span<const Lifetime> buffers, const ArenaPlan& plan,
+                       std::size_t alignment) {
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    ASSERT_EQ(plan.offsets[i] % alignment, 0);
+    ASSERT_LE(plan.offsets[i] + buffers[i].bytes, plan.bytes);
+    for (std::size_t j = 0; j < i; ++j) {
+      const bool together = std::max(buffers[i].first_step, buffers[j].first_step) <=
+                            std::min(buffers[i].last_step, buffers[j].last_step);
+      const bool overlap =
+          std::max(plan.offsets[i], plan.offsets[j]) <
+          std::min(plan.offsets[i] + buffers[i].bytes, plan.offsets[j] + buffers[j].bytes);
+      ASSERT_FALSE(together && overlap) << "buffers " << i << " and " << j;
     }
   }
+}
+
+TEST(ArenaPlanner, NeverOverlapsBuffersThatAreLiveTogether) {
+  for (std::uint64_t seed = 0; seed < 300; ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    const std::size_t alignment = random.pick<std::size_t>({1, 16, 64});
+    const std::vector<Lifetime> buffers = random_lifetimes(random);
+    std::size_t total = 0;
+    for (const Lifetime& buffer : buffers) total += round_up(buffer.bytes, alignment);
+    const ArenaPlan plan = plan_arena(buffers, alignment);
+    EXPECT_LE(plan.bytes, total);
+    expect_no_overlap(buffers, plan, alignment);
+    const std::optional<ArenaPlan> centred = plan_centred_arena(buffers, alignment, 2 * total);
+    if (!centred) FAIL();
+    expect_no_overlap(buffers, *centred, alignment);
+  }
+}
+
+TEST(ArenaPlanner, CentredBuffersThatShareMemoryShareTheirMiddle) {
+  const std::vector<Lifetime> chain{{65536, 0, 1}, {32768, 1, 2}, {16384, 2, 3}, {8192, 3, 4}};
+  const ArenaPlan plan = plan_centred_arena(chain, 64, 1 << 20).value_or(ArenaPlan{});
+  ASSERT_EQ(plan.bytes, 65536 + 32768);
+  const auto middle = [&](std::size_t i) { return plan.offsets[i] + chain[i].bytes / 2; };
+  EXPECT_EQ(middle(2), middle(0));
+  EXPECT_EQ(middle(3), middle(1));
+  EXPECT_FALSE(plan_centred_arena(chain, 64, plan.bytes - 1));
+}
+
+TEST(ArenaPlanner, DoesNotCentreMoreThan64LiveBuffers) {
+  EXPECT_TRUE(plan_centred_arena(std::vector<Lifetime>(64, {8192, 0, 1}), 64, 1 << 20));
+  EXPECT_FALSE(plan_centred_arena(std::vector<Lifetime>(65, {8192, 0, 1}), 64, 1 << 20));
 }
 
 TEST(ArenaPlanner, AChainNeedsTwoBuffers) {

@@ -25,12 +25,12 @@ class ReferenceOperator final : public HostOperator {
 class HostPlan final : public Plan {
  public:
   HostPlan(std::string_view backend, const ResolvedShapes& shapes, MemoryLayout layout,
-           std::vector<Step> steps)
+           std::vector<Step> steps, int threads)
       : backend_(backend),
         shapes_(shapes),
         layout_(std::move(layout)),
         steps_(std::move(steps)),
-        arena_bytes_(layout_.finish()) {}
+        arena_bytes_(layout_.finish(threads)) {}
 
   [[nodiscard]] std::size_t arena_bytes() const override { return arena_bytes_; }
 
@@ -138,7 +138,8 @@ class HostPartition final : public CompiledPartition {
     std::vector<Step> steps;
     steps.reserve(operators_.size());
     PlanBuilder(graph_, operators_, shapes, last_use_, options_, layout, steps).build();
-    return std::make_unique<HostPlan>(backend_, shapes, std::move(layout), std::move(steps));
+    return std::make_unique<HostPlan>(backend_, shapes, std::move(layout), std::move(steps),
+                                      options_.threads);
   }
 
  private:

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
+#include <utility>
 
 #include "backends/arena_planner.h"
 
@@ -58,7 +60,7 @@ bool MemoryLayout::try_move_into(Slot part, std::size_t bytes, Slot whole, std::
   return true;
 }
 
-std::size_t MemoryLayout::finish() {
+std::size_t MemoryLayout::finish(int threads) {
   std::vector<Lifetime> lifetimes;
   for (const Entry& entry : entries_) {
     if (entry.kind == Kind::temporary) {
@@ -71,7 +73,13 @@ std::size_t MemoryLayout::finish() {
     live_bytes_[last + 1] -= bytes;
   }
   std::partial_sum(live_bytes_.begin(), live_bytes_.end(), live_bytes_.begin());
-  const ArenaPlan arena = plan_arena(lifetimes, buffer_alignment);
+  std::optional<ArenaPlan> centred;
+  if (threads == 2 && !lifetimes.empty()) {
+    const std::size_t most_live = std::ranges::max(live_bytes_);
+    centred =
+        plan_centred_arena(lifetimes, buffer_alignment, most_live + most_live / 2 + (1 << 20));
+  }
+  const ArenaPlan arena = centred ? std::move(*centred) : plan_arena(lifetimes, buffer_alignment);
   std::size_t placed = 0;
   for (Entry& entry : entries_) {
     if (entry.kind == Kind::temporary) entry.offset = arena.offsets[placed++];

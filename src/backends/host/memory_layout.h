@@ -35,8 +35,9 @@ class MemoryLayout {
   /// `bytes` are a whole buffer of the arena.
   bool try_move_into(Slot part, std::size_t bytes, Slot whole, std::size_t offset);
 
-  /// Places the temporaries, after which no slot may be added. Returns the arena's size.
-  std::size_t finish();
+  /// Places the temporaries, for steps that so many threads share. After that no slot may be added.
+  /// Returns the arena's size.
+  std::size_t finish(int threads = 1);
   /// After `finish`: the bytes of the arena that are in use at a time.
   [[nodiscard]] std::size_t live_bytes(std::size_t now) const {
     return now < live_bytes_.size() ? live_bytes_[now] : 0;
