@@ -41,6 +41,11 @@ class LayerOperator final : public CpuOperator {
     for (const std::size_t index : parameters_) inputs[index] = no_value;
   }
 
+  [[nodiscard]] std::int64_t work_for_one_thread(const PlanBuilder& builder) const override {
+    const bool suits = layer_ && layer_->suits_one_thread(builder.options().threads);
+    return suits ? builder.shapes().multiply_adds(recipe_.node) : 0;
+  }
+
   void plan(PlanBuilder& builder) const override {
     if (layer_) {
       layer_->plan(builder, recipe_.node, builder.fixed(packed_.get()));
@@ -266,6 +271,12 @@ Recurrence::Recurrence(std::string_view kernel, ops::Traversal traversal, const 
 void Recurrence::plan(PlanBuilder& builder, const Node& node, Slot packed) const {
   builder.add_step({kernels_, builder.shapes().multiply_adds(node), packed_bytes()},
                    Walk({shared_from_this(), this}, builder, packed));
+}
+
+// With more weights, two threads gain from keeping half each in their caches, and more threads have
+// enough to share.
+bool Recurrence::suits_one_thread(int threads) const {
+  return recurrent_part.product.packed_bytes() <= std::size_t{threads == 2 ? 512U : 256U} << 10;
 }
 
 }  // namespace ranvier::cpu

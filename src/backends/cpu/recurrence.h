@@ -23,6 +23,8 @@ class PackedLayer : public std::enable_shared_from_this<PackedLayer> {
   virtual void pack(Operands inputs, std::byte* packed) const = 0;
   /// Adds the steps, which hold on to the layer.
   virtual void plan(PlanBuilder& builder, const Node& node, Slot packed) const = 0;
+  /// Whether it gains little from being shared among `threads`.
+  [[nodiscard]] virtual bool suits_one_thread(int /*threads*/) const { return false; }
 
  protected:
   /// A product, and where its weights are in the block.
@@ -69,6 +71,7 @@ Lowered lower_layer(const Node& node, Lowering& lowering, ops::Traversal travers
 class Recurrence : public PackedLayer {
  public:
   void plan(PlanBuilder& builder, const Node& node, Slot packed) const final;
+  [[nodiscard]] bool suits_one_thread(int threads) const final;
 
  protected:
   /// The node's values. Only x and `final_h` must exist.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
@@ -20,6 +21,12 @@ class HostOperator {
 
   /// Adds its steps for the builder's shapes. It is not called if every output is empty.
   virtual void plan(PlanBuilder& builder) const = 0;
+
+  /// Its multiply-adds if it is one step that threads cannot share well, and otherwise 0. Two such
+  /// neighbours, like the directions of a recurrent layer, may then run side by side.
+  [[nodiscard]] virtual std::int64_t work_for_one_thread(const PlanBuilder& /*builder*/) const {
+    return 0;
+  }
 
   std::string label;
   /// The values whose data `plan` or a step may read. Weights that were packed are `no_value` here,

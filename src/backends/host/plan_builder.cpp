@@ -1,11 +1,34 @@
 #include "backends/host/plan_builder.h"
 
 #include <algorithm>
+#include <array>
+#include <exception>
 #include <utility>
 
 #include "base/error.h"
 
 namespace ranvier::host {
+namespace {
+
+StepFunction side_by_side(std::array<StepFunction, 2> steps) {
+  return [steps = std::move(steps)](const StepContext& context) {
+    std::array<std::exception_ptr, 2> errors;
+    context.team.parallel_for(2, [&](std::int64_t task, int /*thread*/) {
+      const auto index = static_cast<std::size_t>(task);
+      try {
+        Team alone(1);
+        steps[index]({context.addresses, alone});
+      } catch (...) {
+        errors[index] = std::current_exception();
+      }
+    });
+    for (const std::exception_ptr& error : errors) {
+      if (error) std::rethrow_exception(error);
+    }
+  };
+}
+
+}  // namespace
 
 PlanBuilder::PlanBuilder(const Graph& graph, OperatorSpan operators, const ResolvedShapes& shapes,
                          std::span<const std::size_t> last_use, const CompileOptions& options,
@@ -38,11 +61,36 @@ void PlanBuilder::build() {
     const HostOperator& op = *current_.front();
     if (std::ranges::all_of(op.outputs, [&](ValueId id) { return shape(id).elements() == 0; })) {
       for (const ValueId id : op.outputs) write(id);
-    } else {
+    } else if (options_.threads == 1 || !try_plan_side_by_side()) {
       with_context(op.label, [&] { op.plan(*this); });
     }
   }
   add_planned_outputs();
+}
+
+bool PlanBuilder::try_plan_side_by_side() {
+  constexpr std::int64_t least_work = 50'000;
+  if (now_ + 1 == operators_.size()) return false;
+  const OperatorSpan pair = operators_.subspan(now_, 2);
+  const std::int64_t first_work = pair[0]->work_for_one_thread(*this);
+  if (first_work < least_work) return false;
+  const std::int64_t second_work = pair[1]->work_for_one_thread(*this);
+  if (std::min(first_work, second_work) < std::max(first_work, second_work) / 4 * 3 ||
+      std::ranges::find_first_of(pair[1]->inputs, pair[0]->outputs) != pair[1]->inputs.end()) {
+    return false;
+  }
+  current_ = pair;
+  const int threads = std::exchange(options_.threads, 1);
+  for (const auto& op : pair) with_context(op->label, [&] { op->plan(*this); });
+  options_.threads = threads;
+
+  Step second = std::move(steps_.back());
+  steps_.pop_back();
+  Step& both = steps_.back();
+  both.cost.multiply_adds += second.cost.multiply_adds;
+  both.cost.extra_bytes += second.cost.extra_bytes;
+  both.run = side_by_side({std::move(both.run), std::move(second.run)});
+  return true;
 }
 
 std::size_t PlanBuilder::index_of(const HostOperator& op) const {

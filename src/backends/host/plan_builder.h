@@ -70,6 +70,7 @@ class PlanBuilder {
   void add_reference_step(const Node& node, std::string_view reason = {});
 
  private:
+  bool try_plan_side_by_side();
   void add_planned_outputs();
   [[nodiscard]] std::size_t index_of(const HostOperator& op) const;
   void add_copy(Slot to, Slot from, std::size_t offset, std::size_t bytes);
@@ -78,7 +79,7 @@ class PlanBuilder {
   OperatorSpan operators_;
   const ResolvedShapes& shapes_;
   std::span<const std::size_t> last_use_;
-  const CompileOptions& options_;
+  CompileOptions options_;
   MemoryLayout& layout_;
   std::vector<Step>& steps_;
   std::vector<std::optional<Slot>> slots_;

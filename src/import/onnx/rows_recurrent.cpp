@@ -58,11 +58,17 @@ struct Direction {
   std::array<Quantization, 2> codings{};
 };
 
-std::vector<ValueId> add_layer(Lowering& op, Operator layer, std::vector<ValueId> operands,
-                               std::size_t results) {
-  while (operands.back() == no_value) operands.pop_back();
-  return op.add_many(std::move(layer), std::move(operands),
-                     std::vector<TensorType>(results, {DataType::float32}));
+// The node of one direction, whose operands are in the graph already.
+struct Layer {
+  Operator op;
+  std::vector<ValueId> operands;
+  std::size_t results;
+};
+
+std::vector<ValueId> add_layer(Lowering& op, Layer layer) {
+  while (layer.operands.back() == no_value) layer.operands.pop_back();
+  return op.add_many(std::move(layer.op), std::move(layer.operands),
+                     std::vector<TensorType>(layer.results, {DataType::float32}));
 }
 
 // `codes` with the scales that `coding` has for `count` rows from `first` on.
@@ -95,8 +101,7 @@ Quantization direction_coding(const Lowering& op, std::size_t at, std::size_t in
   return coding;
 }
 
-std::vector<ValueId> add_standard_lstm(Lowering& op, ops::Traversal traversal,
-                                       const Direction& given) {
+Layer standard_lstm(Lowering& op, ops::Traversal traversal, const Direction& given) {
   namespace lstm = ops::lstm;
   constexpr std::array order = {lstm::input_gate, lstm::output_gate, lstm::forget_gate,
                                 lstm::cell_gate};
@@ -120,7 +125,7 @@ std::vector<ValueId> add_standard_lstm(Lowering& op, ops::Traversal traversal,
   operands[lstm::h] = given.h.id();
   operands[lstm::c] = given.c.id();
   operands[lstm::lengths] = given.lengths.id();
-  return add_layer(op, ops::Lstm{traversal}, std::move(operands), 3);
+  return {ops::Lstm{traversal}, std::move(operands), 3};
 }
 
 std::optional<ops::CellFunction> standard_rnn_function(const ops::Recurrence& layer) {
@@ -129,19 +134,18 @@ std::optional<ops::CellFunction> standard_rnn_function(const ops::Recurrence& la
   return layer.functions[0].as_cell_function();
 }
 
-std::vector<ValueId> add_direction(Lowering& op, const ops::Recurrence& layer,
-                                   const Direction& given) {
+Layer layer_of(Lowering& op, const ops::Recurrence& layer, const Direction& given) {
   if (layer.cell == ops::Recurrence::Cell::lstm && layer.clip == ops::Activation::none() &&
       layer.functions[0].is(UnaryFunction::logistic) &&
       layer.functions[1].is(UnaryFunction::tanh) && layer.functions[2].is(UnaryFunction::tanh)) {
-    return add_standard_lstm(op, layer.traversal, given);
+    return standard_lstm(op, layer.traversal, given);
   }
   if (const auto function = standard_rnn_function(layer)) {
-    return add_layer(
-        op, ops::Rnn{layer.traversal, *function},
+    return {
+        ops::Rnn{layer.traversal, *function},
         {given.x.id(), given.weights.id(), given.recurrent_weights.id(),
          sum_of_present(given.bias, given.recurrent_bias).id(), given.h.id(), given.lengths.id()},
-        2);
+        2};
   }
   // The other cells have no 8-bit form.
   const auto real = [&](Term weights, const Quantization& coding) {
@@ -149,11 +153,11 @@ std::vector<ValueId> add_direction(Lowering& op, const ops::Recurrence& layer,
     return Term(op, with_row_scales(op, weights.id(), coding, 0, coding.scales.size()))
         .apply(ops::Convert{}, {}, DataType::float32);
   };
-  return add_layer(op, layer,
-                   {given.x.matmul(real(given.weights, given.codings[0]), true, given.bias).id(),
-                    real(given.recurrent_weights, given.codings[1]).id(), given.recurrent_bias.id(),
-                    given.h.id(), given.lengths.id(), given.c.id(), given.peepholes.id()},
-                   layer.is_lstm() ? 3 : 2);
+  return {layer,
+          {given.x.matmul(real(given.weights, given.codings[0]), true, given.bias).id(),
+           real(given.recurrent_weights, given.codings[1]).id(), given.recurrent_bias.id(),
+           given.h.id(), given.lengths.id(), given.c.id(), given.peepholes.id()},
+          layer.is_lstm() ? 3U : 2U};
 }
 
 void lower_directions(Lowering& op, ops::Recurrence::Cell cell,
@@ -166,7 +170,7 @@ void lower_directions(Lowering& op, ops::Recurrence::Cell cell,
   require(names.empty() || names.size() >= count * defaults.size(),
           "expects {} activations, got {}", count * defaults.size(), names.size());
   GateFunctions functions(op);
-  std::vector<std::vector<ValueId>> results;
+  std::vector<Layer> layers;
   for (std::size_t index = 0; index < count; ++index) {
     ops::Recurrence layer{cell, {.time_major = state_axis == 0, .reverse = way == 1 || index == 1}};
     if (op.has("clip")) layer.clip = {-op.real("clip"), op.real("clip")};
@@ -182,12 +186,16 @@ void lower_directions(Lowering& op, ops::Recurrence::Cell cell,
     std::array<Quantization, 2> codings;
     if (has_codings)
       codings = {direction_coding(op, 8, index, count), direction_coding(op, 10, index, count)};
-    results.push_back(add_direction(
-        op, layer,
-        {Term::input(op, 0), own(weights, 0), own(recurrent_weights, 0), biases[0], biases[1],
-         Term::optional(op, 4), own(Term::optional(op, 5), state_axis),
-         own(Term::optional(op, 6), state_axis), own(Term::optional(op, 7), 0), codings}));
+    layers.push_back(
+        layer_of(op, layer,
+                 {Term::input(op, 0), own(weights, 0), own(recurrent_weights, 0), biases[0],
+                  biases[1], Term::optional(op, 4), own(Term::optional(op, 5), state_axis),
+                  own(Term::optional(op, 6), state_axis), own(Term::optional(op, 7), 0), codings}));
   }
+  // As neighbours, the directions can run side by side.
+  std::vector<std::vector<ValueId>> results;
+  results.reserve(count);
+  for (Layer& layer : layers) results.push_back(add_layer(op, std::move(layer)));
   for (std::size_t output = 0; output < results[0].size(); ++output) {
     if (!op.wants_output(output)) continue;
     const std::int64_t axis = state_axis + (output == 0 ? 1 : 0);

@@ -191,6 +191,10 @@ class GeneralRecurrenceOperator final : public CpuOperator {
     if (op_.cell == RecurrenceOp::Cell::gru) late_.emplace(node, lowering, 2 * units_, units_);
   }
 
+  [[nodiscard]] std::int64_t work_for_one_thread(const PlanBuilder& builder) const override {
+    return builder.shapes().multiply_adds(node_);
+  }
+
   void plan(PlanBuilder& builder) const override {
     using enum RecurrenceOp::Input;
     const auto sequence =
