@@ -37,7 +37,8 @@ void DepthwiseProduct::split_work() {
                         static_cast<double>(kernel_->block_bytes) * 3;
   // Short bands would read most of their lines twice.
   const std::int64_t most_tasks = std::max<std::int64_t>(lines / 8 / threads, 1) * threads;
-  const std::int64_t tasks = divide_up(std::min(task_count(cycles, threads), most_tasks), planes);
+  const std::int64_t tasks =
+      divide_up(std::min(row_task_count(cycles, threads), most_tasks), planes);
   lines_ = WorkSplit(whole_.height.output, tasks, tile_lines());
   // A last block that is not full goes with the one before, which it may overlap.
   blocks_ = WorkSplit(static_cast<std::int64_t>(whole_.pixel_bytes / kernel_->block_bytes),

@@ -21,15 +21,26 @@ bool fits(const PlanBuilder& builder, std::span<const ChainLink> links) {
   return ChainLayout::within(builder.options().cache_bytes, links).has_value();
 }
 
-// The operator that could carry a chain on after `op`, if the tensor between them is large.
+// Of the output of `op`.
+std::size_t bytes_for_each_thread(const PlanBuilder& builder, const host::HostOperator& op) {
+  return builder.shapes()[op.outputs[0]].bytes() /
+         static_cast<std::size_t>(builder.options().threads);
+}
+
+bool would_leave_cache(const PlanBuilder& builder, const host::HostOperator& op) {
+  return bytes_for_each_thread(builder, op) > builder.options().cache_bytes / 4;
+}
+
+// The operator that could carry a chain on after `op`, if the tensor between them is large. Threads
+// gain from smaller ones too, since they need not wait for each other within a chain.
 const host::HostOperator* worthy_successor(const PlanBuilder& builder,
                                            const host::HostOperator& op) {
   const host::HostOperator* next = builder.sole_successor(op);
   if (next == nullptr || builder.shape(next->outputs[0]).elements() == 0) return nullptr;
-  const CompileOptions& options = builder.options();
-  const std::size_t share =
-      builder.shapes()[op.outputs[0]].bytes() / static_cast<std::size_t>(options.threads);
-  return share > options.cache_bytes / 4 ? next : nullptr;
+  constexpr std::size_t least_share = 4096;
+  const bool is_shared =
+      builder.options().threads > 1 && bytes_for_each_thread(builder, op) >= least_share;
+  return is_shared || would_leave_cache(builder, op) ? next : nullptr;
 }
 
 // Fails where no chain could hold `op` together with the link before it.
@@ -39,6 +50,11 @@ bool try_add_link(PlanBuilder& builder, std::vector<ChainLink>& links,
   std::optional<LineStage> stage =
       by_lines != nullptr ? by_lines->line_stage(builder) : std::nullopt;
   if (!stage) return false;
+  // Where two threads' bands meet, both compute the lines that such a window shares.
+  if (!links.empty() && stage->height.taps > 1 &&
+      !would_leave_cache(builder, *links.back().stage.last)) {
+    return false;
+  }
   const Operand& output = builder.shapes()[stage->last->outputs[0]];
   links.push_back({std::move(*stage), output.shape[2],
                    byte_size(output.dtype(), {output.shape[2], output.shape[3]})});
@@ -94,6 +110,14 @@ std::size_t first_cut(const PlanBuilder& builder, std::span<const ChainLink> lin
   return best_end;
 }
 
+// Where two bands meet, both compute the lines that they share, so there is one for each thread.
+// They are of whole steps, unless that leaves a thread with much more than its share.
+WorkSplit split_lines(std::int64_t lines, std::int64_t bands, std::int64_t step_lines) {
+  const WorkSplit whole_steps(lines, bands, step_lines);
+  const std::int64_t excess = whole_steps.longest() * whole_steps.ranges() - lines;
+  return excess > lines / 20 ? WorkSplit(lines, whole_steps.ranges()) : whole_steps;
+}
+
 }  // namespace
 
 bool try_plan_chain(PlanBuilder& builder, const host::HostOperator& first) {
@@ -106,9 +130,8 @@ bool try_plan_chain(PlanBuilder& builder, const host::HostOperator& first) {
   const int threads = builder.options().threads;
   const Operand& input = builder.shapes()[first.inputs[0]];
   const std::int64_t images = input.shape[0];
-  // Where two bands meet, both compute the lines that they share, so there is one for each thread.
-  const WorkSplit bands(links.back().stage.height.output, divide_up<std::int64_t>(threads, images),
-                        layout->step_lines);
+  const WorkSplit bands = split_lines(links.back().stage.height.output,
+                                      divide_up<std::int64_t>(threads, images), layout->step_lines);
   if (images * bands.ranges() < threads) return false;
 
   const auto chain = std::make_shared<ChainStep>(std::move(links), *layout,

@@ -95,14 +95,17 @@ void WindowProduct::split_work() {
   // One row runs no faster than its weights arrive, which is as long as several rows take.
   const double cycles = gemm_->cycles_per_row() * static_cast<double>(groups) *
                         static_cast<double>(planes) * static_cast<double>(rows + 4);
-  std::int64_t tasks = divide_up(task_count(cycles, static_cast<int>(threads_)), planes);
+  const auto threads = static_cast<int>(threads_);
+  std::int64_t tasks =
+      divide_up((planes * rows < 8 ? task_count : row_task_count)(cycles, threads), planes);
   const std::int64_t panels = std::ssize(gemm_->panels()) * groups;
   // Threads share out whichever is larger, the weights or the rows, and all read the other.
   const bool splits_columns = weight_bytes > static_cast<std::size_t>(rows) * row_bytes;
   // Each task sifts its own rows, and multiplies their centres.
-  if (gemm_->sifts())
-    tasks = std::min(tasks, static_cast<std::int64_t>(threads_) * (splits_columns ? 1 : 2));
-  if (!splits_columns) bands = std::max(bands, tasks);
+  if (gemm_->sifts()) tasks = std::min<std::int64_t>(tasks, splits_columns ? threads : 2 * threads);
+  // Each thread gets as many bands, and so the same rows as in the steps around this one.
+  if (!splits_columns)
+    bands = round_up(std::max(bands, tasks), std::min<std::int64_t>(tasks, threads));
   chunks_ = WorkSplit(panels, divide_up(tasks, std::min(bands, height.output)));
   bands = std::max(bands, divide_up(tasks, chunks_.ranges()));
 

@@ -71,7 +71,10 @@ void WinogradProduct::split_work(std::size_t cache_bytes) {
   const std::int64_t tasks = divide_up(
       std::min(task_count(cycles, static_cast<int>(threads_)), static_cast<std::int64_t>(threads_)),
       geometry_.planes());
-  const bool splits_columns = weight_bytes > cache_bytes / 2 && bands % tasks != 0;
+  // Threads that share out the columns each transform all the tiles, which only a few repay.
+  constexpr std::int64_t few_tiles = 20;
+  const bool splits_columns = weight_bytes > cache_bytes / 2 && bands % tasks != 0 &&
+                              strips * strip_rows_ < few_tiles * tasks;
   chunks_ = WorkSplit(std::ssize(gemm.panels()), splits_columns ? tasks : 1);
   bands_ = WorkSplit(strips, round_up(bands, divide_up(tasks, chunks_.ranges())));
 }

@@ -19,6 +19,15 @@ inline std::int64_t task_count(double cycles, int threads) {
   return tasks > threads ? tasks / threads * threads : tasks;
 }
 
+/// The same for tasks that take ranges of an image's or a sequence's rows. The step before has most
+/// likely left those in the caches of the threads that get them again, so here it is leaving short
+/// work to one thread that would move its data.
+inline std::int64_t row_task_count(double cycles, int threads) {
+  constexpr double least_cycles = 1000;
+  const double sharers = std::min<double>(cycles / least_cycles, threads);
+  return std::max(task_count(cycles, threads), static_cast<std::int64_t>(sharers));
+}
+
 struct IndexRange {
   std::int64_t first = 0;
   std::int64_t end = 0;
@@ -30,6 +39,7 @@ struct IndexRange {
 };
 
 /// Items 0 to `items` - 1, cut into nearly equal ranges that each begin at a multiple of `grain`.
+/// The longer ones are spread evenly, so each half of the ranges has half of the items.
 class WorkSplit {
  public:
   WorkSplit() = default;
@@ -42,7 +52,9 @@ class WorkSplit {
 
   [[nodiscard]] std::int64_t ranges() const { return ranges_; }
   [[nodiscard]] std::int64_t begin(std::int64_t range) const {
-    return std::min((range * least_grains_ + std::min(range, longer_ranges_)) * grain_, items_);
+    const std::int64_t longer =
+        longer_ranges_ == 0 ? 0 : divide_up(range * longer_ranges_, ranges_);
+    return std::min((range * least_grains_ + longer) * grain_, items_);
   }
   [[nodiscard]] std::int64_t end(std::int64_t range) const { return begin(range + 1); }
   /// No range is longer than the first.

@@ -135,7 +135,7 @@ class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilt
         Shape{static_cast<std::int64_t>(x.bytes()), static_cast<std::int64_t>(times)}.elements());
     const Slot to = builder.scratch(bytes);
     const WorkSplit split(count,
-                          task_count(static_cast<double>(bytes) / 8, builder.options().threads),
+                          row_task_count(static_cast<double>(bytes) / 8, builder.options().threads),
                           buffer_alignment);
     const auto loop = arithmetic().is_float() ? spread<std::uint32_t> : spread<std::uint8_t>;
     const std::size_t size = size_of(x.dtype());

@@ -18,7 +18,7 @@ class DynamicQuantizeOperator final : public CpuOperator {
     const std::int64_t items = builder.shape(outputs[1]).elements();
     const std::int64_t count = builder.shape(inputs[0]).elements() / items;
     const int threads = builder.options().threads;
-    const std::int64_t tasks = task_count(static_cast<double>(items * count) / 4, threads);
+    const std::int64_t tasks = row_task_count(static_cast<double>(items * count) / 4, threads);
     const WorkSplit parts(count, divide_up(std::min<std::int64_t>(tasks, threads), items),
                           buffer_alignment);
     const std::int64_t pieces = items * parts.ranges();

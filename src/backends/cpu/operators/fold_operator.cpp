@@ -16,9 +16,9 @@ bool FoldOperator::try_plan_stretches(PlanBuilder& builder, std::int64_t cells,
   if (size_ == 1 || fold_ != Fold::sum || each == 1) return false;
   const std::size_t runs = builder.shapes()[outputs[0]].bytes() / cell_bytes;
   const std::int64_t count = static_cast<std::int64_t>(runs) * each;
-  const WorkSplit tasks(count,
-                        task_count(static_cast<double>(builder.shapes()[inputs[0]].bytes()) / 16,
-                                   builder.options().threads));
+  const WorkSplit tasks(
+      count, row_task_count(static_cast<double>(builder.shapes()[inputs[0]].bytes()) / 16,
+                            builder.options().threads));
   const FoldKernel& kernel = *find_kernel(false);
   FoldArithmetic plain = arithmetic(ops::Activation::none(), Rounding::nearest_even);
   plain.rescale.factor = 1;

@@ -49,7 +49,7 @@ class FoldOperator : public CpuOperator {
   template <class Run>
   void add_tasks(PlanBuilder& builder, const FoldKernel& kernel, const FoldRun& origin,
                  std::int64_t items, double bytes_read, std::size_t scratch_bytes, Run run) const {
-    const std::int64_t tasks = task_count(bytes_read / 16, builder.options().threads);
+    const std::int64_t tasks = row_task_count(bytes_read / 16, builder.options().threads);
     const WorkSplit item_split(items, tasks);
     const WorkSplit cell_split(static_cast<std::int64_t>(origin.cell_bytes),
                                kernel.joins_cell ? 1 : tasks / item_split.ranges(),

@@ -82,7 +82,7 @@ struct CopyStep {
     for (const Rescaling& rescaling : rescalings) {
       cycles += copy_cycles(rescaling.move.elements(), rescaling.move.axes[1].extent / 4);
     }
-    parts = task_count(cycles, threads);
+    parts = row_task_count(cycles, threads);
     if (copies.size() > 1) {
       parts = std::max(parts, static_cast<std::int64_t>(bytes / cached_bytes / copies.size()));
     }

@@ -123,7 +123,7 @@ class NearestOperator final : public ImageOperator {
     const std::int64_t rows = y[0] * y[1];
     const std::ptrdiff_t row_bytes = y[2] * pixel;
     const WorkSplit split(
-        rows, task_count(copy_cycles(rows * row_bytes, pixel), builder.options().threads));
+        rows, row_task_count(copy_cycles(rows * row_bytes, pixel), builder.options().threads));
     builder.add_step(
         {kernel_.info.name()},
         [=, gather = kernel_.gather, image_bytes = x[1] * x[2] * pixel,
@@ -246,8 +246,8 @@ class BilinearOperator final : public ImageOperator {
         static_cast<std::ptrdiff_t>(size_of(dtype_)),
         x[1] * line,
         line_bytes,
-        {rows,
-         task_count(3.0 * static_cast<double>(rows) * static_cast<double>(row_vectors), threads)},
+        {rows, row_task_count(3.0 * static_cast<double>(rows) * static_cast<double>(row_vectors),
+                              threads)},
         pass.from,
         pass.is_last ? builder.write(output) : pass.to,
         builder.scratch(2 * line_bytes * static_cast<std::size_t>(threads))};

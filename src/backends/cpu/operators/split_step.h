@@ -20,7 +20,7 @@ template <class Run>
 void add_split_step(PlanBuilder& builder, std::string_view kernel, std::int64_t items,
                     double cycles_each, std::int64_t grain, Run run) {
   const WorkSplit split(
-      items, task_count(static_cast<double>(items) * cycles_each, builder.options().threads),
+      items, row_task_count(static_cast<double>(items) * cycles_each, builder.options().threads),
       grain);
   builder.add_step({kernel}, [split, run = std::move(run)](const StepContext& context) {
     context.team.parallel_for(split.ranges(), [&](std::int64_t range, int /*thread*/) {
