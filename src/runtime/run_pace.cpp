@@ -7,8 +7,9 @@ namespace ranvier {
 
 using std::chrono::microseconds;
 
+constexpr microseconds short_run(400);
+
 bool RunPace::repays_waking(Clock::time_point now) const {
-  constexpr microseconds short_run(400);
   constexpr microseconds burst_gap(200);
   return last_duration_ > short_run || now - last_end_ < burst_gap;
 }
@@ -36,9 +37,10 @@ void RunPace::record(const Run& run) {
 
 RunPace::Phase RunPace::next_phase(const Run& last) {
   if (phase_ == Phase::settled) {
-    // Longer steps gain in any case, so their runs are spared the trial.
+    // Longer runs of longer steps gain in any case, and are spared the trial.
     constexpr microseconds short_step(12);
-    const bool is_in_doubt = !prefers_workers_ || tally_.shortest < last.shared_steps * short_step;
+    const bool is_short = tally_.shortest < std::max(last.shared_steps * short_step, short_run);
+    const bool is_in_doubt = !prefers_workers_ || (is_short && last.shared_steps != 0);
     return is_in_doubt ? Phase::timing_usual_way : Phase::settled;
   }
   if (phase_ == Phase::timing_usual_way) {

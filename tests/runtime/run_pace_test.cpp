@@ -56,6 +56,11 @@ TEST(RunPace, LeavesWorkersThatHinderAndTakesThemBackOnceTheyHelp) {
   EXPECT_GE(session.runs_with_workers(10'000), 9'950);
 }
 
+TEST(RunPace, TriesAShortRunAloneHoweverFewStepsItShares) {
+  Simulation session{microseconds(100), microseconds(120), 2};
+  EXPECT_LE(session.runs_with_workers(10'000), 100);
+}
+
 TEST(RunPace, NeverTriesLongStepsAlone) {
   Simulation session{milliseconds(4), milliseconds(2)};
   EXPECT_EQ(session.runs_with_workers(10'000), 10'000);
