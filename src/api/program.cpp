@@ -25,10 +25,7 @@ std::vector<Value> copy_of(const std::vector<Value>& constants) {
 Graph working_copy(const Graph& graph) {
   Graph copy{{}, graph.nodes, graph.inputs, graph.outputs};
   copy.values.reserve(graph.values.size() + 2 * graph.nodes.size());  // The passes add some.
-  for (const Value& value : graph.values) {
-    copy.values.push_back({"", value.type, value.shape, value.is_constant, value.data,
-                           value.initial_shape, value.derivation});
-  }
+  for (const Value& value : graph.values) copy.values.push_back(value.unnamed());
   return copy;
 }
 

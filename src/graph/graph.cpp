@@ -67,6 +67,17 @@ Signature Graph::signature(const Node& node) const {
   return types;
 }
 
+std::vector<std::size_t> Graph::count_reads(std::span<const Node> readers) const {
+  std::vector<std::size_t> reads(values.size());
+  for (const ValueId id : outputs) ++reads[id];
+  for (const Node& node : readers) {
+    for (const ValueId id : node.inputs) {
+      if (id != no_value) ++reads[id];
+    }
+  }
+  return reads;
+}
+
 void Graph::derive_inputs(const Node& node) {
   for (const ValueId id : node.inputs) {
     if (id != no_value) values[id].derive_now();

@@ -32,6 +32,9 @@ struct Value {
     data.reset();
     derivation.reset();
   }
+  [[nodiscard]] Value unnamed() const {
+    return {"", type, shape, is_constant, data, initial_shape, derivation};
+  }
 
   std::string name{};
   TensorType type{};
@@ -88,6 +91,8 @@ struct Graph {
   [[nodiscard]] Operand operand(ValueId id) const;
   [[nodiscard]] std::vector<Operand> operands(const Node& node) const;
   [[nodiscard]] Signature signature(const Node& node) const;
+  /// For each value, how often it is an input of `readers` or an output of the graph.
+  [[nodiscard]] std::vector<std::size_t> count_reads(std::span<const Node> readers) const;
 
   /// Gives data to those of its inputs that have a derivation.
   void derive_inputs(const Node& node);

@@ -87,23 +87,12 @@ bool keeps_rows(const Node& node, Operands inputs, const TensorType& output) {
          ops::Transpose::permutation(optional_operand(inputs, 1), inputs[0].shape.rank())[0] == 0;
 }
 
-std::vector<std::size_t> count_readers(const Graph& graph) {
-  std::vector<std::size_t> readers(graph.values.size());
-  for (const ValueId id : graph.outputs) ++readers[id];
-  for (const Node& node : graph.nodes) {
-    for (const ValueId id : node.inputs) {
-      if (id != no_value) ++readers[id];
-    }
-  }
-  return readers;
-}
-
 class Folder {
  public:
   Folder(Graph& graph, const Evaluation& evaluation)
       : graph_(graph),
         evaluation_(evaluation),
-        readers_(count_readers(graph)),
+        readers_(graph.count_reads(graph.nodes)),
         steps_to_weights_(graph.values.size()) {
     if (evaluation.defers_weights) mark_weights();
     for (ValueId id = 0; id < graph.values.size(); ++id) {
@@ -112,10 +101,11 @@ class Folder {
   }
 
   bool try_fold(const Node& node) {
-    const std::vector<Shape> shapes = node.op.infer(graph_.operands(node));
+    const std::vector<Operand> inputs = graph_.operands(node);
+    const std::vector<Shape> shapes = node.op.infer(inputs);
     // Longer work is left to the run, which has tuned kernels and a deadline.
     constexpr std::int64_t most_operations = 1 << 28;
-    if (node.op.operations(graph_.operands(node), shapes.at(0)) > most_operations) return false;
+    if (node.op.operations(inputs, shapes.at(0)) > most_operations) return false;
     for (std::size_t index = 0; index < node.outputs.size(); ++index) {
       Value& value = graph_.values[node.outputs[index]];
       check_channels(value.type, shapes.at(index));
@@ -123,7 +113,7 @@ class Folder {
       value.is_constant = true;
     }
     if (waits(node) && shapes[0].elements() >= Derivation::least_elements) {
-      defer(node);
+      defer(node, inputs);
     } else {
       evaluate(node);
     }
@@ -154,15 +144,14 @@ class Folder {
     return can_wait(graph_, node) && steps_to_weights_[node.outputs[0]] != 0;
   }
 
-  void defer(const Node& node) {
+  void defer(const Node& node, Operands inputs) {
     Value& output = graph_.values[node.outputs[0]];
-    if (only_regroups(node, graph_.operands(node))) {
+    if (only_regroups(node, inputs)) {
       output.data = graph_.values[node.inputs[0]].data;
       output.derivation = graph_.values[node.inputs[0]].derivation;
       return;
     }
-    WaitingStep step{
-        node.op, {}, output, evaluation_, keeps_rows(node, graph_.operands(node), output.type)};
+    WaitingStep step{node.op, {}, output, evaluation_, keeps_rows(node, inputs, output.type)};
     for (const ValueId id : node.inputs) {
       if (id != no_value) step.inputs.add_value(graph_.values[id]);
     }

@@ -112,7 +112,7 @@ void ByteMatrix::pack(const Operand& weights, std::int64_t first_column, std::by
     std::int32_t sums[ByteWeightKernel::most_columns];
     if (kernel_->pack != nullptr) {
       std::memset(header, 0, byte_header::rows * row_bytes);
-      if (layout_.column_step == layout_.segments * layout_.depth)
+      if (layout_.has_dense_columns())
         read_ahead(stored.data, columns * static_cast<std::size_t>(layout_.column_step));
       kernel_->pack(stored, rows, sums);
     } else {

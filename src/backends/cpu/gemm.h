@@ -130,9 +130,6 @@ class Gemm {
   [[nodiscard]] const GemmKernel& kernel() const { return *panels_.front().kernel; }
   void multiply_sifted(const GemmRows& rows, const std::byte* packed,
                        std::span<const Panel> some_panels, const GemmOutput& output) const;
-  [[nodiscard]] bool has_dense_columns() const {
-    return layout_.column_step == layout_.segments * layout_.depth;
-  }
   [[nodiscard]] const std::byte* column_at(const void* weights, std::int64_t column) const;
   std::size_t deal_rows(const std::byte* weights, std::byte* packed) const;
   void pack_panel(const Panel& panel, const std::byte* columns, const void* bias,

@@ -93,7 +93,6 @@ void pack_bytes(const std::uint8_t* from, std::int64_t count, std::int64_t step,
 
 void flip_weight_signs(std::byte* rows, std::size_t bytes) {
   constexpr std::size_t run = 16;  // Every row is a multiple of it.
-#pragma GCC unroll 4
   for (; bytes != 0; bytes -= run, rows += run) {
     for (std::size_t at = 0; at < run; ++at) rows[at] ^= std::byte{0x80};
   }
@@ -183,7 +182,7 @@ void Gemm::pack_in_parts(const Value& weights, const void* bias, Staging& stagin
 }
 
 bool Gemm::can_pack_in_parts(const Value& weights) const {
-  return has_dense_columns() && layout_.column_step % weights.grain() == 0 &&
+  return layout_.has_dense_columns() && layout_.column_step % weights.grain() == 0 &&
          weights.shape.value_or(Shape{}).elements() == layout_.columns * layout_.column_step;
 }
 
@@ -281,7 +280,7 @@ std::int64_t Gemm::copy_lanes(const Panel& panel, const std::byte* from, std::in
   } else if (block.columns.from == unit) {
     block.unit *= std::exchange(block.columns.count, 1);
   }
-  if (has_dense_columns())
+  if (layout_.has_dense_columns())
     read_ahead(from, panel.columns * static_cast<std::size_t>(layout_.column_step * size));
   copier_->copy(block, from, group == 2 ? rows + bytes : rows);
   if (group == 2) {

@@ -19,6 +19,9 @@ struct WeightLayout {
   std::int64_t depth_step = 1;
   std::int64_t segments = 1;
   std::int64_t segment_step = 0;
+
+  /// Whether each column fills one run of memory, and the next follows it.
+  [[nodiscard]] bool has_dense_columns() const { return column_step == segments * depth; }
 };
 
 /// The lanes of four channels, which packing works on together.

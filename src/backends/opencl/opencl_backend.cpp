@@ -16,17 +16,6 @@ bool converts(const Graph& graph, const Node& node, DataType from, DataType to) 
          graph.type(node.inputs[0]).dtype == from && graph.type(node.outputs[0]).dtype == to;
 }
 
-std::vector<int> count_reads(const Graph& graph, const std::vector<Node>& nodes) {
-  std::vector<int> reads(graph.values.size());
-  for (const ValueId id : graph.outputs) ++reads[id];
-  for (const Node& node : nodes) {
-    for (const ValueId id : node.inputs) {
-      if (id != no_value) ++reads[id];
-    }
-  }
-  return reads;
-}
-
 // The nodes that a run computes. Float16 operators come as float32 ones between conversions, which
 // their kernels' loads and stores absorb, so that only float16 is ever stored.
 std::vector<Node> nodes_to_run(const Graph& graph, const ShapeFlow& flow) {
@@ -52,7 +41,7 @@ std::vector<Node> nodes_to_run(const Graph& graph, const ShapeFlow& flow) {
       is_dropped[*reader] = true;
     }
   }
-  const std::vector<int> reads = count_reads(graph, nodes);
+  const std::vector<std::size_t> reads = graph.count_reads(nodes);
   std::erase_if(nodes, [&](const Node& node) {
     return converts(graph, node, float16, float32) && reads[node.outputs[0]] == 0;
   });
@@ -82,7 +71,7 @@ class DevicePartition final : public CompiledPartition {
   DevicePartition(Device& device, const Graph& graph, const ShapeFlow& flow, Rounding rounding)
       : device_(device), graph_(graph) {
     std::vector<Node> nodes = nodes_to_run(graph, flow);
-    compiled_.reads = count_reads(graph, nodes);
+    compiled_.reads = graph.count_reads(nodes);
     compiled_.constants.resize(graph.values.size());
     for (Node& node : nodes) {
       Lowering lowering(device, graph, rounding, compiled_);

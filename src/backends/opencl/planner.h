@@ -25,8 +25,8 @@ struct Operation {
 /// What compiling a partition leaves for its plans.
 struct CompiledOperations {
   std::vector<Operation> operations;
-  std::vector<Place> constants;  ///< For each value; absent unless it was uploaded as it is.
-  std::vector<int> reads;        ///< For each value, by operations and as an output.
+  std::vector<Place> constants;    ///< For each value; absent unless it was uploaded as it is.
+  std::vector<std::size_t> reads;  ///< For each value, by operations and as an output.
   std::vector<Owned<cl_mem>> buffers;
 };
 

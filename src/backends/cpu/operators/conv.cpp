@@ -12,24 +12,7 @@ namespace ranvier::cpu {
 
 namespace {
 
-// A packed matrix for each group.
-struct GroupMatrices {
-  static constexpr bool is_plain = true;
-
-  Gemm gemm;
-  std::int64_t groups;
-
-  [[nodiscard]] std::size_t packed_bytes() const {
-    return gemm.packed_bytes() * static_cast<std::size_t>(groups);
-  }
-  void pack(const void* weights, const void* bias, std::byte* packed) const {
-    for (std::int64_t group = 0; group < groups; ++group, packed += gemm.packed_bytes()) {
-      gemm.pack(weights, bias, group * gemm.layout().columns, packed);
-    }
-  }
-};
-
-class ConvOperator final : public WeightedOperator<ops::Conv, GroupMatrices>, public LineOperator {
+class ConvOperator final : public WeightedOperator<ops::Conv, Matrices>, public LineOperator {
  public:
   ConvOperator(const Node& node, Lowering& lowering)
       : WeightedOperator(node, lowering), followers_(node, lowering) {
@@ -94,7 +77,7 @@ class ConvOperator final : public WeightedOperator<ops::Conv, GroupMatrices>, pu
                                      int threads) const {
     const WindowGeometry geometry =
         conv_geometry(op().window, builder.shape(inputs[0]), builder.shape(node().inputs[1]),
-                      packed.scheme->groups);
+                      packed.scheme->count);
     Product product{
         {packed.scheme->gemm, geometry, sign_flip(inputs[0]), sign_flip(outputs[0]), threads},
         plan_conv_ending(builder, *this, op().activation, followers_)};
@@ -103,8 +86,8 @@ class ConvOperator final : public WeightedOperator<ops::Conv, GroupMatrices>, pu
     return product;
   }
 
-  [[nodiscard]] GroupMatrices matrices(Operands operands, std::int64_t groups,
-                                       Lowering* lowering = nullptr) const {
+  [[nodiscard]] Matrices matrices(Operands operands, std::int64_t groups,
+                                  Lowering* lowering = nullptr) const {
     const ops::Conv::Filter filter = op().checked_filter(operands);
     WeightLayout layout{.columns = filter.outputs / groups,
                         .column_step = filter.output_step,
@@ -121,7 +104,7 @@ class ConvOperator final : public WeightedOperator<ops::Conv, GroupMatrices>, pu
       layout.segments /= line_taps;
       layout.segment_step *= line_taps;
     }
-    return {plain_product(layout, lowering), groups};
+    return {plain_product(layout, lowering), groups, Matrices::Kind::groups};
   }
 
   ConvFollowers followers_;

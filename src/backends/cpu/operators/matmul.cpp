@@ -12,26 +12,6 @@
 namespace ranvier::cpu {
 namespace {
 
-// A packed matrix for each batch of the weights.
-struct BatchMatrices {
-  static constexpr bool is_plain = true;
-
-  Gemm gemm;
-  std::int64_t batches;
-
-  [[nodiscard]] std::size_t packed_bytes() const {
-    return gemm.packed_bytes() * static_cast<std::size_t>(batches);
-  }
-  void pack(const void* weights, const void* bias, std::byte* packed) const {
-    const std::size_t matrix_bytes =
-        byte_size(gemm.arithmetic().weights().dtype, {gemm.layout().columns, gemm.layout().depth});
-    for (std::size_t batch = 0; batch < static_cast<std::size_t>(batches); ++batch) {
-      gemm.pack(static_cast<const std::byte*>(weights) + batch * matrix_bytes, bias, 0,
-                packed + batch * gemm.packed_bytes());
-    }
-  }
-};
-
 // Where each product of a batch finds its operands, in bytes.
 struct BatchOffsets {
   std::size_t a;
@@ -39,7 +19,7 @@ struct BatchOffsets {
   std::size_t y;
 };
 
-class MatMulOperator final : public WeightedOperator<ops::MatMul, BatchMatrices> {
+class MatMulOperator final : public WeightedOperator<ops::MatMul, Matrices> {
  public:
   MatMulOperator(const Node& node, Lowering& lowering) : WeightedOperator(node, lowering) {
     const std::vector<Operand> operands = lowering.graph.operands(node);
@@ -62,7 +42,7 @@ class MatMulOperator final : public WeightedOperator<ops::MatMul, BatchMatrices>
     const Slot from = op().transpose_a ? plan_transpose(builder, a) : builder.read(inputs[0]);
 
     // One matrix of weights meets all the rows of a at once.
-    const bool is_single = packed.scheme->batches == 1;
+    const bool is_single = packed.scheme->count == 1;
     const std::int64_t rows = a.elements(is_single ? 0 : a.rank() - 2, a.rank()) / depth;
     const std::vector<BatchOffsets> batches =
         is_single ? std::vector<BatchOffsets>(1) : batch_offsets(a, b, gemm, rows);
@@ -101,10 +81,10 @@ class MatMulOperator final : public WeightedOperator<ops::MatMul, BatchMatrices>
   }
 
  private:
-  [[nodiscard]] BatchMatrices matrices(Operands operands, Lowering* lowering = nullptr) const {
+  [[nodiscard]] Matrices matrices(Operands operands, Lowering* lowering = nullptr) const {
     const ops::MatMul::Weights b = op().checked_weights(operands);
     return {plain_product({b.columns, b.column_step, b.depth, b.depth_step}, lowering),
-            ops::MatMul::batch_shape(operands[1].shape).elements()};
+            ops::MatMul::batch_shape(operands[1].shape).elements(), Matrices::Kind::batches};
   }
 
   [[nodiscard]] std::vector<BatchOffsets> batch_offsets(const Shape& a, const Shape& b,

@@ -7,6 +7,7 @@
 
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/lowering.h"
+#include "backends/cpu/operators/matrices.h"
 #include "backends/cpu/sum_arithmetic.h"
 #include "base/mapped_file.h"
 #include "ops/matmul.h"
@@ -20,7 +21,7 @@ namespace ranvier::cpu {
 ///     std::size_t packed_bytes() const;
 ///     void pack(const void* weights, const void* bias, std::byte* packed) const;
 ///
-/// Float weights need not be aligned. A scheme that `is_plain` only packs matrices of its `gemm`.
+/// Float weights need not be aligned.
 template <class Op, class Scheme>
 class WeightedOperator : public CpuOperator {
  public:
@@ -77,7 +78,7 @@ class WeightedOperator : public CpuOperator {
                                                                                  Staging& staging) {
       const Value& constant = graph.values[node.input(1)];
       const void* const bias = graph.operand(node.input(2)).data;
-      if constexpr (requires { Scheme::is_plain; }) {
+      if constexpr (std::is_same_v<Scheme, Matrices>) {
         if (scheme->gemm.can_pack_in_parts(constant))
           return scheme->gemm.pack_in_parts(constant, bias, staging, packed);
       }
