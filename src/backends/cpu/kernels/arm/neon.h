@@ -108,6 +108,8 @@ RANVIER_INLINE I32 sum_lanes(const I32 (&vectors)[4]) {
   return vpaddq_s32(vpaddq_s32(vectors[0], vectors[1]), vpaddq_s32(vectors[2], vectors[3]));
 }
 
+RANVIER_INLINE U32 partial_sums(U8 bytes) { return vpaddlq_u16(vpaddlq_u8(bytes)); }
+
 RANVIER_INLINE bool any_lane(I32 vector) { return vmaxvq_u32(as<U32>(vector)) != 0; }
 
 RANVIER_INLINE F32 load_in_each_segment(const void* from) { return load<F32>(from); }

@@ -187,6 +187,12 @@ RANVIER_PRIMITIVE I32 sum_lanes(const I32 (&vectors)[4]) {
   return sums;
 }
 
+/// Lanes that add up to the sum of the bytes. Which byte goes to which lane differs between sets.
+RANVIER_PRIMITIVE U32 partial_sums(U8 bytes) {
+  const U32 pairs = as<U32>((as<U16>(bytes) & 0xFF) + (as<U16>(bytes) >> 8));
+  return (pairs & 0xFFFF) + (pairs >> 16);
+}
+
 /// Whether any lane is not zero.
 RANVIER_PRIMITIVE bool any_lane(I32 vector) {
   std::uint64_t bits = 0;

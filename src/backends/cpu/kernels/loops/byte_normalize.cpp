@@ -78,11 +78,8 @@ class TermSums {
       for (std::size_t at = first; at < std::min(first + stretch, extent); at += vector_bytes) {
         const U8 gaps = top - read_bytes(x + at, extent - at, 0, top);
         RANVIER_UNROLL
-        for (std::size_t place = 0; place < 3; ++place) {
-          const U16 entries = as<U16>(ByteLookup(bytes_[place])(gaps));
-          const U32 pairs = as<U32>((entries & 0xFF) + (entries >> 8));
-          sums += ((pairs & 0xFFFF) + (pairs >> 16)) << (8 * place);
-        }
+        for (std::size_t place = 0; place < 3; ++place)
+          sums += partial_sums(ByteLookup(bytes_[place])(gaps)) << (8 * place);
       }
       sum += fold_lanes(sums, Add{})[0];
     }

@@ -89,18 +89,52 @@ class ByteExtreme {
   U8 extreme_ = U8{} + start;
 };
 
-// Adds in 16-bit lanes, with no shuffle: whole pairs of bytes, and their upper bytes alone. The
-// sums of the lower bytes are then the difference.
-class ByteSum {
+RANVIER_INLINE I32 rescaled(I32 sum, const FoldArithmetic& arithmetic) {
+  if (arithmetic.divisor != 0) [[unlikely]] {
+    const I32 half = splat<I32>(arithmetic.divisor / 2);
+    return (sum > 0 ? sum + half : sum - half) / arithmetic.divisor;
+  }
+  if (arithmetic.epilogue.kind == Epilogue::Kind::exact_bytes) {
+    const FixedPointMultiplier multiplier = arithmetic.rescale.multiplier;
+    return multiply_exact(sum, splat<I32>(multiplier.mantissa), splat<I32>(multiplier.exponent));
+  }
+  return round_to_int(min(to_float(sum) * arithmetic.rescale.factor, splat<F32>(512)));
+}
+
+// Only folds across lanes.
+class ByteRowSum {
  public:
   using Element = std::uint8_t;
   using Lanes = U32;
   using Combine = Add;
-  static constexpr std::size_t side_by_side = 1;
+  static constexpr std::size_t side_by_side = 4;
 
   RANVIER_INLINE static U8 neutral(const FoldArithmetic& arithmetic) {
     return splat<U8>(arithmetic.x_flip);
   }
+
+  RANVIER_INLINE void add(U8 raw, const FoldArithmetic& arithmetic) {
+    sums_ += partial_sums(raw ^ arithmetic.x_flip);
+  }
+  RANVIER_INLINE void merge(const ByteRowSum& other) { sums_ += other.sums_; }
+  [[nodiscard]] RANVIER_INLINE U32 in_lanes() const { return sums_; }
+
+  RANVIER_INLINE static U8 finish_lanes(U32 sums, const FoldArithmetic& arithmetic) {
+    const I32 values[4] = {rescaled(as<I32>(sums - arithmetic.offset), arithmetic)};
+    return gather_quarters(ByteWriter(arithmetic.epilogue).narrow(values));
+  }
+
+ private:
+  U32 sums_{};
+};
+
+// Only keeps lanes apart. It adds in 16-bit lanes, with no shuffle: whole pairs of bytes, and their
+// upper bytes alone. The sums of the lower bytes are then the difference.
+class ByteSum {
+ public:
+  using Element = std::uint8_t;
+  using Combine = Add;
+  static constexpr std::size_t side_by_side = 1;
 
   RANVIER_INLINE void add(U8 raw, const FoldArithmetic& arithmetic) {
     const U16 pairs = as<U16>(raw ^ arithmetic.x_flip);
@@ -125,18 +159,6 @@ class ByteSum {
     room_ -= 4;
   }
 
-  [[nodiscard]] RANVIER_INLINE U32 in_lanes() const {
-    const U32 lowers = as<U32>(pairs_ - (uppers_ << 8));
-    const U32 uppers = as<U32>(uppers_);
-    return sums_[0] + sums_[1] + sums_[2] + sums_[3] + (lowers & 0xFFFF) + (lowers >> 16) +
-           (uppers & 0xFFFF) + (uppers >> 16);
-  }
-
-  RANVIER_INLINE static U8 finish_lanes(U32 sums, const FoldArithmetic& arithmetic) {
-    const I32 values[4] = {rescaled(as<I32>(sums - arithmetic.offset), arithmetic)};
-    return gather_quarters(ByteWriter(arithmetic.epilogue).narrow(values));
-  }
-
   [[nodiscard]] RANVIER_INLINE U8 finish(const FoldArithmetic& arithmetic) {
     widen();
     I32 values[4];
@@ -158,18 +180,6 @@ class ByteSum {
     for (std::size_t part = 0; part < 4; ++part) sums_[part] += as<U32>(wide[part]);
     pairs_ = uppers_ = U16{};
     room_ = capacity;
-  }
-
-  RANVIER_INLINE static I32 rescaled(I32 sum, const FoldArithmetic& arithmetic) {
-    if (arithmetic.divisor != 0) [[unlikely]] {
-      const I32 half = splat<I32>(arithmetic.divisor / 2);
-      return (sum > 0 ? sum + half : sum - half) / arithmetic.divisor;
-    }
-    if (arithmetic.epilogue.kind == Epilogue::Kind::exact_bytes) {
-      const FixedPointMultiplier multiplier = arithmetic.rescale.multiplier;
-      return multiply_exact(sum, splat<I32>(multiplier.mantissa), splat<I32>(multiplier.exponent));
-    }
-    return round_to_int(min(to_float(sum) * arithmetic.rescale.factor, splat<F32>(512)));
   }
 
   U16 pairs_{};
@@ -290,16 +300,8 @@ template <class Total, std::size_t width>
 RANVIER_INLINE void add_cell(const FoldArithmetic& arithmetic, const std::byte* cell,
                              std::size_t bytes, Total (&totals)[width]) {
   std::size_t at = 0;
-  if constexpr (std::is_same_v<Total, ByteSum>) {
-    for (; at + 4 * vector_bytes <= bytes; at += 4 * vector_bytes)
-      totals[0].add_four(cell + at, vector_bytes, vector_bytes, arithmetic);
-  } else {
-    for (; at + width * vector_bytes <= bytes; at += width * vector_bytes) {
-      RANVIER_UNROLL
-      for (std::size_t part = 0; part < width; ++part)
-        totals[part].add(load<U8>(cell + at + part * vector_bytes), arithmetic);
-    }
-  }
+  for (; at + width * vector_bytes <= bytes; at += width * vector_bytes)
+    add_channels(arithmetic, cell + at, vector_bytes, totals);
   for (; at + vector_bytes <= bytes; at += vector_bytes) {
     totals[0].add(load<U8>(cell + at), arithmetic);
   }
@@ -308,29 +310,47 @@ RANVIER_INLINE void add_cell(const FoldArithmetic& arithmetic, const std::byte* 
   }
 }
 
-template <class Total, bool is_one_cell>
+template <class Total>
 RANVIER_INLINE typename Total::Lanes fold_box(const FoldArithmetic& arithmetic, const FoldRun& run,
                                               const std::byte* x) {
   constexpr std::size_t width = Total::side_by_side;
   const auto& [depth, height, across] = run.box;
   Total totals[width];
-  if constexpr (is_one_cell) {
-    add_cell(arithmetic, x, run.cell_bytes, totals);
-  } else {
-    for (std::size_t plane = 0; plane < depth.count; ++plane) {
-      for (std::size_t row = 0; row < height.count; ++row) {
-        const std::byte* cells = x + plane * depth.step + row * height.step;
-        for (std::size_t column = 0; column < across.count; ++column) {
-          add_cell(arithmetic, cells + column * across.step, run.cell_bytes, totals);
-        }
+  for (std::size_t plane = 0; plane < depth.count; ++plane) {
+    for (std::size_t row = 0; row < height.count; ++row) {
+      const std::byte* cells = x + plane * depth.step + row * height.step;
+      for (std::size_t column = 0; column < across.count; ++column) {
+        add_cell(arithmetic, cells + column * across.step, run.cell_bytes, totals);
       }
     }
   }
-  if constexpr (width > 1) {
-    RANVIER_UNROLL
-    for (std::size_t part = 1; part < width; ++part) totals[0].merge(totals[part]);
-  }
+  RANVIER_UNROLL
+  for (std::size_t part = 1; part < width; ++part) totals[0].merge(totals[part]);
   return totals[0].in_lanes();
+}
+
+// Short rows are not worth merging several totals for. Four of them hide each other's latency.
+template <class Total>
+RANVIER_INLINE void fold_four_rows(const FoldArithmetic& arithmetic, const FoldRun& run,
+                                   std::size_t first, typename Total::Lanes* results) {
+  const std::byte* rows[4];
+  RANVIER_UNROLL
+  for (std::size_t row = 0; row < 4; ++row)
+    rows[row] = run.x + std::min(first + row, run.pixels - 1) * run.x_step;
+  Total totals[4];
+  std::size_t at = 0;
+  for (; at + vector_bytes <= run.cell_bytes; at += vector_bytes) {
+    RANVIER_UNROLL
+    for (std::size_t row = 0; row < 4; ++row) totals[row].add(load<U8>(rows[row] + at), arithmetic);
+  }
+  RANVIER_UNROLL
+  for (std::size_t row = 0; row < 4; ++row) results[row] = totals[row].in_lanes();
+  for (std::size_t row = 0; row < 4 && at < run.cell_bytes; ++row) {
+    Total last;
+    last.add(load_between(rows[row] + at, 0, run.cell_bytes - at, Total::neutral(arithmetic)),
+             arithmetic);
+    results[row] = typename Total::Combine{}(results[row], last.in_lanes());
+  }
 }
 
 // A vector of outputs at a time, which are dense.
@@ -352,9 +372,12 @@ void fold_elements(const FoldArithmetic& shared_arithmetic, const FoldRun& share
     if (has_float_pairs && count == lanes) {
       joined = fold_pairs(load<Lanes>(x), load<Lanes>(x + vector_bytes), combine);
     } else {
-      for (std::size_t pixel = 0; pixel < count; ++pixel, x += run.x_step) {
-        totals[pixel] = is_one_cell ? fold_box<Total, true>(arithmetic, run, x)
-                                    : fold_box<Total, false>(arithmetic, run, x);
+      if (is_one_cell && run.cell_bytes <= 4096) {
+        for (std::size_t pixel = 0; pixel < count; pixel += 4)
+          fold_four_rows<Total>(arithmetic, run, first + pixel, totals + pixel);
+      } else {
+        for (std::size_t pixel = 0; pixel < count; ++pixel)
+          totals[pixel] = fold_box<Total>(arithmetic, run, x + pixel * run.x_step);
       }
       joined = fold_each(totals, combine);
     }
@@ -386,7 +409,7 @@ constexpr std::array fold_rows{
     element_row<FloatTotal<Fold::sum>>("f32_sum", Fold::sum),
     element_row<FloatTotal<Fold::min>>("f32_min", Fold::min),
     element_row<FloatTotal<Fold::max>>("f32_max", Fold::max),
-    element_row<ByteSum>("u8_sum", Fold::sum),
+    element_row<ByteRowSum>("u8_sum", Fold::sum),
     element_row<ByteExtreme<Fold::min>>("u8_min", Fold::min),
     element_row<ByteExtreme<Fold::max>>("u8_max", Fold::max),
 };

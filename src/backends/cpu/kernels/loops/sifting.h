@@ -140,7 +140,7 @@ inline bool sift(const GemmRows& a, SiftedRows& target) {
       RANVIER_UNROLL
       for (std::size_t row = 0; row < rows; ++row) {
         stored[row] = read(from[row]);
-        totals[row] = add_wrapping(totals[row], as<I32>(sum_of_eights(stored[row])));
+        totals[row] = add_wrapping(totals[row], as<I32>(partial_sums(stored[row])));
       }
       const U8 centres = load<U8>(sifted.centres + at);
       std::byte* const to = sifted.operands + first * step + at;

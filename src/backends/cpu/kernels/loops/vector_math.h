@@ -12,14 +12,21 @@ RANVIER_INLINE F32 with_sign_of(F32 positive, F32 x) {
   return as<F32>(as<U32>(positive) ^ (as<U32>(x) & 0x80000000U));
 }
 
-/// NaN if either is.
-RANVIER_INLINE F32 maximum(F32 a, F32 b) {
-  return a != a ? a : max(a, b);  // NOLINT(misc-redundant-expression)
+/// `extreme`, or NaN where `a` is. Arm's own maximum and minimum pass on either operand's NaN, but
+/// other sets' only the second's.
+RANVIER_INLINE F32 keeping_nan_of([[maybe_unused]] F32 a, F32 extreme) {
+#if defined(RANVIER_ARM_SET)
+  return extreme;
+#else
+  const I32 is_nan = a != a;  // NOLINT(misc-redundant-expression)
+  // All ones are a NaN too. Without masks, a selection would compete with the maximum for a port.
+  return has_masks ? (is_nan ? a : extreme) : as<F32>(as<I32>(extreme) | is_nan);
+#endif
 }
 
-RANVIER_INLINE F32 minimum(F32 a, F32 b) {
-  return a != a ? a : min(a, b);  // NOLINT(misc-redundant-expression)
-}
+/// NaN if either is.
+RANVIER_INLINE F32 maximum(F32 a, F32 b) { return keeping_nan_of(a, max(a, b)); }
+RANVIER_INLINE F32 minimum(F32 a, F32 b) { return keeping_nan_of(a, min(a, b)); }
 
 /// Lane 0 gets `combine` of all the 32-bit lanes. The others hold nothing of use.
 template <class Vector, class Combine>

@@ -143,6 +143,10 @@ RANVIER_INLINE I32 sum_lanes(const I32 (&vectors)[4]) {
   return sums + as<I32>(_mm256_permute4x64_epi64(raw(sums), 0x4E));
 }
 
+RANVIER_INLINE U32 partial_sums(U8 bytes) {
+  return as<U32>(_mm256_sad_epu8(raw(bytes), __m256i{}));
+}
+
 RANVIER_INLINE bool any_lane(I32 vector) {
   return _mm256_testz_si256(raw(vector), raw(vector)) == 0;
 }
@@ -173,10 +177,6 @@ RANVIER_INLINE U8 subtract_saturating(U8 a, U8 b) {
 
 RANVIER_INLINE I16 sum_of_pairs(U8 bytes) {
   return as<I16>(_mm256_maddubs_epi16(raw(bytes), _mm256_set1_epi8(1)));
-}
-
-RANVIER_INLINE U64 sum_of_eights(U8 bytes) {
-  return as<U64>(_mm256_sad_epu8(raw(bytes), __m256i{}));
 }
 
 RANVIER_INLINE U8 add_saturating(U8 a, U8 b) { return as<U8>(_mm256_adds_epu8(raw(a), raw(b))); }

@@ -149,6 +149,10 @@ RANVIER_INLINE I32 sum_lanes(const I32 (&vectors)[4]) {
   return sums + as<I32>(from_quarter<1>(as<U8>(sums)));
 }
 
+RANVIER_INLINE U32 partial_sums(U8 bytes) {
+  return as<U32>(_mm512_sad_epu8(raw(bytes), __m512i{}));
+}
+
 RANVIER_INLINE bool any_lane(I32 vector) {
   return _mm512_test_epi32_mask(raw(vector), raw(vector)) != 0;
 }

@@ -82,6 +82,8 @@ RANVIER_INLINE I32 dot(I32 sum, I32 activations, I32 weights) {
   return sum;
 }
 
+RANVIER_INLINE U32 partial_sums(U8 bytes) { return as<U32>(_mm_sad_epu8(raw(bytes), __m128i{})); }
+
 RANVIER_INLINE bool any_lane(I32 vector) { return _mm_testz_si128(raw(vector), raw(vector)) == 0; }
 
 RANVIER_INLINE F32 load_in_each_segment(const void* from) { return load<F32>(from); }
