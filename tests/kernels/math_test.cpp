@@ -417,22 +417,25 @@ TEST(FoldKernels, WindowsThatOverlapWidely) {
 }
 
 TEST(FoldKernels, LongSumsOverPixels) {
-  check_against_reference("f32_sum_of_cells", {}, {.cases = 20}, [](Random& random) {
-    const Shape shape{random.between(1, 3), random.between(20, 45), random.between(20, 45),
-                      40 + awkward_extent(random, 100)};
-    const Tensor x = values(random, {}, shape, 0.02F, {});
+  const auto make_case = [](const FoldKernel& row, Random& random) {
+    const Shape shape{random.pick({1, 1, 2, 3}), random.between(20, 45), random.between(40, 70),
+                      random.pick({0, 40}) + 1 + awkward_extent(random, 100)};
+    const TensorType type = row.takes_floats ? TensorType{} : any_bytes(random);
+    const Tensor x = values(random, type, shape, 0.02F, {});
     if (random.one_in(2)) {
       const Pool whole{
           Pool::Function::average, {{{}, {}}}, {shape[1], shape[2]}, any_activation(random)};
-      return single_node(whole, {x}, {});
+      return single_node(whole, {x}, type);
     }
     const auto axes = random.one_in(3)   ? std::vector{0, 1, 2}
                       : random.one_in(3) ? std::vector{0, 1}
                                          : std::vector{1, 2};
     return single_node(
         Reduce{random.pick({Reduce::Function::mean, Reduce::Function::sum}), random.one_in(2)},
-        {x, Tensor::of({std::ssize(axes)}, axes)}, {});
-  });
+        {x, Tensor::of({std::ssize(axes)}, axes)}, type);
+  };
+  check_every_row<FoldKernel>({.cases = 16}, make_case, {},
+                              [](const FoldKernel& row) { return row.sum_stretch != nullptr; });
 }
 
 TEST(NormKernels, Floats) {

@@ -8,6 +8,8 @@
 
 #include "backends/cpu/kernels/kernel_table.h"
 #include "backends/cpu/kernels/weighted_sum.h"
+#include "base/arithmetic.h"
+#include "base/buffer.h"
 #include "base/requantize.h"
 
 namespace ranvier::cpu {
@@ -43,13 +45,23 @@ struct FoldArithmetic {
 };
 
 struct FoldKernel {
+  using Run = void (*)(const FoldArithmetic& arithmetic, const FoldRun& run);
+
   KernelInfo info;
   Fold fold;
   bool takes_floats;
   /// The elements of a cell are folded too, into one, and outputs are dense. Otherwise each is a
   /// channel of the output.
   bool joins_cell;
-  void (*run)(const FoldArithmetic& arithmetic, const FoldRun& run);
+  Run run;
+  /// Null unless it sums cells. These two sum one box of one axis in stretches. The first leaves
+  /// the sums of a stretch in `stretch_bytes`, and the second takes those as its cells.
+  Run sum_stretch = nullptr;
+  Run join_stretches = nullptr;
+
+  [[nodiscard]] std::size_t stretch_bytes(std::size_t cell_bytes) const {
+    return round_up(cell_bytes, buffer_alignment) * (takes_floats ? 1 : lane_bytes);
+  }
 };
 
 }  // namespace ranvier::cpu

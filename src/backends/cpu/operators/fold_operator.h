@@ -77,9 +77,8 @@ class FoldOperator : public CpuOperator {
     });
   }
 
-  // For floats that are summed over each of some runs of `cells` neighbouring cells, as a global
-  // pool's are. A long run is summed in stretches first, so that each can go to the thread that
-  // wrote it. The stretches depend on the run alone.
+  // For sums over each of some runs of `cells` neighbouring cells, as a global pool's are. A long
+  // run is summed in stretches first, so that each can go to the thread that wrote it.
   bool try_plan_stretches(PlanBuilder& builder, std::int64_t cells, std::size_t cell_bytes,
                           const FoldArithmetic& numbers) const;
 

@@ -26,7 +26,7 @@ class PoolOperator final : public FoldOperator, public LineOperator {
       return axis.output == 1 && axis.taps == axis.input && axis.pad_before == 0 &&
              axis.dilation == 1;
     };
-    if (size_ > 1 && std::ranges::all_of(rows.axes, is_whole)) {
+    if (std::ranges::all_of(rows.axes, is_whole)) {
       const std::int64_t cells = depth.input * height.input * width.input;
       FoldArithmetic numbers = rows.numbers;
       set_divisor(numbers, cells, cells);

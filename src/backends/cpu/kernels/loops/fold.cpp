@@ -159,6 +159,17 @@ class ByteSum {
     room_ -= 4;
   }
 
+  RANVIER_INLINE void add_sums(const std::byte* from) {
+    RANVIER_UNROLL
+    for (std::size_t part = 0; part < 4; ++part)
+      sums_[part] += load<U32>(from + part * vector_bytes);
+  }
+  RANVIER_INLINE void store_sums(std::byte* to) {
+    widen();
+    RANVIER_UNROLL
+    for (std::size_t part = 0; part < 4; ++part) store(to + part * vector_bytes, sums_[part]);
+  }
+
   [[nodiscard]] RANVIER_INLINE U8 finish(const FoldArithmetic& arithmetic) {
     widen();
     I32 values[4];
@@ -296,6 +307,47 @@ void fold_cells(const FoldArithmetic& arithmetic, const FoldRun& run) {
   fold_boxes<Total, 0>(arithmetic, run);
 }
 
+void sum_float_stretch(const FoldArithmetic& /*arithmetic*/, const FoldRun& run) {
+  FoldArithmetic plain{};
+  plain.rescale.factor = 1;
+  plain.epilogue.max = std::numeric_limits<float>::infinity();
+  plain.epilogue.min = -plain.epilogue.max;
+  fold_cells<FloatTotal<Fold::sum>>(plain, run);
+}
+
+// A few cells at a time, so that memory is read in order. A cell's last vector overlaps the one
+// before it.
+void sum_byte_stretch(const FoldArithmetic& shared_arithmetic, const FoldRun& shared_run) {
+  constexpr std::size_t together = 32;
+  const FoldArithmetic arithmetic = shared_arithmetic;
+  const FoldRun run = shared_run;
+  const auto [count, step] = run.box[2];
+  const std::size_t bytes = std::min(run.cell_bytes, vector_bytes);
+  for (std::size_t first = 0; first < count; first += together) {
+    for (std::size_t at = 0; at < run.cell_bytes; at += vector_bytes) {
+      ByteSum total;
+      if (first > 0) total.add_sums(run.y + at * lane_bytes);
+      const std::byte* x = run.x + first * step + std::min(at, run.cell_bytes - bytes);
+      std::size_t left = std::min(count - first, together);
+      for (; bytes == vector_bytes && left >= 4; left -= 4, x += 4 * step)
+        total.add_four(x, step, vector_bytes, arithmetic);
+      for (; left > 0; --left, x += step) total.add(load_bytes(x, bytes), arithmetic);
+      total.store_sums(run.y + at * lane_bytes);
+    }
+  }
+}
+
+void join_byte_stretches(const FoldArithmetic& arithmetic, const FoldRun& run) {
+  const auto [count, step] = run.box[2];
+  const std::size_t bytes = std::min(run.cell_bytes, vector_bytes);
+  for (std::size_t at = 0; at < run.cell_bytes; at += vector_bytes) {
+    ByteSum total;
+    for (std::size_t stretch = 0; stretch < count; ++stretch)
+      total.add_sums(run.x + stretch * step + at * lane_bytes);
+    store_bytes(run.y + std::min(at, run.cell_bytes - bytes), total.finish(arithmetic), bytes);
+  }
+}
+
 template <class Total, std::size_t width>
 RANVIER_INLINE void add_cell(const FoldArithmetic& arithmetic, const std::byte* cell,
                              std::size_t bytes, Total (&totals)[width]) {
@@ -387,9 +439,16 @@ void fold_elements(const FoldArithmetic& shared_arithmetic, const FoldRun& share
 }
 
 template <class Total>
-constexpr FoldKernel cell_row(std::string_view name, Fold fold) {
-  return {kernel_info(name, "_of_cells"), fold, sizeof(typename Total::Element) > 1, false,
-          fold_cells<Total>};
+constexpr FoldKernel cell_row(std::string_view name, Fold fold,
+                              FoldKernel::Run sum_stretch = nullptr,
+                              FoldKernel::Run join_stretches = nullptr) {
+  return {kernel_info(name, "_of_cells"),
+          fold,
+          sizeof(typename Total::Element) > 1,
+          false,
+          fold_cells<Total>,
+          sum_stretch,
+          join_stretches};
 }
 
 template <class Total>
@@ -399,11 +458,12 @@ constexpr FoldKernel element_row(std::string_view name, Fold fold) {
 }
 
 constexpr std::array fold_rows{
-    cell_row<FloatTotal<Fold::sum>>("f32_sum", Fold::sum),
+    cell_row<FloatTotal<Fold::sum>>("f32_sum", Fold::sum, sum_float_stretch,
+                                    fold_cells<FloatTotal<Fold::sum>>),
     cell_row<FloatTotal<Fold::root_of_squares>>("f32_l2", Fold::root_of_squares),
     cell_row<FloatTotal<Fold::min>>("f32_min", Fold::min),
     cell_row<FloatTotal<Fold::max>>("f32_max", Fold::max),
-    cell_row<ByteSum>("u8_sum", Fold::sum),
+    cell_row<ByteSum>("u8_sum", Fold::sum, sum_byte_stretch, join_byte_stretches),
     cell_row<ByteExtreme<Fold::min>>("u8_min", Fold::min),
     cell_row<ByteExtreme<Fold::max>>("u8_max", Fold::max),
     element_row<FloatTotal<Fold::sum>>("f32_sum", Fold::sum),
