@@ -100,7 +100,7 @@ void check_against_reference(std::string_view kernel, const cpu::PinnedKernels& 
                              const KernelCheck& check,
                              const std::function<TestGraph(Random&)>& make_case) {
   const auto backend = make_cpu_backend(pinned);
-  const Isa best = host_isas().back();
+  const Isa best = check.cap.value_or(host_isas().back());
   const auto first_seed = static_cast<std::uint64_t>(GTEST_FLAG_GET(random_seed)) * 1'000'000;
   for (int index = 0; index < check.cases; ++index) {
     const std::uint64_t seed = first_seed + static_cast<std::uint64_t>(index);

@@ -6,6 +6,7 @@
 
 #include <functional>
 #include <iostream>
+#include <optional>
 #include <string_view>
 
 #include "backends/cpu/kernel_catalog.h"
@@ -20,6 +21,10 @@ struct KernelCheck {
   /// A small one lets small tensors take the paths of those that overflow a cache.
   std::size_t cache_bytes = std::size_t{1} << 20;
   bool bf16 = false;
+  /// Whether a row runs beside its own set's other kernels, and not the best ones, where the choice
+  /// of a way weighs one against the other.
+  bool keeps_to_its_set = false;
+  std::optional<Isa> cap{};
 };
 
 /// Runs `cases` graphs on the CPU back end, in both roundings, on one thread and on several, with
@@ -34,8 +39,8 @@ void check_against_reference(std::string_view kernel, const cpu::PinnedKernels& 
 /// others. `make_case(row, random)` must return a graph that the row suits. `pinned` may hold rows
 /// of other families, and `is_wanted` may pick some of the rows.
 template <class Row, class MakeCase>
-void check_every_row(const KernelCheck& check, const MakeCase& make_case,
-                     cpu::PinnedKernels pinned = {}, bool (*is_wanted)(const Row&) = nullptr) {
+void check_every_row(KernelCheck check, const MakeCase& make_case, cpu::PinnedKernels pinned = {},
+                     bool (*is_wanted)(const Row&) = nullptr) {
   std::vector<const Row*> rows = cpu::kernel_table<Row>();
 #if defined(__x86_64__)
   if (!is_emulated()) {
@@ -51,6 +56,7 @@ void check_every_row(const KernelCheck& check, const MakeCase& make_case,
       continue;
     }
     pinned.pin(*row);
+    if (check.keeps_to_its_set) check.cap = row->info.isa();
     check_against_reference(row->info.name(), pinned, check,
                             [&](Random& random) { return make_case(*row, random); });
   }

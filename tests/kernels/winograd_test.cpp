@@ -85,16 +85,16 @@ TestGraph winograd_volume_case(Random& random, bool is_float, std::int64_t taps)
 
 void check_both_kinds(int cases,
                       TestGraph (*make_case)(Random&, bool is_float, std::int64_t taps)) {
-  check_every_row<cpu::FloatWinogradKernel>({cases, {4e-4, 1e-5}},
-                                            [=](const cpu::WinogradKernel& kernel, Random& random) {
-                                              return make_case(random, true, kernel.taps);
-                                            });
+  check_every_row<cpu::FloatWinogradKernel>(
+      {.cases = cases, .tolerance = {4e-4, 1e-5}, .keeps_to_its_set = true},
+      [=](const cpu::WinogradKernel& kernel, Random& random) {
+        return make_case(random, true, kernel.taps);
+      });
   check_every_row<cpu::IntegerWinogradKernel>(
-      {cases},
+      {.cases = cases, .keeps_to_its_set = true},
       [=](const cpu::WinogradKernel& kernel, Random& random) {
         return make_case(random, false, kernel.taps);
-      },
-      products_of_int16());
+      });
 }
 
 TEST(Kernels, WinogradOverVolumes) { check_both_kinds(4, winograd_volume_case); }
