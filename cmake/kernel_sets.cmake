@@ -10,7 +10,7 @@ function(ranvier_kernel_set set header)
   endif()
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${loops}/*.cpp)
   if(set STREQUAL "sse41") # See `SkipsSse41`.
-    list(FILTER sources EXCLUDE REGEX "/float_(depthwise|grid_sample|winograd).cpp$")
+    list(FILTER sources EXCLUDE REGEX "/(copy|fourier|float_(depthwise|grid_sample|winograd)).cpp$")
   endif()
   add_library(kernels_${set} OBJECT ${sources})
   target_include_directories(kernels_${set} PRIVATE ${PROJECT_SOURCE_DIR}/include
@@ -30,7 +30,7 @@ function(ranvier_kernel_set set header)
     set_source_files_properties(${all_loops}/dot/integer_depthwise.cpp PROPERTIES COMPILE_OPTIONS
                                 $<$<CXX_COMPILER_ID:GNU>:-fno-ivopts>)
     # These loops use the whole width of a core, and feel where they begin.
-    set_source_files_properties(${all_loops}/sifted_gemm.cpp PROPERTIES COMPILE_OPTIONS
-                                -falign-loops=64)
+    set_source_files_properties(${all_loops}/paired_gemm.cpp ${all_loops}/sifted_gemm.cpp
+                                PROPERTIES COMPILE_OPTIONS -falign-loops=64)
   endif()
 endfunction()

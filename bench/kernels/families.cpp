@@ -14,6 +14,7 @@
 #include "backends/cpu/kernels/grid_sample.h"
 #include "backends/cpu/kernels/int16.h"
 #include "backends/cpu/kernels/normalize.h"
+#include "backends/cpu/kernels/paired_gemm.h"
 #include "backends/cpu/kernels/ranking.h"
 #include "backends/cpu/kernels/recurrent.h"
 #include "backends/cpu/kernels/sifted_gemm.h"
@@ -98,6 +99,7 @@ TestGraph recurrent_layer(bool is_float) {
 void add_products() {
   add_family<FloatGemmKernel>(
       [](const auto& row) { return product(float32, float32, row.columns); });
+  add_family<PairedGemmKernel>([](const auto& /*row*/) { return product(float32, float32, 256); });
   add_family<Bf16GemmKernel>([](const auto& row) {
     // A narrower layer stays in float32.
     return product(float32, float32, std::max<std::size_t>(row.columns, 32));

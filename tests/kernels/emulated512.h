@@ -6,6 +6,7 @@
 // Inlined into unrolled tiles, these would take minutes to compile.
 #define RANVIER_PRIMITIVE [[gnu::noinline]] inline
 #define RANVIER_ROUNDS_DOWN
+#define RANVIER_PAIRS
 
 namespace ranvier::cpu::RANVIER_SET {
 inline constexpr Isa set_isa = Isa::generic;

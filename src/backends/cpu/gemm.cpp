@@ -76,41 +76,6 @@ const GemmKernel* next_tile(std::span<const GemmKernel* const> tiles, std::size_
   return best;
 }
 
-// A deep panel and the next one, which is being fetched, would not fit the second cache. So its
-// sums are made this many floats at a time, however many rows there are: the result must not depend
-// on how those were shared out.
-constexpr std::size_t block_depth = 512;
-
-void multiply_in_blocks(const GemmKernel& tile, const GemmRows& rows, GemmPanel panel,
-                        const Epilogue& epilogue) {
-  alignas(buffer_alignment) static constexpr std::array<float, GemmKernel::most_columns> no_bias{};
-  const std::size_t depth = rows.segment_bytes / sizeof(float);
-  const std::size_t piece = divide_up(depth, divide_up(depth, block_depth));
-  const std::size_t together = std::max<std::size_t>(block_depth / depth, 1);
-  panel.weights = panel.packed + tile.row_bytes();
-  const std::size_t last_gap = std::exchange(panel.gap, 0);
-  const float* const slopes = std::exchange(panel.slopes, nullptr);
-  GemmRows block = rows;
-  for (std::size_t segment = 0; segment < rows.segments.size(); segment += together) {
-    block.segments =
-        rows.segments.subspan(segment, std::min(together, rows.segments.size() - segment));
-    for (std::size_t first = 0; first < depth; first += piece) {
-      const std::size_t floats = std::min(piece, depth - first);
-      block.data = rows.data + first * sizeof(float);
-      block.segment_bytes = floats * sizeof(float);
-      const bool is_last = segment + together >= rows.segments.size() && first + piece >= depth;
-      if (is_last) {
-        panel.gap = last_gap;
-        panel.slopes = slopes;
-      }
-      tile.run(block, panel, is_last ? epilogue : unbounded_floats);
-      panel.packed = reinterpret_cast<const std::byte*>(no_bias.data());
-      panel.weights += block.segments.size() * floats * tile.row_bytes();
-      panel.addends = panel.y;
-    }
-  }
-}
-
 // Narrower panels only come last.
 bool fills_row_kernel(std::span<const Gemm::Panel> panels) {
   const GemmKernel* const tile = panels.front().kernel;
@@ -188,7 +153,7 @@ std::size_t Gemm::panel_bytes(const GemmKernel& panel_kernel) const {
       divide_up(static_cast<std::size_t>(layout_.depth), panel_kernel.group * panel_kernel.span);
   const std::size_t rows =
       sifts_ ? sifted_lanes(layout_) : static_cast<std::size_t>(layout_.segments) * segment_rows;
-  return (header_rows(panel_kernel.group) + rows) * panel_kernel.row_bytes();
+  return (header_rows(panel_kernel.group) + rows + pairing_.tail_rows) * panel_kernel.row_bytes();
 }
 
 double Gemm::cycles_per_row() const {
@@ -221,6 +186,7 @@ void Gemm::pad(std::size_t count, std::byte* to) const {
 }
 
 std::size_t Gemm::scratch_bytes(std::size_t rows) const {
+  if (pairs()) return paired_scratch_bytes(rows);
   return sifts_ ? SiftedBand::scratch_bytes(layout_, rows) : 0;
 }
 
@@ -232,7 +198,7 @@ GemmRows Gemm::plain_rows(const std::byte* data, std::int64_t count,
 
 std::vector<Gemm::RowCall> Gemm::row_calls() const {
   std::vector<RowCall> calls;
-  if (sifts_ || sums_in_blocks_ || needs_row_sums()) return calls;
+  if (reworks_rows() || sums_in_blocks_ || needs_row_sums()) return calls;
   for (std::span rest = panels(); !rest.empty();) {
     const auto& [tile, first_column, columns, offset] = rest.front();
     const bool joins = fills_row_kernel(rest);
@@ -262,6 +228,46 @@ void Gemm::multiply_sifted(const GemmRows& rows, const std::byte* packed,
 void Gemm::multiply(const GemmRows& rows, const std::byte* packed,
                     std::span<const Panel> some_panels, const GemmOutput& output) const {
   if (sifts_) return multiply_sifted(rows, packed, some_panels, output);
+  if (pairs()) return multiply_paired(rows, packed, some_panels, output);
+  multiply_plainly(rows, packed, some_panels, output);
+}
+
+const std::byte* Gemm::no_bias() {
+  alignas(buffer_alignment) static constexpr std::array<float, GemmKernel::most_columns> zeros{};
+  return reinterpret_cast<const std::byte*>(zeros.data());
+}
+
+void Gemm::multiply_in_blocks(const GemmKernel& tile, const GemmRows& rows, GemmPanel panel,
+                              const Epilogue& epilogue) {
+  const std::size_t depth = rows.segment_bytes / sizeof(float);
+  const std::size_t piece = divide_up(depth, divide_up(depth, block_depth));
+  const std::size_t together = std::max<std::size_t>(block_depth / depth, 1);
+  panel.weights = panel.packed + tile.row_bytes();
+  const std::size_t last_gap = std::exchange(panel.gap, 0);
+  const float* const slopes = std::exchange(panel.slopes, nullptr);
+  GemmRows block = rows;
+  for (std::size_t segment = 0; segment < rows.segments.size(); segment += together) {
+    block.segments =
+        rows.segments.subspan(segment, std::min(together, rows.segments.size() - segment));
+    for (std::size_t first = 0; first < depth; first += piece) {
+      const std::size_t floats = std::min(piece, depth - first);
+      block.data = rows.data + first * sizeof(float);
+      block.segment_bytes = floats * sizeof(float);
+      const bool is_last = segment + together >= rows.segments.size() && first + piece >= depth;
+      if (is_last) {
+        panel.gap = last_gap;
+        panel.slopes = slopes;
+      }
+      tile.run(block, panel, is_last ? epilogue : unbounded_floats);
+      panel.packed = no_bias();
+      panel.weights += block.segments.size() * floats * tile.row_bytes();
+      panel.addends = panel.y;
+    }
+  }
+}
+
+void Gemm::multiply_plainly(const GemmRows& rows, const std::byte* packed,
+                            std::span<const Panel> some_panels, const GemmOutput& output) const {
   const bool has_column_addends = arithmetic_.is_float() && output.addends != nullptr;
   for (std::size_t index = 0; index < some_panels.size(); ++index) {
     const Panel& panel = some_panels[index];

@@ -10,7 +10,9 @@
 #include "backends/cpu/kernel_catalog.h"
 #include "backends/cpu/kernels/copy.h"
 #include "backends/cpu/kernels/gemm.h"
+#include "backends/cpu/kernels/paired_gemm.h"
 #include "backends/cpu/sum_arithmetic.h"
+#include "base/function_ref.h"
 #include "graph/graph.h"
 
 namespace ranvier::cpu {
@@ -33,6 +35,12 @@ bool thin_tile_suits(const SumArithmetic& arithmetic, const WeightLayout& layout
 /// Whether sifted tiles may take this product, and should. `likely_rows` may be `Shape::dynamic`.
 bool suits_sifting(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
                    const WeightLayout& layout, std::int64_t likely_rows);
+
+/// The kernel for a product with constant weights that should be paired, or null. It asks for the
+/// likely rows last, since that takes long.
+const PairedGemmKernel* paired_kernel(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
+                                      const WeightLayout& layout,
+                                      FunctionRef<std::int64_t()> likely_rows);
 
 /// Where the results of a product go.
 struct GemmOutput {
@@ -57,9 +65,17 @@ class Gemm {
   Gemm(const KernelCatalog& kernels, const SumArithmetic& arithmetic, const WeightLayout& layout,
        const GemmKernel* only_tile = nullptr, bool sifts = false);
 
+  /// Of floats, with what `paired_kernel` gave. It needs scratch.
+  Gemm(const KernelCatalog& kernels, const SumArithmetic& arithmetic, const WeightLayout& layout,
+       const PairedGemmKernel& paired);
+
   [[nodiscard]] const SumArithmetic& arithmetic() const { return arithmetic_; }
   [[nodiscard]] const WeightLayout& layout() const { return layout_; }
-  [[nodiscard]] std::string_view kernel_name() const { return kernel().info.name(); }
+  /// Only the `packed` weights show whether they could be paired.
+  [[nodiscard]] std::string_view kernel_name(const std::byte* packed = nullptr) const;
+  [[nodiscard]] std::size_t tile_rows() const {
+    return pairs() ? ScaledRows::tile_rows : kernel().rows;
+  }
   /// About what one core takes for each row.
   [[nodiscard]] double cycles_per_row() const;
 
@@ -94,7 +110,7 @@ class Gemm {
   }
 
   /// Then each call has much to do for each row, however few panels it takes.
-  [[nodiscard]] bool sifts() const { return sifts_; }
+  [[nodiscard]] bool reworks_rows() const { return sifts_ || pairs(); }
   /// What `multiply` needs for up to that many rows.
   [[nodiscard]] std::size_t scratch_bytes(std::size_t rows) const;
 
@@ -127,7 +143,32 @@ class Gemm {
   [[nodiscard]] std::vector<RowCall> row_calls() const;
 
  private:
+  // A deep panel of floats and the next one, which is being fetched, would not fit the second
+  // cache. So its sums are made about this many at a time, however many rows there are: the result
+  // must not depend on how those were shared out.
+  static constexpr std::size_t block_depth = 512;
+
+  struct Pairing {
+    const PairedGemmKernel* kernel = nullptr;
+    std::size_t depth = 0;  // Of all segments together.
+    std::size_t block_depth = 0;
+    std::size_t tail_rows = 0;  // After each panel's weights.
+    std::size_t rows_together = 0;
+    std::size_t scales_at = 0;  // The inputs' scales follow the panels.
+    std::size_t flags_at = 0;   // Then a bool for each panel: whether it is paired, or still plain.
+  };
+
+  [[nodiscard]] bool pairs() const { return pairing_.kernel != nullptr; }
   [[nodiscard]] const GemmKernel& kernel() const { return *panels_.front().kernel; }
+  static const std::byte* no_bias();
+  static void multiply_in_blocks(const GemmKernel& tile, const GemmRows& rows, GemmPanel panel,
+                                 const Epilogue& epilogue);
+  void multiply_plainly(const GemmRows& rows, const std::byte* packed,
+                        std::span<const Panel> some_panels, const GemmOutput& output) const;
+  [[nodiscard]] std::size_t paired_scratch_bytes(std::size_t rows) const;
+  void balance(std::byte* packed) const;
+  void multiply_paired(const GemmRows& rows, const std::byte* packed,
+                       std::span<const Panel> some_panels, const GemmOutput& output) const;
   void multiply_sifted(const GemmRows& rows, const std::byte* packed,
                        std::span<const Panel> some_panels, const GemmOutput& output) const;
   [[nodiscard]] const std::byte* column_at(const void* weights, std::int64_t column) const;
@@ -150,6 +191,7 @@ class Gemm {
   std::int32_t row_sum_factor_ = 0;
   bool sums_in_blocks_ = false;
   bool sifts_;
+  Pairing pairing_;
 };
 
 }  // namespace ranvier::cpu

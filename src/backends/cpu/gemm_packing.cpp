@@ -133,6 +133,7 @@ void Gemm::pack(const void* weights, const void* bias, std::int64_t first_column
     const std::int64_t first = first_column + panel.first_column;
     pack_panel(panel, column_at(weights, first), bias, first, packed);
   }
+  if (pairs()) balance(packed);
 }
 
 // Where floats are stored a row at a time, as ONNX has them, one panel would read a cache line from
@@ -179,6 +180,7 @@ void Gemm::pack_in_parts(const Value& weights, const void* bias, Staging& stagin
     }
     release_mapped_pages(part, byte_size(weights.type.dtype, {count}));
   }
+  if (pairs()) balance(packed);
 }
 
 bool Gemm::can_pack_in_parts(const Value& weights) const {

@@ -101,8 +101,9 @@ void WindowProduct::split_work() {
   const std::int64_t panels = std::ssize(gemm_->panels()) * groups;
   // Threads share out whichever is larger, the weights or the rows, and all read the other.
   const bool splits_columns = weight_bytes > static_cast<std::size_t>(rows) * row_bytes;
-  // Each task sifts its own rows, and multiplies their centres.
-  if (gemm_->sifts()) tasks = std::min<std::int64_t>(tasks, splits_columns ? threads : 2 * threads);
+  // Each task sifts or scales its own rows.
+  if (gemm_->reworks_rows())
+    tasks = std::min<std::int64_t>(tasks, splits_columns ? threads : 2 * threads);
   // Each thread gets as many bands, and so the same rows as in the steps around this one.
   if (!splits_columns)
     bands = round_up(std::max(bands, tasks), std::min<std::int64_t>(tasks, threads));
@@ -110,7 +111,7 @@ void WindowProduct::split_work() {
   bands = std::max(bands, divide_up(tasks, chunks_.ranges()));
 
   // Bands of whole tiles, unless that would make them much longer or fewer.
-  const auto tile_rows = static_cast<std::int64_t>(gemm_->panels().front().kernel->rows);
+  const auto tile_rows = static_cast<std::int64_t>(gemm_->tile_rows());
   const std::int64_t grain = tile_rows / std::gcd(tile_rows, width.output);
   bands_ = WorkSplit(height.output, bands, grain * bands <= height.output ? grain : 1);
 }

@@ -24,6 +24,8 @@ struct CopyBlock {
 
 /// They touch only the bytes that they copy, at any alignment.
 struct CopyKernel {
+  static constexpr bool skips_sse41 = true;
+
   KernelInfo info;
   /// Any block. With units of 1, 2, 4 or 8 bytes and columns that are written densely, it has
   /// vector loops for a fill, for a reversal, and for a transpose: rows that are read densely.

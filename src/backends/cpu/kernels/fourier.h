@@ -25,6 +25,8 @@ struct FourierBatch {
 };
 
 struct FourierKernel {
+  static constexpr bool skips_sse41 = true;
+
   KernelInfo info;
   std::size_t lanes;
   /// Both buffers have room for the input and for the result. Returns the one that has the result.

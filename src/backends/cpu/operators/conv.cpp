@@ -33,12 +33,13 @@ class ConvOperator final : public WeightedOperator<ops::Conv, Matrices>, public 
     const ConvOutput output = plan_conv_output(builder, product.ending);
     product.windows.set_output_step(output.pixel_step);
     const Slot scratch = builder.scratch(product.windows.scratch_bytes());
-    builder.add_step(
-        cost(builder, packed.scheme->gemm.kernel_name()), [=](const StepContext& context) {
-          product.windows.run({context.at(from), context.at(packed.slot), context.at(output.slot),
-                               context.at(scratch), context.at(product.ending.residual)},
-                              context.team);
-        });
+    builder.add_step(cost(builder, packed.scheme->gemm.kernel_name(packed.owner.get())),
+                     [=](const StepContext& context) {
+                       product.windows.run(
+                           {context.at(from), context.at(packed.slot), context.at(output.slot),
+                            context.at(scratch), context.at(product.ending.residual)},
+                           context.team);
+                     });
   }
 
   [[nodiscard]] std::optional<LineStage> line_stage(PlanBuilder& builder) const override {
@@ -54,7 +55,7 @@ class ConvOperator final : public WeightedOperator<ops::Conv, Matrices>, public 
     LineStage stage{.last = product.ending.last,
                     .height = height,
                     .input = LineStage::Input::in_order,
-                    .cost = cost(builder, packed.scheme->gemm.kernel_name()),
+                    .cost = cost(builder, packed.scheme->gemm.kernel_name(packed.owner.get())),
                     .weight_bytes = packed.scheme->packed_bytes(),
                     .scratch_bytes = product.windows.scratch_bytes()};
     stage.run = [=](const StepContext& context, const LineTask& task) {

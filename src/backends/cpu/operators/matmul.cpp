@@ -59,25 +59,27 @@ class MatMulOperator final : public WeightedOperator<ops::MatMul, Matrices> {
                                          static_cast<std::size_t>(splits_batches ? threads : 1));
     const Slot to = builder.write(outputs[0]);
     if (is_single) {
-      return builder.add_step(cost(builder, gemm.kernel_name()),
+      return builder.add_step(cost(builder, gemm.kernel_name(packed.owner.get())),
                               [from, to, scratch, packed, product](const StepContext& context) {
                                 product.run({context.at(from), context.at(packed.slot),
                                              context.at(to), context.at(scratch)},
                                             context.team);
                               });
     }
-    builder.add_step(cost(builder, gemm.kernel_name()), [=](const StepContext& context) {
-      context.team.parallel_for(split.ranges(), [&](std::int64_t range, int thread) {
-        Team alone(1);
-        for (std::int64_t index = split.begin(range); index < split.end(range); ++index) {
-          const BatchOffsets& at = batches[static_cast<std::size_t>(index)];
-          product.run(
-              {context.at(from) + at.a, context.at(packed.slot) + at.packed, context.at(to) + at.y,
-               context.at(scratch) + static_cast<std::size_t>(thread) * product.scratch_bytes()},
-              splits_batches ? alone : context.team);
-        }
-      });
-    });
+    builder.add_step(
+        cost(builder, gemm.kernel_name(packed.owner.get())), [=](const StepContext& context) {
+          context.team.parallel_for(split.ranges(), [&](std::int64_t range, int thread) {
+            Team alone(1);
+            for (std::int64_t index = split.begin(range); index < split.end(range); ++index) {
+              const BatchOffsets& at = batches[static_cast<std::size_t>(index)];
+              product.run({context.at(from) + at.a, context.at(packed.slot) + at.packed,
+                           context.at(to) + at.y,
+                           context.at(scratch) +
+                               static_cast<std::size_t>(thread) * product.scratch_bytes()},
+                          splits_batches ? alone : context.team);
+            }
+          });
+        });
   }
 
  private:

@@ -55,8 +55,16 @@ class WeightedOperator : public CpuOperator {
   [[nodiscard]] const SumArithmetic& arithmetic() const { return arithmetic_; }
   /// A plain matrix product, which may use bfloat16. With `lowering`, it suits the likely rows.
   [[nodiscard]] Gemm plain_product(const WeightLayout& layout, Lowering* lowering) const {
+    const auto likely_rows = [&] {
+      return lowering->likely_rows(node_.outputs[0], layout.columns);
+    };
+    if (lowering != nullptr && !(allows_bf16_ && has_bf16_instructions())) {
+      if (const PairedGemmKernel* paired =
+              paired_kernel(kernels_, arithmetic_, layout, likely_rows))
+        return {kernels_, arithmetic_, layout, *paired};
+    }
     const std::int64_t rows = lowering != nullptr && widens_weights(kernels_, arithmetic_)
-                                  ? lowering->likely_rows(node_.outputs[0], layout.columns)
+                                  ? likely_rows()
                                   : Shape::dynamic;
     const GemmKernel* const tile =
         thin_tile_suits(arithmetic_, layout) ? thin_tile(kernels_, arithmetic_.x(), rows) : nullptr;

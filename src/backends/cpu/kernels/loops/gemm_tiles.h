@@ -25,6 +25,16 @@ RANVIER_INLINE GemmPanel copy_by_fields(const GemmPanel& panel) {
           alone(panel.addends), alone(panel.weights), alone(panel.slopes)};
 }
 
+template <std::size_t rows, std::size_t bytes>
+RANVIER_INLINE void prefetch_rows(const std::byte* first, std::ptrdiff_t step) {
+  auto row = reinterpret_cast<std::uintptr_t>(first);
+  RANVIER_UNROLL
+  for (std::size_t left = rows; left > 0; --left, row += static_cast<std::size_t>(step)) {
+    RANVIER_UNROLL
+    for (std::size_t line = 0; line < bytes; line += 64) prefetch(row + line);
+  }
+}
+
 /// Walks the rows of a `GemmRows`, and stays on the last one, so a short tile reads nothing else.
 class RowCursor {
  public:
@@ -114,7 +124,8 @@ class PanelProduct {
         sums[row][v] = load<Sum>(panel_.packed + v * vector_bytes);
       }
     }
-    if (std::is_same_v<Sum, F32> && panel_.addends != nullptr) prefetch_addends<rows>();
+    if (std::is_same_v<Sum, F32> && panel_.addends != nullptr)
+      prefetch_rows<rows, row_bytes / span>(panel_.addends, panel_.y_step);
     Steps::reorder(sums);
     multiply(a, sums);
     Steps::reorder(sums);
@@ -141,17 +152,6 @@ class PanelProduct {
   }
 
  private:
-  template <std::size_t rows>
-  RANVIER_INLINE void prefetch_addends() const {
-    auto row = reinterpret_cast<std::uintptr_t>(panel_.addends);
-    RANVIER_UNROLL
-    for (std::size_t left = rows; left > 0;
-         --left, row += static_cast<std::size_t>(panel_.y_step)) {
-      RANVIER_UNROLL
-      for (std::size_t line = 0; line < row_bytes / span; line += 64) prefetch(row + line);
-    }
-  }
-
   template <std::size_t rows>
   RANVIER_INLINE void multiply(const std::byte* (&a)[rows], Sum (&sums)[rows][vectors]) {
     const std::byte* weights = weights_;

@@ -16,6 +16,7 @@ RANVIER_ENABLE_TARGET("avx2,fma,f16c")
 namespace ranvier::cpu::RANVIER_SET {
 #if !defined(RANVIER_DOT_BYTES)
 #define RANVIER_AVX2_SET
+#define RANVIER_PAIRS
 inline constexpr Isa set_isa = Isa::avx2;
 #elif defined(RANVIER_EVEX_VNNI)
 // The same instructions in AVX-512's encoding, with which tests run this set on more CPUs.

@@ -10,6 +10,7 @@ RANVIER_ENABLE_TARGET("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vn
 RANVIER_ENABLE_TARGET("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")
 #endif
 #define RANVIER_TARGET_IS_OPEN
+#define RANVIER_PAIRS
 #define RANVIER_VNNI(instruction) instruction
 
 namespace ranvier::cpu::RANVIER_SET {
