@@ -127,6 +127,12 @@ void add_products() {
         Conv{.window = {{{}, {}}, Padding::same_upper}, .groups = 1},
         {noise(float32, {1, 28, 28, 96}), noise(float32, {96, row.taps, row.taps, 96})}, {{}});
   });
+  add_family<WordGemmKernel>([](const auto& row) {
+    const auto outputs = static_cast<std::int64_t>(row.columns);
+    return with_outputs(Conv{.window = {{{}, {}}, Padding::same_upper}, .groups = 1},
+                        {noise(uint8, {1, 28, 28, 128}), noise(int8, {outputs, 3, 3, 128})},
+                        {typed(uint8)});
+  });
   for (const IntegerWinogradKernel* row : kernel_table<IntegerWinogradKernel>()) {
     if (!host_supports(row->info.isa())) continue;
     // Beside a set that multiplies bytes, it would not be chosen.

@@ -71,6 +71,20 @@ TEST(Kernels, IntegerWinograd) {
   check_every_row<cpu::IntegerWinogradKernel>({10}, integer_winograd_case, products_of_int16());
 }
 
+// The widest layers keep their taps.
+TEST(Kernels, IntegerWinogradWhereBytesAreMultiplied) {
+  check_every_row<cpu::WordGemmKernel>({10}, [](const cpu::GemmKernel& tile, Random& random) {
+    Conv conv{.window = {}, .groups = 1};
+    Shape x{random.between(1, 2)};
+    for (int axis = 0; axis < 2; ++axis) add_axis(random, {}, 3, 14, conv.window, x);
+    x.push_back(random.between(100, 130));
+    // A narrow tile only ever takes one panel.
+    const std::int64_t outputs = tile.columns < 64 ? 32 : 64 * random.between(1, 4);
+    return SumCase(random, false, WeightZeros::none, x, {outputs, 3, 3, x.back()}, 0)
+        .open_graph(conv);
+  });
+}
+
 TestGraph winograd_volume_case(Random& random, bool is_float, std::int64_t taps) {
   Conv conv{.window = {}, .groups = 1};
   Shape x{random.between(1, 2)};

@@ -41,6 +41,14 @@ std::vector<const GemmKernel*> float_tiles(const KernelCatalog& kernels, bool al
   return rounding.empty() ? tiles : rounding;
 }
 
+// One sum of each row corrects a zero point only if all columns have the same.
+std::vector<const GemmKernel*> plain_tiles(const KernelCatalog& kernels,
+                                           const SumArithmetic& arithmetic,
+                                           const WeightLayout& layout) {
+  if (arithmetic.is_float()) return float_tiles(kernels, arithmetic.allows_bf16(), layout);
+  return best_tiles<IntegerGemmKernel>(kernels, arithmetic.has_one_weight_zero(), layout.depth);
+}
+
 // About how many instructions a tile spends on each row, with its loads and its loop.
 double instructions_per_row(const GemmKernel& tile, const WeightLayout& layout) {
   const auto vectors = static_cast<double>(tile.vectors);
@@ -104,6 +112,16 @@ bool widens_weights(const KernelCatalog& kernels, const SumArithmetic& arithmeti
   return !arithmetic.is_float() && kernels.best<IntegerGemmKernel>().group == 2;
 }
 
+std::vector<const GemmKernel*> word_tiles(const KernelCatalog& kernels,
+                                          const SumArithmetic& arithmetic, std::int64_t columns) {
+  std::vector tiles = best_tiles<IntegerGemmKernel>(kernels, arithmetic.has_one_weight_zero(), 1);
+  if (tiles.front()->group == 2 && !kernels.is_pinned<WordGemmKernel>()) return tiles;
+  if (kernels.is_pinned<IntegerGemmKernel>()) return {};
+  tiles = best_tiles<WordGemmKernel>(kernels, false, 1);
+  if (!tiles.empty() && static_cast<std::size_t>(columns) % tiles.back()->columns != 0) return {};
+  return tiles;
+}
+
 bool thin_tile_suits(const SumArithmetic& arithmetic, const WeightLayout& layout) {
   return arithmetic.has_one_weight_zero() && layout.segments == 1 && layout.columns >= 32;
 }
@@ -123,18 +141,21 @@ bool suits_sifting(const KernelCatalog& kernels, const SumArithmetic& arithmetic
 
 Gemm::Gemm(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
            const WeightLayout& layout, const GemmKernel* only_tile, bool sifts)
+    : Gemm(kernels, arithmetic, layout,
+           only_tile != nullptr ? std::vector{only_tile}
+           : sifts              ? best_tiles<SiftedGemmKernel>(kernels, true, layout.depth)
+                                : plain_tiles(kernels, arithmetic, layout),
+           sifts && only_tile == nullptr) {
+  sums_in_blocks_ = sums_in_blocks_ && only_tile == nullptr;
+}
+
+Gemm::Gemm(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
+           const WeightLayout& layout, std::span<const GemmKernel* const> tiles, bool sifts)
     : arithmetic_(arithmetic),
       layout_(layout),
       copier_(&kernels.best<CopyKernel>()),
       result_bytes_(size_of(arithmetic.y().dtype)),
-      sifts_(sifts && only_tile == nullptr) {
-  // One sum of each row corrects a zero point only if all columns have the same.
-  const std::vector<const GemmKernel*> tiles =
-      only_tile != nullptr ? std::vector{only_tile}
-      : sifts_             ? best_tiles<SiftedGemmKernel>(kernels, true, layout.depth)
-      : arithmetic.is_float()
-          ? float_tiles(kernels, arithmetic.allows_bf16(), layout)
-          : best_tiles<IntegerGemmKernel>(kernels, arithmetic.has_one_weight_zero(), layout.depth);
+      sifts_(sifts) {
   for (std::int64_t first = 0; first < layout.columns;) {
     const auto left = static_cast<std::size_t>(layout.columns - first);
     const GemmKernel* tile = next_tile(tiles, left, layout);
@@ -143,8 +164,8 @@ Gemm::Gemm(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
     first += static_cast<std::int64_t>(tile->columns);
   }
   packed_bytes_ = round_up(packed_bytes_, buffer_alignment);
-  sums_in_blocks_ = kernel().group == 1 && only_tile == nullptr &&
-                    std::cmp_greater(layout.segments * layout.depth, 2 * block_depth);
+  sums_in_blocks_ =
+      kernel().group == 1 && std::cmp_greater(layout.segments * layout.depth, 2 * block_depth);
   if (kernel().group == 4 && !sifts_) row_sum_factor_ = -arithmetic.weight_zero(0);
 }
 

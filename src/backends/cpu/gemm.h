@@ -29,6 +29,10 @@ const GemmKernel* thin_tile(const KernelCatalog& kernels, const TensorType& x, s
 /// Whether the plain tiles would hold the weights as int16.
 bool widens_weights(const KernelCatalog& kernels, const SumArithmetic& arithmetic);
 
+/// Tiles that multiply int16 into plain sums, as fast as this CPU can. There may be none.
+std::vector<const GemmKernel*> word_tiles(const KernelCatalog& kernels,
+                                          const SumArithmetic& arithmetic, std::int64_t columns);
+
 /// Whether the thin tile could take such a layer.
 bool thin_tile_suits(const SumArithmetic& arithmetic, const WeightLayout& layout);
 
@@ -65,6 +69,9 @@ class Gemm {
   Gemm(const KernelCatalog& kernels, const SumArithmetic& arithmetic, const WeightLayout& layout,
        const GemmKernel* only_tile = nullptr, bool sifts = false);
 
+  /// With tiles of one set, in their table's order.
+  Gemm(const KernelCatalog& kernels, const SumArithmetic& arithmetic, const WeightLayout& layout,
+       std::span<const GemmKernel* const> tiles, bool sifts = false);
   /// Of floats, with what `paired_kernel` gave. It needs scratch.
   Gemm(const KernelCatalog& kernels, const SumArithmetic& arithmetic, const WeightLayout& layout,
        const PairedGemmKernel& paired);

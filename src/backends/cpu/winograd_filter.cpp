@@ -24,8 +24,8 @@ const WinogradKernel* kernel_for(const KernelCatalog& kernels, const SumArithmet
 }
 
 // About how long `matrices` products of `rows` take, whose weights come from a slow cache.
-double product_cycles(const Gemm& gemm, std::int64_t matrices, double rows) {
-  constexpr double bytes_per_cycle = 4;
+double product_cycles(const Gemm& gemm, std::int64_t matrices, double rows,
+                      double bytes_per_cycle) {
   const double arrival = static_cast<double>(gemm.packed_bytes()) / bytes_per_cycle;
   return static_cast<double>(matrices) *
          (std::max(gemm.cycles_per_row() * rows, arrival) + arrival / 4);
@@ -92,9 +92,15 @@ std::optional<WinogradFilter> WinogradFilter::choose(const KernelCatalog& kernel
   if (kernel == nullptr || filter.planes * filter.inputs < 8) return std::nullopt;
   const std::int64_t parts = divide_up(height.taps, kernel->taps);
   const std::int64_t inputs = filter.planes * parts * filter.inputs;
+  // Transformed operands need 16 bits.
+  const std::vector tiles_of_words = arithmetic.is_float()
+                                         ? std::vector<const GemmKernel*>{}
+                                         : word_tiles(kernels, arithmetic, outputs);
+  if (!arithmetic.is_float() && tiles_of_words.empty()) return std::nullopt;
   const auto gemm_of_depth = [&](std::int64_t depth) {
-    return Gemm(kernels, plain_sums(arithmetic),
-                {outputs, kernel->taps * width.taps * inputs, depth});
+    const WeightLayout layout{outputs, kernel->taps * width.taps * inputs, depth};
+    return arithmetic.is_float() ? Gemm(kernels, plain_sums(arithmetic), layout)
+                                 : Gemm(kernels, plain_sums(arithmetic), layout, tiles_of_words);
   };
   // For each vector at six points. Narrow layers pay for whole vectors, and for short loops.
   constexpr double pass_cycles = 12;
@@ -105,8 +111,9 @@ std::optional<WinogradFilter> WinogradFilter::choose(const KernelCatalog& kernel
   const auto line = static_cast<double>(width.output);
 
   const Gemm by_lines = gemm_of_depth(width.taps * inputs);
-  // Transformed operands need 16 bits, and a set that multiplies bytes would lose its lead.
-  if (by_lines.operand_bytes() == 1) return std::nullopt;
+  const Gemm plain(kernels, plain_sums(arithmetic), by_lines.layout());
+  // Cores that multiply bytes have quicker caches too.
+  const double bytes_per_cycle = plain.operand_bytes() == 1 ? 6 : 4;
   std::optional<std::int64_t> largest;  // It takes a pass through the weights.
   const auto stays_below = [&](std::int64_t limit) {
     const bool is_centred = arithmetic.has_one_weight_zero() && arithmetic.weight_zero(0) == 0;
@@ -121,13 +128,15 @@ std::optional<WinogradFilter> WinogradFilter::choose(const KernelCatalog& kernel
   const double share =
       suits_sifting(kernels, arithmetic, by_lines.layout(), Shape::dynamic) ? 0.75 : 0.8;
   double least = share *
-                 product_cycles(by_lines, height.taps, static_cast<double>(height.output) * line) /
+                 product_cycles(plain, height.taps, static_cast<double>(height.output) * line,
+                                bytes_per_cycle) /
                  static_cast<double>(parts);
   std::optional<WinogradFilter> best;
   const auto consider = [&](const Gemm& gemm, std::int64_t points_across, double rows,
                             double passes) {
     const double cycles =
-        product_cycles(gemm, winograd_points * points_across, rows) + passes * pixel_cycles;
+        product_cycles(gemm, winograd_points * points_across, rows, bytes_per_cycle) +
+        passes * pixel_cycles;
     const int axes = points_across > 1 ? 2 : 1;
     if (cycles >= least || !stays_below(IntegerWinogradKernel::sum_limit(axes))) return;
     least = cycles;

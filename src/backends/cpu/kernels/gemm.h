@@ -113,5 +113,10 @@ struct Bf16GemmKernel : GemmKernel {
 struct IntegerGemmKernel : GemmKernel {
   static constexpr bool uses_dot = true;
 };
+/// Multiplies int16 in a set whose other tiles multiply bytes. It only gives plain sums, of whole
+/// panels, and has no `prepare`.
+struct WordGemmKernel : GemmKernel {
+  static constexpr bool uses_dot = true;
+};
 
 }  // namespace ranvier::cpu

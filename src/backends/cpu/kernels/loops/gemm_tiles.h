@@ -129,8 +129,8 @@ class PanelProduct {
     Steps::reorder(sums);
     multiply(a, sums);
     Steps::reorder(sums);
-    if constexpr (Output::group == 1 && set_isa == Isa::avx512) {
-      // Otherwise g++ keeps one of the sums in memory throughout the loop.
+    if constexpr (vector_bytes == 64 && Output::group != 4) {
+      // Otherwise g++ keeps some of the sums in memory throughout the loop.
       RANVIER_UNROLL
       for (std::size_t index = 0; index < rows * vectors; ++index) {
         Sum& sum = sums[index / vectors][index % vectors];
@@ -266,11 +266,12 @@ template <class Output, std::size_t rows, std::size_t vectors, class Steps>
 }
 
 /// Full tiles of `rows`, and for what is left the smallest tile that covers it.
-template <class Output, std::size_t rows, std::size_t vectors, std::size_t span = 1>
+template <class Output, std::size_t rows, std::size_t vectors, std::size_t span = 1,
+          class Steps = StepsOf<Output, span>>
 void multiply_panel(const GemmRows& a, const GemmPanel& panel, const Epilogue& epilogue) {
-  constexpr std::int64_t least = StepsOf<Output, span>::least_rows;
+  constexpr std::int64_t least = Steps::least_rows;
   constexpr std::int64_t half = ((rows + 1) / 2 + least - 1) / least * least;
-  PanelProduct<Output, vectors, span> product(
+  PanelProduct<Output, vectors, span, Steps> product(
       a, panel, epilogue, std::max<std::size_t>(static_cast<std::size_t>(a.count) / rows, 1));
   // Winograd's products have few rows, often 14 or 16.
   if constexpr (rows == 6 && span == 1 && vector_bytes >= 32 && !is_arm(set_isa) &&

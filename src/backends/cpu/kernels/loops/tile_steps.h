@@ -19,8 +19,15 @@ RANVIER_INLINE Vector load_repeated(const std::byte* from) {
   return span == lanes ? load<Vector>(from) : as<Vector>(load_in_each_segment(from));
 }
 
+struct Accumulation {
+  template <class Sum, class Operand>
+  RANVIER_INLINE static Sum add(Sum sum, Operand a, Operand weights) {
+    return accumulate(sum, a, weights);
+  }
+};
+
 /// Spreads `span` lanes of each row over a vector.
-template <class Operand, std::size_t span = 1>
+template <class Operand, std::size_t span = 1, class Product = Accumulation>
 struct SpreadingSteps {
   static constexpr std::size_t most_lanes = 1;  ///< For one `add`: 1, or 4 and then also 2.
   static constexpr std::size_t least_rows = 1;  ///< A tile's are a multiple of it.
@@ -41,7 +48,7 @@ struct SpreadingSteps {
       const Operand operand = load_repeated<Operand, span>(a[row] + at);
       RANVIER_UNROLL
       for (std::size_t v = 0; v < vectors; ++v) {
-        sums[row][v] = accumulate(sums[row][v], operand, w[v]);
+        sums[row][v] = Product::add(sums[row][v], operand, w[v]);
       }
     }
   }
