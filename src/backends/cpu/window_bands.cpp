@@ -41,10 +41,14 @@ WindowBands::WindowBands(const WindowGeometry& geometry, const ByteMatrix& matri
   const double cycles = matrix.cycles_per_row() * static_cast<double>(geometry.groups) *
                         static_cast<double>(geometry.images) * static_cast<double>(rows + 4);
   const std::int64_t tasks = divide_up(task_count(cycles, threads), geometry.images);
-  const std::int64_t bands = std::clamp<std::int64_t>(rows / band_rows, 1, height.output);
+  std::int64_t bands = std::clamp<std::int64_t>(rows / band_rows, 1, height.output);
+  const bool is_by_rows = tasks >= threads && height.taps * width.taps == 1 &&
+                          height.output >= threads &&
+                          keeps_rows_apart(rows, matrix.packed_bytes(), threads);
+  if (is_by_rows) bands = round_up<std::int64_t>(bands, threads);
   // Every chunk of a band repeats its copy or its sifting, so then there is at most one for each
   // thread.
-  const std::int64_t chunks = divide_up(tasks, bands);
+  const std::int64_t chunks = is_by_rows ? 1 : divide_up(tasks, bands);
   chunks_ = WorkSplit(panels,
                       copies_ || matrix.sifts() ? std::min<std::int64_t>(chunks, threads) : chunks);
   bands_ = WorkSplit(height.output,

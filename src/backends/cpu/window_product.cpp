@@ -100,7 +100,12 @@ void WindowProduct::split_work() {
       divide_up((planes * rows < 8 ? task_count : row_task_count)(cycles, threads), planes);
   const std::int64_t panels = std::ssize(gemm_->panels()) * groups;
   // Threads share out whichever is larger, the weights or the rows, and all read the other.
-  const bool splits_columns = weight_bytes > static_cast<std::size_t>(rows) * row_bytes;
+  bool splits_columns = weight_bytes > static_cast<std::size_t>(rows) * row_bytes;
+  if (splits_columns && height.taps * width.taps * depth.taps == 1 && height.output >= threads &&
+      keeps_rows_apart(rows, weight_bytes, threads)) {
+    splits_columns = false;
+    tasks = std::min<std::int64_t>(tasks, threads);
+  }
   // Each task sifts or scales its own rows.
   if (gemm_->reworks_rows())
     tasks = std::min<std::int64_t>(tasks, splits_columns ? threads : 2 * threads);

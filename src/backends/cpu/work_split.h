@@ -28,6 +28,13 @@ inline std::int64_t row_task_count(double cycles, int threads) {
   return std::max(task_count(cycles, threads), static_cast<std::int64_t>(sharers));
 }
 
+/// Whether each thread should take its own rows of a pointwise product through all the weights,
+/// though those are the larger. Weights are fetched ahead, and no core has changed them, while rows
+/// would have to come from the core that wrote them. But enough rows must share each weight.
+inline bool keeps_rows_apart(std::int64_t rows, std::size_t weight_bytes, int threads) {
+  return threads > 1 && rows >= std::int64_t{weight_bytes <= 512 << 10 ? 20 : 48} * threads;
+}
+
 struct IndexRange {
   std::int64_t first = 0;
   std::int64_t end = 0;
