@@ -424,7 +424,8 @@ void fold_elements(const FoldArithmetic& shared_arithmetic, const FoldRun& share
     if (has_float_pairs && count == lanes) {
       joined = fold_pairs(load<Lanes>(x), load<Lanes>(x + vector_bytes), combine);
     } else {
-      if (is_one_cell && run.cell_bytes <= 4096) {
+      // The widest vectors read long rows sooner one at a time.
+      if (is_one_cell && run.cell_bytes <= (vector_bytes == 64 ? 1024 : 4096)) {
         for (std::size_t pixel = 0; pixel < count; pixel += 4)
           fold_four_rows<Total>(arithmetic, run, first + pixel, totals + pixel);
       } else {
