@@ -21,6 +21,7 @@ void RunPace::record(const Run& run) {
   if (std::exchange(input_bytes_, run.input_bytes) != run.input_bytes) {
     prefers_workers_ = true;
     phase_ = Phase::settled;
+    rejected_time_ = Clock::duration::max();
     tally_ = {};
   }
   if (!had_the_choice) return;
@@ -29,6 +30,10 @@ void RunPace::record(const Run& run) {
   // A timing must outlast the filling of the caches, and the waking of the workers.
   constexpr std::int64_t timed_runs = 3;
   constexpr microseconds timed_span(300);
+  // Workers that have fallen behind what one thread last took need not be borne with for long.
+  const bool lags = prefers_workers_ && last_duration_ - last_duration_ / 8 > rejected_time_;
+  lagging_runs_ = lags ? lagging_runs_ + 1 : 0;
+  if (lagging_runs_ >= timed_runs) patience_ = least_patience;
   const int timings = phase_ == Phase::settled ? patience_ : 1;
   if (tally_.runs < timings * timed_runs || tally_.spent < timings * timed_span) return;
   phase_ = next_phase(run);
@@ -51,6 +56,7 @@ RunPace::Phase RunPace::next_phase(const Run& last) {
   constexpr int most_patience = 256;
   const bool changes = tally_.shortest + tally_.shortest / 32 < usual_time_;
   prefers_workers_ = prefers_workers_ != changes;
+  rejected_time_ = changes ? usual_time_ : tally_.shortest;
   patience_ = changes ? least_patience : std::min(4 * patience_, most_patience);
   return Phase::settled;
 }

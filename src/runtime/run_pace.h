@@ -52,6 +52,8 @@ class RunPace {
   int patience_ = least_patience;  // How many timings' length it stays settled for.
   Tally tally_;
   Clock::duration usual_time_{};
+  Clock::duration rejected_time_ = Clock::duration::max();  // Of the other way, when last timed.
+  std::int64_t lagging_runs_ = 0;                           // In a row.
 };
 
 }  // namespace ranvier

@@ -56,6 +56,23 @@ TEST(RunPace, LeavesWorkersThatHinderAndTakesThemBackOnceTheyHelp) {
   EXPECT_GE(session.runs_with_workers(10'000), 9'950);
 }
 
+TEST(RunPace, SoonLeavesWorkersThatBeginToHinder) {
+  for (const int runs_before : {5'000, 5'200, 5'400}) {
+    Simulation session{microseconds(300), microseconds(200)};
+    session.runs_with_workers(runs_before);
+    session.shared = microseconds(400);
+    EXPECT_LE(session.runs_with_workers(1'000), 50);
+  }
+}
+
+TEST(RunPace, KeepsToWorkersWhenBothWaysBecomeSlower) {
+  Simulation session{microseconds(150), microseconds(100)};
+  session.runs_with_workers(5'000);
+  session.alone *= 2;
+  session.shared *= 2;
+  EXPECT_GE(session.runs_with_workers(10'000), 9'940);
+}
+
 TEST(RunPace, TriesAShortRunAloneHoweverFewStepsItShares) {
   Simulation session{microseconds(100), microseconds(120), 2};
   EXPECT_LE(session.runs_with_workers(10'000), 100);
