@@ -13,7 +13,8 @@ namespace {
 using MakePairedCase = std::function<TestGraph(const cpu::GemmKernel& tile, Random&)>;
 
 template <cpu::KernelSet set>
-void check_paired_set(const KernelCheck& check, const MakePairedCase& make_case, bool is_paired) {
+void check_paired_set(const KernelCheck& check, const MakePairedCase& make_case,
+                      std::string_view prefix, bool is_paired) {
   for (const cpu::PairedGemmKernel& paired : cpu::kernel_rows<cpu::PairedGemmKernel, set>()) {
     if (!host_supports(paired.info.isa())) continue;
     for (const cpu::FloatGemmKernel& tile : cpu::kernel_rows<cpu::FloatGemmKernel, set>()) {
@@ -22,20 +23,24 @@ void check_paired_set(const KernelCheck& check, const MakePairedCase& make_case,
       pinned.pin(paired);
       pinned.pin(tile);
       SCOPED_TRACE(tile.info.name());
-      check_against_reference((is_paired ? paired.info : tile.info).name(), pinned, check,
-                              [&](Random& random) { return make_case(tile, random); });
+      check_against_reference(
+          std::string(prefix).append((is_paired ? paired.info : tile.info).name()), pinned, check,
+          [&](Random& random) { return make_case(tile, random); });
     }
   }
 }
 
-// Each paired kernel, in the place of each tile that it stands in for.
+// Each paired kernel, in the place of each tile that it stands in for. In a profile,
+// its name follows `prefix`.
 void check_every_pairing([[maybe_unused]] const KernelCheck& check,
                          [[maybe_unused]] const MakePairedCase& make_case,
+                         [[maybe_unused]] std::string_view prefix = "",
                          [[maybe_unused]] bool is_paired = true) {
 #if defined(__x86_64__)
-  check_paired_set<cpu::KernelSet::avx2>(check, make_case, is_paired);
-  check_paired_set<cpu::KernelSet::avx512>(check, make_case, is_paired);
-  if (!is_emulated()) check_paired_set<cpu::KernelSet::emulated512>(check, make_case, is_paired);
+  check_paired_set<cpu::KernelSet::avx2>(check, make_case, prefix, is_paired);
+  check_paired_set<cpu::KernelSet::avx512>(check, make_case, prefix, is_paired);
+  if (!is_emulated())
+    check_paired_set<cpu::KernelSet::emulated512>(check, make_case, prefix, is_paired);
 #else
   GTEST_SKIP() << "only x86 has paired kernels";
 #endif
@@ -170,7 +175,24 @@ TEST(Pairing, MatricesThatSelectStayPlainAndExact) {
         [&](float, auto place, auto at) { return at % depth == place ? 1.0F : 0.0F; });
     return single_node(ops::MatMul{}, {x, w}, {});
   };
-  check_every_pairing({4, {0, 0}}, make_case, false);
+  check_every_pairing({4, {0, 0}}, make_case, "", false);
+}
+
+// Large enough for Winograd's way, along one axis or both, and for pairing its products.
+TEST(Pairing, TakesTheProductsOfWinogradsFiltering) {
+  check_every_pairing(
+      {2, {4e-4, 1e-5}},
+      [](const cpu::GemmKernel& /*tile*/, Random& random) {
+        const bool is_line = random.one_in(2);
+        const std::int64_t channels = random.between(70, 80) * (is_line ? 3 : 1);
+        const Shape x{1, is_line ? 400 : 41, is_line ? 1 : 42, channels};
+        TestGraph test = single_node(
+            ops::Conv{.window = {{{}, {}}, ops::Padding::same_upper}, .groups = 1},
+            {random.tensor({}, x), random.tensor({}, {90, 3, is_line ? 1 : 3, channels})}, {});
+        test.graph.values[test.graph.inputs[0]].shape = x;
+        return test;
+      },
+      "*");
 }
 
 // Where this CPU pairs, it mixes panels of several widths, and one that is pruned.

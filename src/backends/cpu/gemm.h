@@ -80,6 +80,7 @@ class Gemm {
   [[nodiscard]] const WeightLayout& layout() const { return layout_; }
   /// Only the `packed` weights show whether they could be paired.
   [[nodiscard]] std::string_view kernel_name(const std::byte* packed = nullptr) const;
+  [[nodiscard]] const PairedGemmKernel* paired() const { return pairing_.kernel; }
   [[nodiscard]] std::size_t tile_rows() const {
     return pairs() ? ScaledRows::tile_rows : kernel().rows;
   }
@@ -91,6 +92,10 @@ class Gemm {
   /// null, and their scales. `packed` is aligned to `buffer_alignment`.
   void pack(const void* weights, const void* bias, std::int64_t first_column,
             std::byte* packed) const;
+  /// `pack` in its two steps. After the first, packed floats are still linear in the weights.
+  void pack_panels(const void* weights, const void* bias, std::int64_t first_column,
+                   std::byte* packed) const;
+  void finish_packing(std::byte* packed) const;
   /// Whether the constant is this matrix alone, and each column can be found by itself.
   [[nodiscard]] bool can_pack_in_parts(const Value& weights) const;
   /// Then only a few columns are in memory at a time.
@@ -173,7 +178,6 @@ class Gemm {
   void multiply_plainly(const GemmRows& rows, const std::byte* packed,
                         std::span<const Panel> some_panels, const GemmOutput& output) const;
   [[nodiscard]] std::size_t paired_scratch_bytes(std::size_t rows) const;
-  void balance(std::byte* packed) const;
   void multiply_paired(const GemmRows& rows, const std::byte* packed,
                        std::span<const Panel> some_panels, const GemmOutput& output) const;
   void multiply_sifted(const GemmRows& rows, const std::byte* packed,

@@ -126,6 +126,12 @@ void widen_weights(std::byte* rows, std::size_t bytes, std::uint8_t flip,
 
 void Gemm::pack(const void* weights, const void* bias, std::int64_t first_column,
                 std::byte* packed) const {
+  pack_panels(weights, bias, first_column, packed);
+  finish_packing(packed);
+}
+
+void Gemm::pack_panels(const void* weights, const void* bias, std::int64_t first_column,
+                       std::byte* packed) const {
   const std::size_t dealt = deal_rows(column_at(weights, first_column), packed);
   for (const Panel& panel : std::span(panels_).first(dealt))
     write_headers(panel, bias, first_column + panel.first_column, packed + panel.offset);
@@ -133,7 +139,6 @@ void Gemm::pack(const void* weights, const void* bias, std::int64_t first_column
     const std::int64_t first = first_column + panel.first_column;
     pack_panel(panel, column_at(weights, first), bias, first, packed);
   }
-  if (pairs()) balance(packed);
 }
 
 // Where floats are stored a row at a time, as ONNX has them, one panel would read a cache line from
@@ -180,7 +185,7 @@ void Gemm::pack_in_parts(const Value& weights, const void* bias, Staging& stagin
     }
     release_mapped_pages(part, byte_size(weights.type.dtype, {count}));
   }
-  if (pairs()) balance(packed);
+  finish_packing(packed);
 }
 
 bool Gemm::can_pack_in_parts(const Value& weights) const {

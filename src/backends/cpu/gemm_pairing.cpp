@@ -79,7 +79,8 @@ std::string_view Gemm::kernel_name(const std::byte* packed) const {
   return has_paired ? pairing_.kernel->info.name() : kernel().info.name();
 }
 
-void Gemm::balance(std::byte* packed) const {
+void Gemm::finish_packing(std::byte* packed) const {
+  if (!pairs()) return;
   const PairedGemmKernel& paired = *pairing_.kernel;
   const std::size_t depth = round_up(pairing_.depth, ScaledRows::grain);
   const std::size_t share_bytes = depth * ScaledRows::grain * sizeof(float);

@@ -74,9 +74,14 @@ WinogradFilter::WinogradFilter(const WinogradKernel& kernel, const SumArithmetic
       filter_(filter),
       keeps_taps_(kernel.filter_bytes != nullptr && arithmetic.has_one_weight_zero() &&
                   arithmetic.weight_zero(0) == 0 &&
-                  matrix_at(winograd_points, 0) > most_transformed_bytes),
-      name_(format_text("{}{}+{}{}", kernel.info.name(), keeps_taps_ ? "_from_taps" : "",
-                        is_transformed_across() ? "36*" : "6*", gemm_.kernel_name())) {}
+                  matrix_at(winograd_points, 0) > most_transformed_bytes) {
+  const std::string prefix =
+      format_text("{}{}+{}*", kernel.info.name(), keeps_taps_ ? "_from_taps" : "",
+                  winograd_points * points_across);
+  name_ = std::string(prefix).append(gemm_.kernel_name());
+  if (gemm_.paired() != nullptr)
+    paired_name_ = std::string(prefix).append(gemm_.paired()->info.name());
+}
 
 std::optional<WinogradFilter> WinogradFilter::choose(const KernelCatalog& kernels,
                                                      const SumArithmetic& arithmetic,
@@ -140,7 +145,16 @@ std::optional<WinogradFilter> WinogradFilter::choose(const KernelCatalog& kernel
     const int axes = points_across > 1 ? 2 : 1;
     if (cycles >= least || !stays_below(IntegerWinogradKernel::sum_limit(axes))) return;
     least = cycles;
-    best = WinogradFilter(*kernel, arithmetic, gemm, points_across, filter);
+    // Fewer rows wait for their weights.
+    const PairedGemmKernel* const paired =
+        rows < 96 ? nullptr
+                  : paired_kernel(
+                        kernels, arithmetic, gemm.layout(),
+                        [&] { return static_cast<std::int64_t>(rows); });
+    best = WinogradFilter(
+        *kernel, arithmetic,
+        paired != nullptr ? Gemm(kernels, gemm.arithmetic(), gemm.layout(), *paired) : gemm,
+        points_across, filter);
   };
   if (width.taps == 1 || width.dilation == 1)
     consider(by_lines, 1, tiles_down * line, tiles_down * line);
@@ -201,12 +215,14 @@ void WinogradFilter::pack_points(const std::byte* weights, std::byte* packed) co
   const std::size_t tap_step = byte_size(arithmetic_.weights().dtype, {gemm_.layout().depth});
   for (std::int64_t down = 0; down < kernel_->taps; ++down) {
     for (std::int64_t across = 0; across < taps_across(); ++across, weights += tap_step) {
-      gemm_.pack(weights, nullptr, 0, packed + matrix_at(down, across));
+      gemm_.pack_panels(weights, nullptr, 0, packed + matrix_at(down, across));
     }
     if (is_transformed_across()) transform(matrix_at(down, 0), matrix_at(0, 1));
   }
   for (std::int64_t across = 0; across < points_across_; ++across) {
     transform(matrix_at(0, across), matrix_at(1, 0));
+    for (std::int64_t down = 0; down < winograd_points; ++down)
+      gemm_.finish_packing(packed + matrix_at(down, across));
   }
 }
 

@@ -55,7 +55,9 @@ class WinogradFilter {
                                               const Operand& weights);
 
   [[nodiscard]] const WinogradKernel& kernel() const { return *kernel_; }
-  [[nodiscard]] std::string_view name() const { return name_; }
+  [[nodiscard]] std::string_view name(const std::byte* packed) const {
+    return gemm_.kernel_name(packed) == gemm_.kernel_name() ? name_ : paired_name_;
+  }
   [[nodiscard]] const SumArithmetic& arithmetic() const { return arithmetic_; }
   /// It gives plain sums.
   [[nodiscard]] const Gemm& gemm() const { return gemm_; }
@@ -108,6 +110,7 @@ class WinogradFilter {
   Extents filter_;
   bool keeps_taps_;
   std::string name_;
+  std::string paired_name_;
 };
 
 }  // namespace ranvier::cpu

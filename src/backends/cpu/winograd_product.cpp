@@ -47,6 +47,8 @@ WinogradProduct::WinogradProduct(const WinogradFilter& filter, const WindowGeome
         add_planes(1, static_cast<std::ptrdiff_t>(gemm.panel_bytes(*gemm.panels().front().kernel)));
     if (!filter.is_transformed_across()) thread_bytes_ = panel_.offset + panel_.step;
   }
+  gemm_scratch_at_ = thread_bytes_;
+  thread_bytes_ += filter.gemm().scratch_bytes(static_cast<std::size_t>(strips * strip_rows_));
 }
 
 void WinogradProduct::split_work(std::size_t cache_bytes) {
@@ -200,10 +202,11 @@ void WinogradProduct::transform_down(const Band& band, const StripRun& run) cons
   }
 }
 
-GemmOutput WinogradProduct::sums_to(std::byte* plane) const {
+GemmOutput WinogradProduct::sums_to(const Band& band, std::byte* plane) const {
   return {.y = plane,
           .row_step = output_pixel_bytes_,
           .epilogue = filter_->gemm().arithmetic().epilogue(0),
+          .scratch = band.memory.scratch + gemm_scratch_at_,
           .is_in_series = chunks_.ranges() > 1};
 }
 
@@ -228,7 +231,7 @@ void WinogradProduct::multiply_panel(const Band& band, const GemmRows& rows,
   const std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(band.memory.packed) +
                                filter_->taps_at(panel) + tap_bytes +
                                tap_bytes * static_cast<std::size_t>(turn) / winograd_points;
-  const GemmOutput output = sums_to(plane + panel.first_column * std::int64_t{lane_bytes});
+  const GemmOutput output = sums_to(band, plane + panel.first_column * std::int64_t{lane_bytes});
   panel.kernel->run(rows,
                     {.packed = weights,
                      .columns = panel.columns,
@@ -245,7 +248,7 @@ void WinogradProduct::multiply_windows(const Band& band) const {
     for (std::int64_t point = 0; point < winograd_points; ++point) {
       filter_->gemm().multiply(windows_of(band, point),
                                band.memory.packed + filter_->matrix_at(point, 0), band.panels,
-                               sums_to(output_lines_.at(scratch, point)));
+                               sums_to(band, output_lines_.at(scratch, point)));
     }
     return;
   }
@@ -292,7 +295,7 @@ void WinogradProduct::multiply_tiles(const Band& band, std::int64_t point) const
   } else {
     for (std::int64_t across = 0; across < winograd_points; ++across) {
       gemm.multiply(tiles(across), band.memory.packed + filter_->matrix_at(point, across),
-                    band.panels, sums_to(output_tiles_.at(scratch, across)));
+                    band.panels, sums_to(band, output_tiles_.at(scratch, across)));
     }
   }
   // The lines have whole rounds, so the strips follow each other evenly.

@@ -58,7 +58,7 @@ class WinogradProduct {
 
   void split_work(std::size_t cache_bytes);
   Planes add_planes(std::int64_t pixels, std::ptrdiff_t pixel_bytes);
-  [[nodiscard]] GemmOutput sums_to(std::byte* plane) const;
+  [[nodiscard]] GemmOutput sums_to(const Band& band, std::byte* plane) const;
   [[nodiscard]] bool is_column() const;
   void for_each_run(const Band& band, std::int64_t lowest, std::int64_t highest,
                     FunctionRef<void(const StripRun&)> visit) const;
@@ -92,6 +92,7 @@ class WinogradProduct {
   Planes input_lines_, input_tiles_, output_tiles_, output_lines_;
   Planes
       panel_;  // Where the filter keeps its taps. Without points across, only the first is there.
+  std::size_t gemm_scratch_at_ = 0;
   std::size_t thread_bytes_ = 0;
 };
 

@@ -74,11 +74,12 @@ class WinogradConvOperator final : public WeightedOperator<ops::Conv, WinogradFi
         sign_flip(inputs[0]), epilogue, output.pixel_step, builder.options().threads,
         builder.options().cache_bytes);
     const Slot scratch = builder.scratch(product.scratch_bytes());
-    builder.add_step(cost(builder, packed.scheme->name()), [=](const StepContext& context) {
-      product.run({context.at(from), context.at(packed.slot), context.at(output.slot),
-                   context.at(scratch), context.at(ending.residual)},
-                  context.team);
-    });
+    builder.add_step(
+        cost(builder, packed.scheme->name(packed.owner.get())), [=](const StepContext& context) {
+          product.run({context.at(from), context.at(packed.slot), context.at(output.slot),
+                       context.at(scratch), context.at(ending.residual)},
+                      context.team);
+        });
   }
 
  private:
