@@ -122,7 +122,7 @@ class alignas(buffer_alignment) Worker {
     State offered = State::offered;
     if (state_.load(std::memory_order_relaxed) == offered &&
         state_.compare_exchange_strong(offered, State::spinning, std::memory_order_acquire))
-      (*task_)(first_, 0);
+      task()(first_, 0);
   }
 
   void await() const {
@@ -139,6 +139,9 @@ class alignas(buffer_alignment) Worker {
  private:
   // NOLINTNEXTLINE(performance-enum-size): a futex word
   enum class State : std::uint32_t { asleep, resting, spinning, offered, working };
+
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): every offer has one
+  [[nodiscard]] const Task& task() const { return *task_; }
 
   // Signals are the application's business, so workers block them all.
   bool start(int number) {
@@ -186,8 +189,8 @@ class alignas(buffer_alignment) Worker {
       // A load first would fetch the line as a shared one, and the exchange fetch it again.
       State state = State::offered;
       if (state_.compare_exchange_strong(state, State::working, std::memory_order_acquire)) {
-        (*task_)(first_, thread_);
-        if (later_ != nullptr) later_->work(*task_, thread_, threads_);
+        task()(first_, thread_);
+        if (later_ != nullptr) later_->work(task(), thread_, threads_);
         state_.store(State::spinning, std::memory_order_release);
         backoff = {};
       } else if (state == State::asleep || state == State::resting) {

@@ -51,6 +51,7 @@ template <class Change>
 Tensor changed_matrix(Random& random, std::int64_t rows, std::int64_t columns,
                       const Change& change) {
   std::vector<float> values;
+  values.reserve(static_cast<std::size_t>(rows * columns));
   for (std::int64_t at = 0; at < rows * columns; ++at)
     values.push_back(change(random.real(-1, 1), at / columns, at % columns));
   return Tensor::of<float>({rows, columns}, values);

@@ -165,7 +165,7 @@ RANVIER_INLINE void multiply_regular(const ScaledRows& a, const std::byte* row, 
 
 [[gnu::noinline]] void multiply_irregular(const ScaledRows& a, const std::byte* row,
                                           PairedPanel& panel, const Epilogue& epilogue) {
-  GemmPanel part = panel;
+  GemmPanel part{.y_step = panel.y_step};
   for (std::size_t column = 0; column < panel.columns; column += lanes) {
     const std::size_t at = column * sizeof(float);
     F32 sum{};
