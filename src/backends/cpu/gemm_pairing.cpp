@@ -49,8 +49,10 @@ const PairedGemmKernel* paired_kernel(const KernelCatalog& kernels, const SumAri
       paired_share(*kernel, static_cast<double>(layout.columns), static_cast<double>(depth));
   if (share > worthwhile) return nullptr;
   const std::int64_t rows = likely_rows();
-  // There may be only one, which is slower this way unless it has to wait for its weights anyway.
-  if (rows == Shape::dynamic) return layout.columns * depth >= 128 << 10 ? kernel : nullptr;
+  // There may be only a few, which are slower this way. So many must gain much, and the few should
+  // have to wait for their weights in any case.
+  if (rows == Shape::dynamic)
+    return share < 0.8 && layout.columns * depth >= 128 << 10 ? kernel : nullptr;
   const auto in_tiles = static_cast<double>(round_up<std::int64_t>(rows, ScaledRows::tile_rows));
   return rows >= 16 && share * in_tiles <= worthwhile * static_cast<double>(rows) ? kernel
                                                                                   : nullptr;

@@ -56,10 +56,12 @@ RANVIER_INLINE void add_pair(F32 (&sums)[rows][vectors], const float* const (&x)
       list[(pairing_of(vectors, v) >> pair % 2) % 2 == 1 ? --paired : plain++] = v;
     return list;
   }();
+  // A short tile waits for them, and the CPU only fetches ahead what is read in order.
+  using Weights = std::conditional_t<(rows < tile_rows), const volatile F32, const F32>;
   F32 w[2 * vectors];
   RANVIER_UNROLL
   for (std::size_t index = 0; index < 2 * vectors; ++index)
-    w[index] = load<F32>(weights + (2 * pair * vectors + index) * vector_bytes);
+    w[index] = *reinterpret_cast<Weights*>(weights + (2 * pair * vectors + index) * vector_bytes);
   RANVIER_UNROLL
   for (std::size_t row = 0; row < rows; ++row) {
     const F32 x0 = splat<F32>(x[row][place + 2 * pair]);
@@ -100,11 +102,14 @@ template <std::size_t rows, std::size_t vectors>
   const std::size_t row_bytes = a.row_bytes();
   const std::size_t depth = a.depth;
   const std::size_t paired_depth = depth - depth % turn_places;
-  // The next panel comes from a slow cache while this one is used. The tiles share out the
-  // fetching.
+  // The next panel comes from a slow cache while this one is used, and the tiles share out all the
+  // fetching. For one row of the widest panels, the CPU does better by itself.
   auto ahead = reinterpret_cast<std::uintptr_t>(panel.weights) + shared_panel.next;
-  const std::size_t ahead_step = std::min<std::uint32_t>(
-      turn_places * weight_bytes * rows / static_cast<std::uint32_t>(count) + 2, 64);
+  const bool fetches = rows == tile_rows || (row == a.data && (rows > 1 || vectors < 4));
+  const auto tiles = static_cast<std::uint32_t>((count + rows - 1) / rows);
+  const std::size_t ahead_step =
+      fetches ? (std::uint32_t{turn_places * weight_bytes} + tiles - 1) / tiles : 0;
+  prefetch_rows<1, weight_bytes>(shared_panel.scales, 0);
   for (const std::byte* const end = row + count * row_bytes; row < end;
        row += rows * row_bytes, count -= rows) {
     const float* x[rows];
@@ -116,15 +121,18 @@ template <std::size_t rows, std::size_t vectors>
       const std::byte* const own = row + index / vectors * row_bytes;
       x[index / vectors] = operands_of(own);
       sums[index / vectors][v] = pairing == 0 ? F32{}
-                                              : load<F32>(shared_panel.terms + v * vector_bytes) -
+                                              : load<F32>(shared_panel.terms + v * vector_bytes) +
                                                     header_of(own).terms[pairing - 1];
     }
     if (panel.addends != nullptr) prefetch_rows<rows, weight_bytes>(panel.addends, panel.y_step);
     const std::byte* weights = panel.weights;
     std::size_t place = 0;
     for (; place < paired_depth; place += turn_places, weights += turn_places * weight_bytes) {
-      if constexpr (rows == tile_rows) prefetch<2>(ahead);
+      prefetch<2>(ahead);
+      for (std::size_t line = 64; line < ahead_step; line += 64) [[unlikely]]
+        prefetch<2>(ahead + line);
       ahead += ahead_step;
+      asm("" : "+r"(place));  // Or g++ gives each row a pointer to advance.
       add_pair<0>(sums, x, place, weights);
       add_pair<1>(sums, x, place, weights);
       if constexpr (turn_places == 8) {
@@ -157,10 +165,9 @@ RANVIER_INLINE void multiply_regular(const ScaledRows& a, const std::byte* row, 
   constexpr std::size_t short_rows = 2;
   const std::size_t rest = count % tile_rows > short_rows ? 0 : count % tile_rows;
   if (count > rest) multiply_tiles<tile_rows, vectors>(a, row, count - rest, panel, epilogue);
-  if (rest > 0) {
-    multiply_tiles<short_rows, vectors>(a, row + (count - rest) * a.row_bytes(), rest, panel,
-                                        epilogue);
-  }
+  row += (count - rest) * a.row_bytes();
+  if (rest == short_rows) multiply_tiles<short_rows, vectors>(a, row, rest, panel, epilogue);
+  if (rest == 1) multiply_tiles<1, vectors>(a, row, rest, panel, epilogue);
 }
 
 [[gnu::noinline]] void multiply_irregular(const ScaledRows& a, const std::byte* row,

@@ -23,7 +23,7 @@ struct RowHeader {
   static constexpr float irregular = -1;
 
   float scale;     ///< Or `irregular`, and then the row has only the scales of its places.
-  float terms[3];  ///< The sums of x0 x1, for each `pairing_of` from 1 on.
+  float terms[3];  ///< Less the sums of x0 x1, for each `pairing_of` from 1 on.
 };
 
 /// A size must lie between this and its inverse, so that its square is a float.
@@ -226,7 +226,7 @@ class RowScaler {
         const F32 x = load<F32>(place) * factors[row];
         store(place, x);
         const F32 swapped = swap_neighbours(x, std::make_index_sequence<lanes>{});
-        products[row] = counts ? multiply_add(x, swapped, products[row]) : products[row];
+        products[row] = counts ? multiply_add(-x, swapped, products[row]) : products[row];
       }
     }
   }
