@@ -24,6 +24,9 @@ list(FILTER engine_sources EXCLUDE REGEX ${compact_paths})
 add_library(ranvier_compact OBJECT ${compact_sources})
 target_compile_options(ranvier_compact PRIVATE $<$<CONFIG:Release>:-Os>)
 add_library(ranvier_engine OBJECT ${engine_sources})
+# The time goes in the kernels. By default, g++ would let inlining add two fifths to the rest.
+target_compile_options(ranvier_engine PRIVATE
+                       $<$<CXX_COMPILER_ID:GNU>:--param=inline-unit-growth=10>)
 foreach(part ranvier_engine ranvier_compact)
   target_include_directories(${part} PUBLIC ${PROJECT_SOURCE_DIR}/include
                                             ${CMAKE_CURRENT_SOURCE_DIR})

@@ -28,6 +28,14 @@ void rewrite(Graph& graph, std::span<const Backend* const> backends,
               .defers_weights = true});
 }
 
+bool lies_in_any(const void* data, std::span<const std::span<const std::byte>> parts) {
+  const auto address = reinterpret_cast<std::uintptr_t>(data);
+  for (const std::span<const std::byte> part : parts) {
+    if (address - reinterpret_cast<std::uintptr_t>(part.data()) < part.size()) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 CompiledGraph::CompiledGraph(Graph graph, std::span<const Backend* const> backends,
@@ -104,7 +112,12 @@ GraphRunner::GraphRunner(const CompiledGraph& graph)
     : edges_(graph.edges_),
       frame_(edges_),
       input_copies_(edges_.inputs.size()),
+      output_memory_(edges_.outputs.size()),
       outputs_(edges_.outputs.size()) {
+  std::vector<bool> is_output(edges_.values.size());
+  for (const ValueId id : edges_.outputs) is_output[id] = true;
+  std::ranges::copy_if(edges_.inputs, std::back_inserter(passed_on_),
+                       [&](ValueId id) { return is_output[id]; });
   stages_.reserve(graph.stages_.size());
   for (const auto& stage : graph.stages_) stages_.push_back(stage->make_runner());
 }
@@ -114,13 +127,15 @@ void GraphRunner::add_to(RunCensus& census) const {
 }
 
 void GraphRunner::bind_inputs(std::span<const TensorView> inputs) {
+  for (std::size_t index = 0; index < output_memory_.size(); ++index)
+    output_memory_[index] = frame_.memory_of(edges_.outputs[index]);
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     const TensorView& input = inputs[index];
     // An empty tensor may come without memory, but steps still work out addresses in it.
     alignas(buffer_alignment) static constexpr std::byte nothing{};
     const void* data = input.data != nullptr ? input.data : &nothing;
     // An output of the last run would be overwritten while it is read.
-    if (std::ranges::any_of(edges_.outputs, [&](ValueId id) { return frame_.owns(id, data); })) {
+    if (lies_in_any(data, output_memory_)) {
       Buffer& copy = input_copies_[index];
       copy.reserve(input.bytes().size());
       copy_bytes(copy.data(), data, input.bytes().size());
@@ -129,11 +144,7 @@ void GraphRunner::bind_inputs(std::span<const TensorView> inputs) {
     frame_.bind(edges_.inputs[index], input.shape, data);
   }
   // An input that is also an output must outlast the caller's memory.
-  for (const ValueId id : edges_.inputs) {
-    if (std::ranges::find(edges_.outputs, id) != edges_.outputs.end()) {
-      frame_.assign(id, frame_[id].shape, frame_[id].data);
-    }
-  }
+  for (const ValueId id : passed_on_) frame_.assign(id, frame_[id].shape, frame_[id].data);
 }
 
 std::span<const TensorView> GraphRunner::run(std::span<const TensorView> inputs, Buffer& arena,

@@ -57,6 +57,8 @@ class GraphRunner {
   Frame frame_;
   std::vector<std::unique_ptr<StageRunner>> stages_;
   std::vector<Buffer> input_copies_;
+  std::vector<ValueId> passed_on_;                         // The inputs that are also outputs.
+  std::vector<std::span<const std::byte>> output_memory_;  // What the outputs own before a run.
   std::vector<TensorView> outputs_;
 };
 

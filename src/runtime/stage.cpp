@@ -1,7 +1,5 @@
 #include "runtime/stage.h"
 
-#include <functional>
-
 namespace ranvier {
 
 Frame::Frame(const Graph& graph) : buffers_(graph.values.size()), lent_(graph.values.size()) {
@@ -28,12 +26,6 @@ void* Frame::allocate(ValueId id, const Shape& shape) {
 void Frame::assign(ValueId id, const Shape& shape, const void* data) {
   void* own = allocate(id, shape);
   copy_bytes(own, data, tensors_[id].bytes());
-}
-
-bool Frame::owns(ValueId id, const void* data) const {
-  const Buffer& buffer = buffers_[id];
-  constexpr std::less<const void*> before;
-  return !before(data, buffer.data()) && before(data, buffer.data() + buffer.size());
 }
 
 }  // namespace ranvier

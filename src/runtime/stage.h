@@ -25,8 +25,10 @@ class Frame {
   void lend(ValueId id, std::span<std::byte> memory) { lent_[id] = memory; }
   /// Gives a value its own copy of `data`.
   void assign(ValueId id, const Shape& shape, const void* data);
-  /// Whether `data` points into the memory that `id` owns.
-  [[nodiscard]] bool owns(ValueId id, const void* data) const;
+  /// The memory that `id` owns, which may be none.
+  [[nodiscard]] std::span<const std::byte> memory_of(ValueId id) const {
+    return {buffers_[id].data(), buffers_[id].size()};
+  }
 
  private:
   std::vector<Operand> tensors_;

@@ -95,11 +95,15 @@ concept UsesDot = Row::uses_dot;
 template <class Row>
 concept SkipsSse41 = Row::skips_sse41;
 
+// Inlined for each set of each family, this would take a hundredth of the library.
+template <class Row>
+[[gnu::noinline]] void append_rows(std::span<const Row> rows, std::vector<const Row*>& table) {
+  for (const Row& row : rows) table.push_back(&row);
+}
+
 template <class Row, KernelSet... sets>
 void append_kernel_rows(std::vector<const Row*>& table) {
-  for (const std::span<const Row> rows : {kernel_rows<Row, sets>()...}) {
-    for (const Row& row : rows) table.push_back(&row);
-  }
+  (append_rows(kernel_rows<Row, sets>(), table), ...);
 }
 
 /// All of a family's rows for this architecture, whether this CPU can run them or not. The best set
