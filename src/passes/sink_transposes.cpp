@@ -16,11 +16,10 @@
 #include "ops/softmax.h"
 #include "ops/transpose.h"
 #include "passes/passes.h"
+#include "passes/regroup_axes.h"
 
 namespace ranvier {
 namespace {
-
-using AxisOrder = std::vector<std::int64_t>;
 
 AxisOrder inverse_order(const AxisOrder& order) {
   AxisOrder inverse(order.size());
@@ -63,6 +62,7 @@ class TransposeSinker {
   struct View {
     ValueId source;
     AxisOrder order;
+    bool sinks = true;  // Those of other tensors than images only go as far as the next transpose.
   };
 
   ValueId list(const AxisOrder& values) {
@@ -70,7 +70,13 @@ class TransposeSinker {
   }
 
   [[nodiscard]] std::optional<Shape> known(ValueId id) const {
-    return id < shapes_.size() ? shapes_[id] : std::nullopt;
+    if (id == no_value) return std::nullopt;
+    return id < shapes_.size() ? shapes_[id] : graph_.values[id].shape;
+  }
+
+  [[nodiscard]] bool sinks(ValueId id) const {
+    const auto view = views_.find(id);
+    return view != views_.end() && view->second.sinks;
   }
 
   bool replace(const Node& node) {
@@ -81,13 +87,13 @@ class TransposeSinker {
         std::ranges::any_of(node.outputs, has_channel_scales))
       return false;
     if (node.op.as<ops::Transpose>() != nullptr) return compose(node);
+    if (is_named(node, {"Reshape", "ExpandDims"})) return pass_reshape(node);
     const bool mixes =
         is_named(node, {"Unary", "Cast", "Convert", "Binary", "Compare", "Select", "Concat"});
     const auto candidates =
         std::span(node.inputs)
             .first(mixes ? node.inputs.size() : std::min<std::size_t>(node.inputs.size(), 1));
-    const auto found =
-        std::ranges::find_if(candidates, [&](ValueId id) { return views_.contains(id); });
+    const auto found = std::ranges::find_if(candidates, [&](ValueId id) { return sinks(id); });
     if (found == candidates.end()) return false;
     const View view = views_[*found];
     if (node.op.name() == "ShapeOf") {
@@ -150,11 +156,44 @@ class TransposeSinker {
     if (views_.contains(x) && views_[x].order.size() == axes.size()) {
       for (std::int64_t& axis : view.order) axis = source_axis(views_[x].order, axis);
       view.source = views_[x].source;
-    } else if (!images_.contains(x) || !known(x) ||
-               known(x).value_or(Shape{}).rank() != axes.size()) {
+      view.sinks = views_[x].sinks;
+    } else if (known(x) && known(x).value_or(Shape{}).rank() == axes.size()) {
+      view.sinks = images_.contains(x);
+    } else {
       return false;
     }
     add_transpose(view, node.outputs[0], node.label);
+    return true;
+  }
+
+  // Reshapes the source too, as between an image and its tokens. The node stays for the readers
+  // that need its own layout, which may share its transpose.
+  bool pass_reshape(const Node& node) {
+    const ValueId x = node.inputs[0];
+    const ValueId y = node.outputs[0];
+    if (!views_.contains(x) || !graph_.is_constant(node.inputs[1])) return false;
+    const View view = views_[x];
+    const std::optional<AxisOrder> order =
+        order_after_reshape(view.order, known(x).value_or(Shape{}), known(y).value_or(Shape{}));
+    if (!order) return false;
+    const ValueId source = add_unordered(y, *order);
+    const Shape shape = known(source).value_or(Shape{});
+    AxisOrder extents(shape.begin(), shape.end());
+    const bool is_reshape = node.op.as<ops::Reshape>() != nullptr;
+    // What it asks of an open batch is still judged when planning.
+    if (is_reshape && extents[0] == Shape::dynamic)
+      extents[0] = graph_.operand(node.inputs[1]).integers()[0];
+    graph_.nodes.push_back(node);
+    graph_.nodes.push_back({is_reshape ? node.op : ops::Reshape{},
+                            {view.source, list(extents)},
+                            {source},
+                            node.label});
+    if (view.sinks) images_.insert(source);
+    if (std::ranges::is_sorted(*order)) {
+      aliases_[y] = source;
+    } else {
+      views_[y] = {source, *order, view.sinks};
+    }
     return true;
   }
 

@@ -282,6 +282,26 @@ def reshaping(g: RandomGraph, x: str) -> str | None:
     return g.add("Transpose", x, perm=g.random.sample(range(len(shape)), len(shape)))
 
 
+def regrouping(g: RandomGraph, x: str) -> str | None:
+    """Parts or joins axes, often between transposes, as from an image to its tokens and back."""
+    if not 2 <= len(g.shapes[x]) <= 5:
+        return None
+    for step in range(3):
+        shape = list(g.shapes[x])
+        axis = g.random.randrange(1, len(shape))
+        if step != 1:
+            order = [0, *g.random.sample(range(1, len(shape)), len(shape) - 1)]
+            x = g.add("Transpose", x, perm=order) if g.chance(0.6) else x
+            continue
+        if axis > 1 and g.chance(0.5):
+            shape[axis - 1 : axis + 1] = [shape[axis - 1] * shape[axis]]
+        else:
+            part = g.pick(*[n for n in range(1, shape[axis] + 1) if shape[axis] % n == 0])
+            shape[axis : axis + 1] = [part, shape[axis] // part]
+        x = g.add("Reshape", x, g.constant([g.pick(0, -1, shape[0]), *shape[1:]], "i8"))
+    return x
+
+
 def movement(g: RandomGraph, x: str) -> str | None:
     shape = g.shapes[x]
     if not shape:
@@ -339,6 +359,6 @@ def resizing(g: RandomGraph, x: str) -> str | None:
 
 STEPS: list[Callable[[RandomGraph, str], str | None]] = [
     *[conv, activation, arithmetic] * 4,
-    *[normalization, product, reshaping, movement, pool] * 2,
+    *[normalization, product, reshaping, regrouping, movement, pool] * 2,
     *[transposed_conv, reduction, padding, resizing],
 ]
