@@ -64,6 +64,7 @@ constexpr auto rows = std::to_array<FloatDepthwiseKernel>({
     {sliding_kernel<FloatBlock, 3, 1, 1>("_by_line")},
     {sliding_kernel<FloatBlock, 5, 1, 1>("_by_line")},
     {sliding_kernel<FloatBlock, 7, 1, is_roomy ? 2 : 1>()},
+    {sliding_kernel<FloatBlock, 7, 2, is_roomy ? 2 : 1>()},
 #if defined(RANVIER_AVX2_SET)
     {dilated_kernel<FloatBlock>()},
 #endif

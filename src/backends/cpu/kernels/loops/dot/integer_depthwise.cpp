@@ -129,7 +129,9 @@ constexpr std::array<DepthwiseKernel, 5> fixed_size_kernels() {
 template <std::size_t most_planes>
 constexpr auto kernels() {
   constexpr bool has_twins = most_planes == 1 && vector_bytes == 32;
-  std::array<IntegerDepthwiseKernel, 5 * most_planes + (has_twins ? 2 : 1)> table{};
+  // ConvNeXt's and FastViT's. The oldest sets are spared their size.
+  constexpr bool has_sevens = most_planes != 0 && (dot_group == 4 || vector_bytes == 32);
+  std::array<IntegerDepthwiseKernel, 5 * most_planes + has_twins + 2 * has_sevens + 1> table{};
   auto row = table.begin();
   if constexpr (has_twins) {
     // Its stride depends on the parameter, or clang would compile it for every set.
@@ -140,6 +142,10 @@ constexpr auto kernels() {
   }
   if constexpr (most_planes >= 2) {
     for (const DepthwiseKernel& kernel : fixed_size_kernels<most_planes>()) *row++ = {kernel};
+  }
+  if constexpr (has_sevens) {
+    *row++ = {block_kernel<7, 1, 1, std::min<std::size_t>(most_planes, 1)>()};
+    *row++ = {block_kernel<7, 2, 1, std::min<std::size_t>(most_planes, 1)>()};
   }
   *row = {any_size_kernel<ByteBlock, 1, vector_registers == 32>()};
   for (DepthwiseKernel& kernel : table) {
