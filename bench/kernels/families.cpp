@@ -244,8 +244,9 @@ void add_lines() {
                        {x, list({row.joins_cell ? 2 : 1})}, x.type);
   });
   add_family<FloatNormKernel>(float_norm);
-  add_family<ByteNormKernel>([](const ByteNormKernel& row) {
-    if (row.norm == Norm::l2) return single_node(L2Norm{}, {noise(uint8)}, typed(uint8));
+  add_family<ByteL2Kernel>(
+      [](const auto&) { return single_node(L2Norm{}, {noise(uint8)}, typed(uint8)); });
+  add_family<ByteSoftmaxKernel>([](const auto&) {
     return single_node(Softmax{}, {noise(uint8)}, TensorType::quantized(uint8, 0x1p-8F, 0));
   });
   add_family<RankKernel>([](const RankKernel& row) {

@@ -484,22 +484,37 @@ TEST(NormKernels, ManyShortRowsRunAsColumns) {
   });
 }
 
-TEST(NormKernels, Bytes) {
-  check_every_row<ByteNormKernel>({}, [](const ByteNormKernel& row, Random& random) {
-    const TensorType type = any_bytes(random);
-    const auto lowest = static_cast<std::int32_t>(range_of(type.dtype).min);
-    const Shape shape{random.between(1, 2), random.pick({1, 3, 20, 70}),
-                      awkward_extent(random, random.pick({20, 130, 1200, 9000}))};
-    const std::int64_t axis = shape[2] > 1200 ? -1 : random.pick({-1, -1, 1});
-    TestGraph test;
-    const ValueId x = pass_on(random, test, test.input(random.tensor(type, shape)));
-    const ValueId y = row.norm == Norm::l2
-                          ? test.node(L2Norm{.axis = axis}, {x},
-                                      TensorType::quantized(type.dtype, 1.F / 128, lowest + 128))
-                          : test.node(Softmax{axis, random.pick({0.001F, 1.F, 1.F, 500.F})}, {x},
-                                      TensorType::quantized(type.dtype, 1.F / 256, lowest));
-    test.output(pass_on(random, test, y));
-    return test;
+// `add_node(test, x, axis, lowest)` normalises `x`, whose type begins at `lowest`.
+template <class AddNode>
+TestGraph byte_norm_case(Random& random, const AddNode& add_node) {
+  const TensorType type = any_bytes(random);
+  const Shape shape{random.between(1, 2), random.pick({1, 3, 20, 70}),
+                    awkward_extent(random, random.pick({20, 130, 260, 1200, 9000}))};
+  const std::int64_t axis = shape[2] > 1200 ? -1 : random.pick({-1, -1, 1});
+  TestGraph test;
+  const ValueId x = pass_on(random, test, test.input(random.tensor(type, shape)));
+  const auto lowest = static_cast<std::int32_t>(range_of(type.dtype).min);
+  test.output(pass_on(random, test, add_node(test, x, axis, lowest)));
+  return test;
+}
+
+TEST(NormKernels, ByteL2) {
+  check_every_row<ByteL2Kernel>({}, [](const ByteL2Kernel& /*row*/, Random& random) {
+    return byte_norm_case(random, [](TestGraph& test, ValueId x, std::int64_t axis, int lowest) {
+      return test.node(L2Norm{.axis = axis}, {x},
+                       TensorType::quantized(test.graph.type(x).dtype, 1.F / 128, lowest + 128));
+    });
+  });
+}
+
+TEST(NormKernels, ByteSoftmax) {
+  check_every_row<ByteSoftmaxKernel>({}, [](const ByteSoftmaxKernel& /*row*/, Random& random) {
+    return byte_norm_case(random, [&](TestGraph& test, ValueId x, std::int64_t axis, int lowest) {
+      const bool rescales = random.one_in(2);
+      const float scale = rescales ? random.pick({0x1p-20F, 1e-4F, 1.F / 255, 0.3F, 9.F}) : 0x1p-8F;
+      return test.node(Softmax{axis, random.pick({0.001F, 1.F, 1.F, 500.F}), false, rescales}, {x},
+                       TensorType::quantized(test.graph.type(x).dtype, scale, lowest));
+    });
   });
 }
 

@@ -67,8 +67,11 @@ struct ByteLines {
 
 struct ByteNormKernel {
   KernelInfo info;
-  Norm norm;
   void (*run)(const ByteLines& lines);
+};
+struct ByteL2Kernel : ByteNormKernel {};
+struct ByteSoftmaxKernel : ByteNormKernel {
+  static constexpr bool uses_dot = true;  ///< As `ByteTableKernel`, for its permutations.
 };
 
 }  // namespace ranvier::cpu

@@ -206,13 +206,17 @@ class BatchNormOperator final : public CpuOperator {
   const FloatNormKernel& kernel_;
 };
 
+const ByteNormKernel& byte_kernel(const KernelCatalog& kernels, Norm norm) {
+  if (norm == Norm::softmax) return kernels.best<ByteSoftmaxKernel>();
+  return kernels.best<ByteL2Kernel>();
+}
+
 class ByteNormOperator final : public CpuOperator {
  public:
   ByteNormOperator(const Node& node, const Lowering& lowering, Norm norm, std::int64_t axis)
       : CpuOperator(node),
         node_(node),
-        kernel_(*lowering.kernels.find<ByteNormKernel>(
-            [&](const ByteNormKernel& row) { return row.norm == norm; })),
+        kernel_(byte_kernel(lowering.kernels, norm)),
         copier_(lowering.kernels.best<CopyKernel>()),
         axis_(axis) {
     if (const auto* softmax = node.op.as<ops::Softmax>()) {

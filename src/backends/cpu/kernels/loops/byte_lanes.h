@@ -11,6 +11,13 @@ namespace ranvier::cpu::RANVIER_SET {
 /// Adds the zero point, bounds and flips.
 using ByteWriter = Requantizer<Epilogue::Kind::bytes>;
 
+/// As unsigned bytes, with `fill` beyond the row's end.
+RANVIER_INLINE U8 read_bytes(const std::uint8_t* x, std::size_t left, std::uint8_t flip,
+                             std::uint8_t fill) {
+  if (left >= vector_bytes) return load<U8>(x) ^ flip;
+  return load_between(x, 0, left, splat<U8>(fill ^ flip)) ^ flip;
+}
+
 /// Each lane gets `upper` as its high 16 bits.
 RANVIER_INLINE void widen_halves(U16 low, U16 high, I32 (&wide)[4], U16 upper = U16{}) {
   wide[0] = as<I32>(zip_low(low, upper));
@@ -21,13 +28,6 @@ RANVIER_INLINE void widen_halves(U16 low, U16 high, I32 (&wide)[4], U16 upper = 
 
 RANVIER_INLINE void widen_bytes(U8 bytes, I32 (&wide)[4], U16 upper = U16{}) {
   widen_halves(as<U16>(zip_low(bytes, U8{})), as<U16>(zip_high(bytes, U8{})), wide, upper);
-}
-
-/// The first byte gets `combine` of all of them.
-template <class Combine>
-RANVIER_INLINE U8 fold_bytes(U8 bytes, Combine combine) {
-  bytes = combine(bytes, as<U8>(as<U32>(bytes) >> 16));
-  return fold_lanes(combine(bytes, as<U8>(as<U32>(bytes) >> 8)), combine);
 }
 
 }  // namespace ranvier::cpu::RANVIER_SET

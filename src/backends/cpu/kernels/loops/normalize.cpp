@@ -139,13 +139,17 @@ RANVIER_INLINE void softmax(const Line& line, float beta) {
   }
 }
 
+RANVIER_INLINE std::size_t rows_together(const FloatLines& lines) {
+  constexpr std::size_t cached_floats = 2048;
+  return std::clamp<std::size_t>(cached_floats / lines.extent, 1, lanes);
+}
+
 // A row waits for its largest element and then for its sum, so several take each pass together.
 [[gnu::flatten]] void softmax_rows(const NormAttributes& attributes,
                                    const FloatLines& shared_lines) {
-  constexpr std::size_t cached_floats = 2048;
   const FloatLines lines = shared_lines;
   const float beta = attributes.beta;
-  const std::size_t batch = std::clamp<std::size_t>(cached_floats / lines.extent, 1, lanes);
+  const std::size_t batch = rows_together(lines);
   F32 totals[lanes]{};
   for (std::size_t first = 0; first < lines.count; first += batch) {
     const std::size_t count = std::min(lines.count - first, batch);
@@ -179,6 +183,40 @@ RANVIER_INLINE F32 squared_distance(const Line& line, F32 centre) {
     const F32 distance = line.read(line.x, place) - centre;
     return distance * distance;
   });
+}
+
+// Likewise for the mean and the deviation, whose division and root then serve many rows at once.
+[[gnu::flatten]] void moments_of_rows(const NormAttributes& attributes,
+                                      const FloatLines& shared_lines) {
+  const FloatLines lines = shared_lines;
+  const float epsilon = attributes.epsilon;
+  const auto extent = static_cast<float>(lines.extent);
+  const std::size_t batch = rows_together(lines);
+  F32 totals[lanes]{};
+  for (std::size_t first = 0; first < lines.count; first += batch) {
+    const std::size_t count = std::min(lines.count - first, batch);
+    for (std::size_t row = 0; row < count; ++row) {
+      const Line<false> line(lines, first + row);
+      totals[row] =
+          line.fold_by_lane(Add{}, 0, [&](Place place) { return line.read(line.x, place); });
+    }
+    const F32 means = fold_each(totals, Add{}) / extent;
+    for (std::size_t row = 0; row < count; ++row) {
+      const Line<false> line(lines, first + row);
+      totals[row] = line.fold_by_lane(Add{}, 0, [&line, mean = means[row]](Place place) {
+        const F32 distance = line.read(line.x, place) - mean;
+        return distance * distance;
+      });
+    }
+    const F32 inverses = 1 / square_root(fold_each(totals, Add{}) / extent + epsilon);
+    for (std::size_t row = 0; row < count; ++row) {
+      const Line<false> line(lines, first + row);
+      line.fill([&, mean = means[row], inverse = inverses[row]](Place place) {
+        return multiply_add((line.read(line.x, place) - mean) * inverse,
+                            line.read(lines.scale, place), line.read(lines.bias, place));
+      });
+    }
+  }
 }
 
 template <class Line>
@@ -248,7 +286,7 @@ constexpr std::array float_norm_rows{
     float_norm_row<Norm::l2, true>("l2_norm"),
     float_norm_row<Norm::local_response, false>("local_response"),
     float_norm_row<Norm::local_response, true>("local_response"),
-    float_norm_row<Norm::moments, false>("moment_norm"),
+    FloatNormKernel{kernel_info("f32_moment_norm_rows"), Norm::moments, false, moments_of_rows},
     float_norm_row<Norm::moments, true>("moment_norm"),
     float_norm_row<Norm::recorded, false>("batch_norm"),
 };
