@@ -133,7 +133,7 @@ void DepthwiseFilter::pack(const void* weights, const void* bias, std::byte* pac
           BlockPlace::of(block, kernel_->block_bytes, pixel_bytes, kernel_->last_block).at / size);
     }
     for (std::size_t first = 0; first < block_channels_; first += 4) {
-      Channels channels;
+      FourChannels channels;
       for (std::int64_t& channel : channels) {
         channel = next_channel;
         if (++next_channel == filter_.outputs) next_channel = first_channel;
@@ -141,14 +141,12 @@ void DepthwiseFilter::pack(const void* weights, const void* bias, std::byte* pac
       const FourWords sums = gather(weights, channels, std::span(values).subspan(1));
       const std::size_t at =
           (is_float ? first : zipped_position(first, block_channels_)) * lane_bytes;
-      for (std::size_t index = 0; index < channels.size(); ++index) {
-        arithmetic_.write_header(packed + at + index * lane_bytes, step, channels[index], bias,
-                                 static_cast<std::int32_t>(sums[index]), operand_offset);
-        are_small =
-            are_small && arithmetic_.has_small_sums(static_cast<const std::byte*>(weights) +
-                                                        channels[index] * layout.column_step,
-                                                    bias, layout, channels[index]);
-      }
+      arithmetic_.write_headers(packed + at, step, channels, bias, sums, operand_offset);
+      are_small = are_small && std::ranges::all_of(channels, [&](std::int64_t channel) {
+                    return arithmetic_.has_small_sums(
+                        static_cast<const std::byte*>(weights) + channel * layout.column_step, bias,
+                        layout, channel);
+                  });
       write_rows(values.data() + 1, packed + header_rows(group()) * step, at);
     }
     if (are_small) SumArithmetic::mark_small_sums(packed, step);
@@ -157,7 +155,7 @@ void DepthwiseFilter::pack(const void* weights, const void* bias, std::byte* pac
 }
 
 // Gives the bits of floats, or integers less their zero point, and returns the sum of those.
-FourWords DepthwiseFilter::gather(const void* weights, const Channels& channels,
+FourWords DepthwiseFilter::gather(const void* weights, const FourChannels& channels,
                                   std::span<FourWords> by_tap) const {
   const auto each = [&](const auto& word) {
     return FourWords{word(channels[0]), word(channels[1]), word(channels[2]), word(channels[3])};

@@ -31,10 +31,8 @@ class DepthwiseFilter {
   void pack(const void* weights, const void* bias, std::byte* packed) const;
 
  private:
-  using Channels = std::array<std::int64_t, 4>;
-
   void list_taps();
-  FourWords gather(const void* weights, const Channels& channels,
+  FourWords gather(const void* weights, const FourChannels& channels,
                    std::span<FourWords> by_tap) const;
   void write_rows(const FourWords* by_tap, std::byte* row, std::size_t at) const;
   [[nodiscard]] std::size_t group() const { return static_cast<std::size_t>(kernel_->tile.group); }

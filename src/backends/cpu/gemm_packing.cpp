@@ -246,18 +246,29 @@ void Gemm::write_headers(const Panel& panel, const void* bias, std::int64_t firs
   const std::int32_t offset =
       sifts_ ? unsigned_zero_point(arithmetic_.x()) : dot_offset_of(kernel().info.isa());
   const bool needs_sums = !arithmetic_.is_float() && unsigned_zero_point(arithmetic_.x()) != offset;
-  // Weights that stay bytes still have their zero point.
-  const std::int64_t terms = group == 4 ? layout_.depth * layout_.segments : 0;
-  FourWords sums{};
-  for (std::size_t index = 0; index < panel.columns; ++index) {
-    const std::int64_t column = first_column + static_cast<std::int64_t>(index);
-    std::byte* const lane = header + index * panel.kernel->span * lane_bytes;
-    if (needs_sums && index % 4 == 0) {
-      sums = (group == 4 ? sum_columns<4> : sum_columns<2>)(lane + header_rows(group) * row_bytes,
+  // Weights that stay bytes still have their zero point, which is the same in all columns.
+  const auto zeros = static_cast<std::uint32_t>(
+      group == 4 ? arithmetic_.weight_zero(0) * layout_.depth * layout_.segments : 0);
+  const std::size_t column_bytes = panel.kernel->span * lane_bytes;
+  for (std::size_t index = 0; index < panel.columns; index += 4) {
+    const std::int64_t first = first_column + static_cast<std::int64_t>(index);
+    const std::size_t count = std::min<std::size_t>(panel.columns - index, 4);
+    std::byte* const lanes = header + index * column_bytes;
+    FourWords sums{};
+    if (needs_sums) {
+      sums = (group == 4 ? sum_columns<4> : sum_columns<2>)(lanes + header_rows(group) * row_bytes,
                                                             rows, row_bytes);
+      sums -= zeros;
     }
-    const std::int64_t zeros = needs_sums ? arithmetic_.weight_zero(column) * terms : 0;
-    arithmetic_.write_header(lane, row_bytes, column, bias, sums[index % 4] - zeros, offset);
+    if (count == 4 && column_bytes == lane_bytes) {
+      arithmetic_.write_headers(lanes, row_bytes, {first, first + 1, first + 2, first + 3}, bias,
+                                sums, offset);
+      continue;
+    }
+    for (std::size_t at = 0; at < count; ++at) {
+      arithmetic_.write_header(lanes + at * column_bytes, row_bytes,
+                               first + static_cast<std::int64_t>(at), bias, sums[at], offset);
+    }
   }
 }
 

@@ -84,6 +84,7 @@ SumArithmetic::SumArithmetic(const TensorType& x, const TensorType& weights, con
   const bool is_plain = epilogue_.zero_point == 0 && only_saturates;
   const Rescale largest =
       Rescale::of(factors_.with_weight_scale(weights.quantization.largest_scale()));
+  largest_factor_ = largest.factor;
   if (rounding != Rounding::exact) {
     epilogue_.kind = is_plain && largest.factor < 1 ? Kind::plain_bytes : Kind::bytes;
     epilogue_.only_offsets = only_saturates && largest.factor < 1;
@@ -98,9 +99,11 @@ Epilogue SumArithmetic::epilogue(std::uint8_t output_flip) const {
   Epilogue epilogue = epilogue_;
   epilogue.sign_flip = output_flip;
   if (output_flip == 0) return epilogue;
-  epilogue.only_offsets = false;
   using Kind = Epilogue::Kind;
-  if (epilogue.kind == Kind::plain_bytes) epilogue.kind = Kind::bytes;
+  if (epilogue.kind == Kind::plain_bytes) {
+    epilogue.kind = Kind::bytes;
+    epilogue.only_offsets = false;  // Its sums may have been raised.
+  }
   if (epilogue.kind == Kind::plain_exact_bytes) epilogue.kind = Kind::reduced_exact_bytes;
   return epilogue;
 }
@@ -124,6 +127,37 @@ void SumArithmetic::write_header(std::byte* lane, std::size_t row_bytes, std::in
   const bool is_reduced = epilogue_.kind != Epilogue::Kind::exact_bytes;
   write_lane(lane + row_bytes, mantissa);
   write_lane(lane + 2 * row_bytes, is_reduced ? std::max(-exponent - 1, 0) : exponent);
+}
+
+void SumArithmetic::write_headers(std::byte* lanes, std::size_t row_bytes,
+                                  const FourChannels& channels, const void* bias,
+                                  FourWords weight_sums, std::int32_t operand_offset) const {
+  if (epilogue_.is_exact()) {
+    for (std::size_t at = 0; at < channels.size(); ++at) {
+      write_header(lanes + at * lane_bytes, row_bytes, channels[at], bias,
+                   static_cast<std::int32_t>(weight_sums[at]), operand_offset);
+    }
+    return;
+  }
+  const auto each = [&](const auto& word) {
+    return FourWords{word(channels[0]), word(channels[1]), word(channels[2]), word(channels[3])};
+  };
+  FourWords biases{};
+  if (bias != nullptr) {
+    biases = each([&](std::int64_t at) {
+      return static_cast<std::uint32_t>(
+          read_lane(static_cast<const std::byte*>(bias) + at * std::int64_t{lane_bytes}));
+    });
+  }
+  if (!is_float()) biases -= static_cast<std::uint32_t>(x_zero_ - operand_offset) * weight_sums;
+  std::memcpy(lanes, &biases, sizeof biases);
+  if (is_float() || epilogue_.kind == Epilogue::Kind::sums) return;
+  const FourWords factors =
+      weights_->is_per_channel() ? each([&](std::int64_t at) {
+        return std::bit_cast<std::uint32_t>(Rescale::factor_of(factors_.of_channel(at)));
+      })
+                                 : FourWords{} + std::bit_cast<std::uint32_t>(largest_factor_);
+  std::memcpy(lanes + row_bytes, &factors, sizeof factors);
 }
 
 bool SumArithmetic::seeks_small_sums(const KernelInfo& kernel, const WeightLayout& layout) const {

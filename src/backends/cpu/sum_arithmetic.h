@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -26,6 +27,7 @@ struct WeightLayout {
 
 /// The lanes of four channels, which packing works on together.
 using FourWords [[gnu::vector_size(4 * lane_bytes)]] = std::uint32_t;
+using FourChannels = std::array<std::int64_t, 4>;
 
 /// The types of a weighted sum, and what follows from them for its packed weights and its epilogue.
 /// The types must outlive it.
@@ -68,6 +70,9 @@ class SumArithmetic {
   /// `operand_offset` is what the kernel takes off each unsigned operand.
   void write_header(std::byte* lane, std::size_t row_bytes, std::int64_t channel, const void* bias,
                     std::int64_t weight_sum, std::int32_t operand_offset) const;
+  /// The same for four neighbouring lanes, in much less time.
+  void write_headers(std::byte* lanes, std::size_t row_bytes, const FourChannels& channels,
+                     const void* bias, FourWords weight_sums, std::int32_t operand_offset) const;
 
   /// Whether `mark_small_sums` may be of use to this kernel.
   [[nodiscard]] bool seeks_small_sums(const KernelInfo& kernel, const WeightLayout& layout) const;
@@ -95,6 +100,7 @@ class SumArithmetic {
   ops::SumFactors factors_;
   Epilogue epilogue_;
   std::int32_t x_zero_ = 0;  // Of unsigned bytes.
+  float largest_factor_ = 1;
   bool has_one_weight_zero_ = true;
   bool allows_bf16_ = false;
 };

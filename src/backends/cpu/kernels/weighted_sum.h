@@ -77,7 +77,7 @@ struct Epilogue {
   std::uint8_t low = 0;
   std::uint8_t high = 255;
   std::uint8_t sign_flip = 0;  ///< XORed in last.
-  /// Of `bytes`: all factors are below 1, and there is no more to do than to add and saturate.
+  /// Of `bytes`: all factors are below 1, and no bound is narrower than a byte's.
   bool only_offsets = false;
 
   [[nodiscard]] constexpr bool is_exact() const { return kind > Kind::bytes && kind < Kind::sums; }

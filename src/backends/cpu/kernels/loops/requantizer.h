@@ -111,7 +111,7 @@ class Requantizer {
     const I16 zero_point = splat<I16>(epilogue_.zero_point);
     const U8 bytes =
         pack_to_u8(add_saturating(first, zero_point), add_saturating(second, zero_point));
-    if constexpr (only_offsets) return bytes;
+    if constexpr (only_offsets) return bytes ^ splat<U8>(epilogue_.sign_flip);
     return clamp(bytes, splat<U8>(epilogue_.low), splat<U8>(epilogue_.high)) ^
            splat<U8>(epilogue_.sign_flip);
   }
