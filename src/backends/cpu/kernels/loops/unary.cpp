@@ -1,6 +1,7 @@
 #include "backends/cpu/kernels/unary.h"
 
 #include <cmath>
+#include <utility>
 
 #include "backends/cpu/kernels/begin_set.h"
 
@@ -53,8 +54,9 @@ RANVIER_INLINE F32 apply_unary(const ops::Unary& op, F32 x) {
     case UnaryFunction::hard_swish:
       return x * (clamp(x + 3, F32{}, splat<F32>(6)) * (1.0F / 6));
     case UnaryFunction::gelu: {
-      const F32 tail = normal_tail(magnitude(x));
-      return x * (x < 0 ? tail : 1 - tail);
+      F32 one[]{x};
+      gelu(one);
+      return one[0];
     }
     case UnaryFunction::gelu_tanh:
       return times_logistic(x, x * polynomial(x * x, 1.59576912F * 0.044715F, 1.59576912F));
@@ -124,6 +126,17 @@ struct FloatMap {
 
 template <UnaryFunction function, UnaryForm form>
 void map_floats(const ops::Unary& op, const float* x, float* y, std::size_t count) {
+  if constexpr (function == UnaryFunction::gelu) {
+    constexpr std::size_t together = vector_registers == 32 ? 4 : 3;
+    for (; count >= together * lanes; count -= together * lanes) {
+      F32 some[together];
+      RANVIER_UNROLL
+      for (F32& vector : some) vector = load<F32>(std::exchange(x, x + lanes));
+      gelu(some);
+      RANVIER_UNROLL
+      for (const F32 vector : some) store(std::exchange(y, y + lanes), vector);
+    }
+  }
   map_vectors<F32>(x, y, count, FloatMap<function, form>{op});
 }
 

@@ -67,6 +67,22 @@ RANVIER_INLINE F32 polynomial(F32 x, float highest, Floats... others) {
   return sum;
 }
 
+/// The same for a few vectors, a term of each in turn. A long one has more steps that wait for each
+/// other than a core can look ahead.
+template <std::size_t count, class... Floats>
+RANVIER_INLINE void polynomials(const F32 (&x)[count], F32 (&sums)[count], float highest,
+                                Floats... others) {
+  RANVIER_UNROLL
+  for (F32& sum : sums) sum = splat<F32>(highest);
+  const float coefficients[]{others...};
+  RANVIER_UNROLL
+  for (const float coefficient : coefficients) {
+    RANVIER_UNROLL
+    for (std::size_t v = 0; v < count; ++v)
+      sums[v] = in_register(multiply_add(sums[v], x[v], splat<F32>(coefficient)));
+  }
+}
+
 /// e^x = 2^twos * (1 + excess)
 struct Exponential {
   U32 twos;  ///< Only the low nine bits count.
@@ -209,29 +225,47 @@ RANVIER_INLINE F32 tanh(F32 x) {
   return with_sign_of(magnitude(fall / (fall + 2)), x);
 }
 
-/// The share of a normal distribution that lies beyond x >= 0. Its last places are only good up to
-/// 3: from there on it is within 1e-9.
-RANVIER_INLINE F32 normal_tail(F32 x) {
-  const F32 bounded = min(splat<F32>(10.84F), x);  // There the power of two is zero.
-  // Twice the share is 2^(slope * x).
-  const F32 slope =
-      polynomial(bounded, -1.23723555e-06F, 1.92492207e-05F, -8.51126315e-05F, -0.0003958788F,
-                 0.00742258783F, -0.0527587608F, -0.459118485F, -1.15111542F);
+/// The share of a normal distribution that lies beyond each |x|. Its last places are only good up
+/// to 3: from there on it is within 1e-9.
+template <std::size_t count>
+RANVIER_INLINE void normal_tails(const F32 (&x)[count], F32 (&tails)[count]) {
   const F32 shifter = splat<F32>(0x1.8p23F + 126);
-  const F32 shifted = multiply_add(slope, bounded, shifter);
-  const F32 rest = multiply_add(slope, bounded, shifter - shifted);
-  return as<F32>(as<U32>(shifted) << 23) * polynomial(rest, 0.00132647352F, 0.00967151714F,
-                                                      0.0555073358F, 0.240222426F, 0.693146974F,
-                                                      1.0F);
+  F32 bounded[count];
+  F32 slopes[count];
+  F32 shifted[count];
+  F32 rests[count];
+  RANVIER_UNROLL
+  for (std::size_t v = 0; v < count; ++v)
+    bounded[v] = min(splat<F32>(10.84F), magnitude(x[v]));  // There the power of two is zero.
+  // Twice the share is 2^(slope * x).
+  polynomials(bounded, slopes, -1.23723555e-06F, 1.92492207e-05F, -8.51126315e-05F, -0.0003958788F,
+              0.00742258783F, -0.0527587608F, -0.459118485F, -1.15111542F);
+  RANVIER_UNROLL
+  for (std::size_t v = 0; v < count; ++v) {
+    shifted[v] = multiply_add(slopes[v], bounded[v], shifter);
+    rests[v] = multiply_add(slopes[v], bounded[v], shifter - shifted[v]);
+  }
+  polynomials(rests, tails, 0.00132647352F, 0.00967151714F, 0.0555073358F, 0.240222426F,
+              0.693146974F, 1.0F);
+  RANVIER_UNROLL
+  for (std::size_t v = 0; v < count; ++v) tails[v] *= as<F32>(as<U32>(shifted[v]) << 23);
+}
+
+template <std::size_t count>
+RANVIER_INLINE void gelu(F32 (&x)[count]) {
+  F32 tails[count];
+  normal_tails(x, tails);
+  RANVIER_UNROLL
+  for (std::size_t v = 0; v < count; ++v) x[v] *= x[v] < 0 ? tails[v] : 1 - tails[v];
 }
 
 RANVIER_INLINE F32 erf(F32 x) {
   const F32 near_zero = x * polynomial(x * x, 0.00471756747F, -0.0267569721F, 0.112828195F,
                                        -0.376126081F, 1.12837911F);
-  return magnitude(x) < 0.5F ? near_zero
-                             : with_sign_of(multiply_add(normal_tail(magnitude(x) * 1.41421356F),
-                                                         splat<F32>(-2), splat<F32>(1)),
-                                            x);
+  F32 tail[1];
+  normal_tails({x * 1.41421356F}, tail);
+  const F32 far = with_sign_of(multiply_add(tail[0], splat<F32>(-2), splat<F32>(1)), x);
+  return magnitude(x) < 0.5F ? near_zero : far;
 }
 
 /// To the nearest whole number, ties to even.
