@@ -76,13 +76,11 @@ ResolvedShapes::ResolvedShapes(const Graph& graph, const ShapeFlow& flow,
       input.data = copy;
     }
   }
-  std::vector<Operand> node_inputs;
-  std::vector<Result> results;
+  Lists lists;
   for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
     if (flow.is_planned[index]) derive_inputs(graph, node);
-    with_context(node.label,
-                 [&] { resolve(node, flow.is_planned[index], evaluation, node_inputs, results); });
+    with_context(node.label, [&] { resolve(node, flow.is_planned[index], evaluation, lists); });
   }
 }
 
@@ -109,11 +107,12 @@ std::byte* ResolvedShapes::allocate(std::size_t bytes) {
 }
 
 void ResolvedShapes::resolve(const Node& node, bool is_planned, const Evaluation& evaluation,
-                             std::vector<Operand>& inputs, std::vector<Result>& results) {
+                             Lists& lists) {
+  auto& [inputs, shapes, results] = lists;
   inputs.clear();
   results.clear();
   for (const ValueId id : node.inputs) inputs.push_back((*this)[id]);
-  const std::vector<Shape> shapes = node.op.infer(inputs);
+  node.op.infer(inputs, shapes);
   for (std::size_t index = 0; index < node.outputs.size(); ++index) {
     Operand& output = values_[node.outputs[index]];
     output.shape = shapes.at(index);

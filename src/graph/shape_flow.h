@@ -33,9 +33,14 @@ class ResolvedShapes {
   [[nodiscard]] std::int64_t multiply_adds(const Node& node) const;
 
  private:
-  // `inputs` and `results` are only there to be reused.
-  void resolve(const Node& node, bool is_planned, const Evaluation& evaluation,
-               std::vector<Operand>& inputs, std::vector<Result>& results);
+  // Only there to be reused from node to node.
+  struct Lists {
+    std::vector<Operand> inputs;
+    std::vector<Shape> shapes;
+    std::vector<Result> results;
+  };
+
+  void resolve(const Node& node, bool is_planned, const Evaluation& evaluation, Lists& lists);
   void derive_inputs(const Graph& graph, const Node& node);
   std::byte* allocate(std::size_t bytes);
 

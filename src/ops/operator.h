@@ -69,7 +69,9 @@ class Operator {
   [[nodiscard]] std::string_view name() const { return home_->name(); }
   void prefetch() const { __builtin_prefetch(home_.get()); }
   void check(const Signature& signature) const { home_->check(signature); }
-  [[nodiscard]] std::vector<Shape> infer(Operands inputs) const { return home_->infer(inputs); }
+  [[nodiscard]] std::vector<Shape> infer(Operands inputs) const;
+  /// The same, into a list that the caller reuses.
+  void infer(Operands inputs, std::vector<Shape>& shapes) const { home_->infer(inputs, shapes); }
   void evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) const;
   [[nodiscard]] bool shape_reads(std::size_t input) const { return home_->shape_reads(input); }
   [[nodiscard]] bool reads_shapes_only() const { return home_->reads_shapes_only(); }
@@ -89,12 +91,14 @@ class Operator {
   template <class Op>
   static inline char kind_of = 0;
 
+  static void set_only_shape(std::vector<Shape>& shapes, const Shape& shape);
+
   struct Home {
     explicit Home(const char* its_kind) : kind(its_kind) {}
     virtual ~Home() = default;
     [[nodiscard]] virtual std::string_view name() const = 0;
     virtual void check(const Signature& signature) const = 0;
-    [[nodiscard]] virtual std::vector<Shape> infer(Operands inputs) const = 0;
+    virtual void infer(Operands inputs, std::vector<Shape>& shapes) const = 0;
     virtual void evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) const = 0;
     [[nodiscard]] virtual bool shape_reads(std::size_t input) const = 0;
     [[nodiscard]] virtual bool reads_shapes_only() const = 0;
@@ -112,11 +116,11 @@ class Operator {
 
     [[nodiscard]] std::string_view name() const override { return Op::name; }
     void check(const Signature& signature) const override { op.check(signature); }
-    [[nodiscard]] std::vector<Shape> infer(Operands inputs) const override {
+    void infer(Operands inputs, std::vector<Shape>& shapes) const override {
       if constexpr (std::same_as<decltype(op.infer(inputs)), Shape>) {
-        return std::vector<Shape>(1, op.infer(inputs));
+        set_only_shape(shapes, op.infer(inputs));
       } else {
-        return op.infer(inputs);
+        shapes = op.infer(inputs);
       }
     }
     void evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) const override {

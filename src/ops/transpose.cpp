@@ -11,6 +11,7 @@ void Transpose::check(const Signature& signature) const { check_mover(signature,
 
 std::vector<std::size_t> Transpose::permutation(const Operand& given, std::size_t rank) {
   std::vector<std::size_t> order;
+  order.reserve(rank);
   if (!given.present()) {
     for (std::size_t axis = rank; axis-- > 0;) order.push_back(axis);
     return order;

@@ -151,7 +151,8 @@ std::vector<bool> reuses_an_input(const TestGraph& test) {
   std::vector<std::unique_ptr<const host::HostOperator>> operators;
   operators.reserve(graph.nodes.size());
   for (const Node& node : graph.nodes) operators.push_back(std::make_unique<Elementwise>(node));
-  host::PlanBuilder builder(graph, operators, shapes, last_use, options, layout, steps);
+  host::StepStore store;
+  host::PlanBuilder builder(graph, operators, shapes, last_use, options, layout, steps, store);
   builder.build();
   std::vector<bool> reuses;
   reuses.reserve(graph.nodes.size());

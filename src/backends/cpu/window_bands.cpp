@@ -26,8 +26,9 @@ WindowBands::WindowBands(const WindowGeometry& geometry, const ByteMatrix& matri
   static_cast<void>(Shape{height.span(height.output), line_pixels_, pixel_bytes_}.elements());
   // A segment is one tap, or a line of them. If the image is a line that stands upright, the latter
   // is the only one.
-  const std::int64_t across = divide_up(matrix.layout().segments, height.taps);
-  for (std::int64_t index = 0; index < matrix.layout().segments; ++index) {
+  const std::int64_t segments = matrix.layout().segments;
+  const std::int64_t across = divide_up(segments, height.taps);
+  for (std::int64_t index = 0; index < segments && segments > 1; ++index) {
     segments_.push_back(
         (index / across * height.dilation * line_pixels_ + index % across * width.dilation) *
         pixel_bytes_);
@@ -114,7 +115,7 @@ GemmRows WindowBands::rows(const Task& task, const std::byte* x, const Filler& f
           .row_step = is_column ? height.stride * line_bytes : width.stride * pixel_bytes_,
           .line_rows = is_column ? 0 : width.output,
           .line_step = height.stride * line_bytes,
-          .segments = segments_,
+          .segments = segments_.empty() ? GemmRows::whole_row : std::span(segments_),
           .segment_bytes = segment_bytes_};
 }
 

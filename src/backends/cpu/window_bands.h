@@ -51,7 +51,7 @@ class WindowBands {
   bool copies_;
   std::int64_t line_pixels_;  // Of what the kernel reads.
   std::ptrdiff_t pixel_bytes_;
-  std::vector<std::ptrdiff_t> segments_;
+  std::vector<std::ptrdiff_t> segments_;  // Empty if there is only one.
   WorkSplit bands_;
   WorkSplit chunks_;  // Of panels.
 };

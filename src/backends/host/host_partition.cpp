@@ -25,11 +25,12 @@ class ReferenceOperator final : public HostOperator {
 class HostPlan final : public Plan {
  public:
   HostPlan(std::string_view backend, const ResolvedShapes& shapes, MemoryLayout layout,
-           std::vector<Step> steps, int threads)
+           std::vector<Step> steps, std::unique_ptr<StepStore> store, int threads)
       : backend_(backend),
         shapes_(shapes),
         layout_(std::move(layout)),
         steps_(std::move(steps)),
+        store_(std::move(store)),
         arena_bytes_(layout_.finish(threads)) {}
 
   [[nodiscard]] std::size_t arena_bytes() const override { return arena_bytes_; }
@@ -113,6 +114,7 @@ class HostPlan final : public Plan {
   const ResolvedShapes& shapes_;
   MemoryLayout layout_;
   std::vector<Step> steps_;
+  std::unique_ptr<StepStore> store_;
   std::size_t arena_bytes_;
 };
 
@@ -137,9 +139,10 @@ class HostPartition final : public CompiledPartition {
     MemoryLayout layout(3 * operators_.size());
     std::vector<Step> steps;
     steps.reserve(operators_.size());
-    PlanBuilder(graph_, operators_, shapes, last_use_, options_, layout, steps).build();
+    auto store = std::make_unique<StepStore>();
+    PlanBuilder(graph_, operators_, shapes, last_use_, options_, layout, steps, *store).build();
     return std::make_unique<HostPlan>(backend_, shapes, std::move(layout), std::move(steps),
-                                      options_.threads);
+                                      std::move(store), options_.threads);
   }
 
  private:

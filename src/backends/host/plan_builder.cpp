@@ -10,8 +10,8 @@
 namespace ranvier::host {
 namespace {
 
-StepFunction side_by_side(std::array<StepFunction, 2> steps) {
-  return [steps = std::move(steps)](const StepContext& context) {
+auto side_by_side(std::array<StepFunction, 2> steps) {
+  return [steps](const StepContext& context) {
     std::array<std::exception_ptr, 2> errors;
     context.team.parallel_for(2, [&](std::int64_t task, int /*thread*/) {
       const auto index = static_cast<std::size_t>(task);
@@ -32,7 +32,7 @@ StepFunction side_by_side(std::array<StepFunction, 2> steps) {
 
 PlanBuilder::PlanBuilder(const Graph& graph, OperatorSpan operators, const ResolvedShapes& shapes,
                          std::span<const std::size_t> last_use, const CompileOptions& options,
-                         MemoryLayout& layout, std::vector<Step>& steps)
+                         MemoryLayout& layout, std::vector<Step>& steps, StepStore& store)
     : graph_(graph),
       operators_(operators),
       shapes_(shapes),
@@ -40,6 +40,7 @@ PlanBuilder::PlanBuilder(const Graph& graph, OperatorSpan operators, const Resol
       options_(options),
       layout_(layout),
       steps_(steps),
+      store_(store),
       slots_(graph.values.size()) {
   for (std::size_t index = 0; index < graph.inputs.size(); ++index) {
     slots_[graph.inputs[index]] = layout.add_input(index);
@@ -84,12 +85,12 @@ bool PlanBuilder::try_plan_side_by_side() {
   for (const auto& op : pair) with_context(op->label, [&] { op->plan(*this); });
   options_.threads = threads;
 
-  Step second = std::move(steps_.back());
+  const Step second = steps_.back();
   steps_.pop_back();
   Step& both = steps_.back();
   both.cost.multiply_adds += second.cost.multiply_adds;
   both.cost.extra_bytes += second.cost.extra_bytes;
-  both.run = side_by_side({std::move(both.run), std::move(second.run)});
+  both.run = store_.keep(side_by_side({both.run, second.run}));
   return true;
 }
 
@@ -182,8 +183,8 @@ const HostOperator* PlanBuilder::last_reader(ValueId id, std::size_t most) const
   return index < operators_.size() && index - now_ <= most ? operators_[index].get() : nullptr;
 }
 
-void PlanBuilder::add_step(const StepCost& cost, StepFunction run) {
-  steps_.push_back({std::move(run), cost, current_, {}, now_});
+void PlanBuilder::add_kept_step(const StepCost& cost, StepFunction run) {
+  steps_.push_back({run, cost, current_, {}, now_});
 }
 
 void PlanBuilder::add_copy(Slot to, Slot from, std::size_t offset, std::size_t bytes) {

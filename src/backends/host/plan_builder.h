@@ -4,12 +4,13 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "backends/backend.h"
 #include "backends/host/host_operator.h"
 #include "backends/host/memory_layout.h"
-#include "backends/host/step.h"
+#include "backends/host/step_store.h"
 
 namespace ranvier::host {
 
@@ -27,7 +28,7 @@ class PlanBuilder {
   /// `last_use` gives, for each value, the last operator that needs it.
   PlanBuilder(const Graph& graph, OperatorSpan operators, const ResolvedShapes& shapes,
               std::span<const std::size_t> last_use, const CompileOptions& options,
-              MemoryLayout& layout, std::vector<Step>& steps);
+              MemoryLayout& layout, std::vector<Step>& steps, StepStore& store);
 
   /// Plans every operator.
   void build();
@@ -64,13 +65,18 @@ class PlanBuilder {
   /// The steps that follow also do the work of the operators up to `last`, and write its outputs.
   void take_over_through(const HostOperator& last);
 
-  void add_step(const StepCost& cost, StepFunction run);
+  /// `run(context)` should allocate nothing.
+  template <class Run>
+  void add_step(const StepCost& cost, Run run) {
+    add_kept_step(cost, store_.keep(std::move(run)));
+  }
   /// Runs a node's reference loop. A tuned operator gives the `reason`, which must outlive the
   /// plan.
   void add_reference_step(const Node& node, std::string_view reason = {});
 
  private:
   bool try_plan_side_by_side();
+  void add_kept_step(const StepCost& cost, StepFunction run);
   void add_planned_outputs();
   [[nodiscard]] std::size_t index_of(const HostOperator& op) const;
   void add_copy(Slot to, Slot from, std::size_t offset, std::size_t bytes);
@@ -82,6 +88,7 @@ class PlanBuilder {
   CompileOptions options_;
   MemoryLayout& layout_;
   std::vector<Step>& steps_;
+  StepStore& store_;
   std::vector<std::optional<Slot>> slots_;
   std::size_t now_ = 0;
   OperatorSpan current_;  // The operator at `now_`, and those that it has taken over.

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <span>
 #include <string_view>
 
@@ -27,9 +26,6 @@ struct StepContext {
     return reinterpret_cast<T*>(addresses[slot.index]);
   }
 };
-
-/// It allocates nothing, unless it is a reference loop.
-using StepFunction = std::function<void(const StepContext&)>;
 
 /// What a profile says of a step.
 struct StepCost {

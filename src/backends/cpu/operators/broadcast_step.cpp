@@ -19,6 +19,7 @@ struct BroadcastAxis {
 std::vector<BroadcastAxis> merge_broadcast_axes(const PlanBuilder& builder, const CpuOperator& op) {
   const Shape& y = builder.shape(op.outputs[0]);
   std::vector<BroadcastAxis> axes;
+  axes.reserve(std::max<std::size_t>(y.rank(), 2));
   for (std::size_t back = 1; back <= y.rank(); ++back) {
     BroadcastAxis axis{static_cast<std::size_t>(y[y.rank() - back])};
     if (axis.extent == 1) continue;
@@ -90,16 +91,16 @@ void add_broadcast_step(PlanBuilder& builder, const CpuOperator& op, std::string
   const auto width = static_cast<std::int64_t>(walk.axes[0].extent);
   if (width == output.shape.elements()) {
     add_split_step(builder, kernel, width, cycles, buffer_alignment,
-                   [walk, run = std::move(run)](const StepContext& context, std::size_t first,
-                                                std::size_t count) {
+                   [walk = std::move(walk), run = std::move(run)](
+                       const StepContext& context, std::size_t first, std::size_t count) {
                      run(walk.columns(context, first, count));
                    });
     return;
   }
   add_split_step(builder, kernel, output.shape.elements() / width,
                  cycles * static_cast<double>(width), 1,
-                 [walk, run = std::move(run)](const StepContext& context, std::size_t first,
-                                              std::size_t count) {
+                 [walk = std::move(walk), run = std::move(run)](
+                     const StepContext& context, std::size_t first, std::size_t count) {
                    for (std::size_t row = first; row < first + count;) {
                      BroadcastRows part = walk.rows_from(context, row);
                      part.rows = std::min(part.rows, first + count - row);
