@@ -244,6 +244,8 @@ void add_lines() {
                        {x, list({row.joins_cell ? 2 : 1})}, x.type);
   });
   add_family<FloatNormKernel>(float_norm);
+  add_family<ColumnMomentsKernel>(
+      [](const auto&) { return single_node(MomentNorm{0, 0}, {noise(float32, {1024, 32})}, {}); });
   add_family<ByteL2Kernel>(
       [](const auto&) { return single_node(L2Norm{}, {noise(uint8)}, typed(uint8)); });
   add_family<ByteSoftmaxKernel>([](const auto&) {

@@ -475,6 +475,30 @@ TEST(NormKernels, Floats) {
   });
 }
 
+TEST(NormKernels, LongColumnsGoByStretches) {
+  check_every_row<ColumnMomentsKernel>({.cases = 12}, [](const auto& /*row*/, Random& random) {
+    const std::int64_t inner = awkward_extent(random, 200) + 1;
+    const std::int64_t rows = std::max<std::int64_t>(33'000 / inner, 256) + random.between(0, 99);
+    const Tensor x = values(random, {}, {random.between(1, 3), rows, inner},
+                            random.pick({1.F, 20.F}), {0.F, random.one_in(6) ? not_a_number : 1});
+    if (random.one_in(4)) return single_node(MomentNorm{1, 1}, {x}, {});
+    const auto parameter = [&] {
+      return values(random, {}, random.one_in(3) ? Shape{} : Shape{inner});
+    };
+    return single_node(MomentNorm{1, 1, 0.01F}, {x, parameter(), parameter()}, {}, 3);
+  });
+}
+
+TEST(NormKernels, StretchesWithMeansOfTheirOwnAreJoined) {
+  check_against_reference("f32_moments_of_columns", {}, {.cases = 2}, [](Random& random) {
+    const Shape shape{2, 700, 70};
+    std::vector<float> ramp;
+    while (std::ssize(ramp) < shape.elements())
+      ramp.push_back(static_cast<float>(ramp.size()) / 1000 + random.real(-1, 1));
+    return single_node(MomentNorm{1, 1}, {Tensor::of(shape, ramp)}, {});
+  });
+}
+
 TEST(NormKernels, ManyShortRowsRunAsColumns) {
   check_against_reference("_columns", {}, {.cases = 30}, [](Random& random) {
     const Tensor x =

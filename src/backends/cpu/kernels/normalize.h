@@ -49,6 +49,13 @@ struct FloatNormKernel {
   void (*run)(const NormAttributes& attributes, const FloatLines& lines);
 };
 
+/// Writes only two elements of each column: its mean, and the sum of its squared distances from
+/// that.
+struct ColumnMomentsKernel {
+  KernelInfo info;
+  void (*run)(const FloatLines& columns);
+};
+
 /// Rows of bytes, one after another.
 struct ByteLines {
   /// In a longer one, a sum of squares might not fit a lane.

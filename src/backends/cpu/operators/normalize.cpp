@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "backends/cpu/kernels/copy.h"
+#include "backends/cpu/operators/column_moments.h"
 #include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/operators/split_step.h"
 #include "ops/normalization.h"
@@ -24,16 +25,6 @@ const FloatNormKernel& find_norm_kernel(const KernelCatalog& kernels, Norm norm,
     return row.norm == norm && row.takes_columns == takes_columns;
   });
 }
-
-// A scale or a bias in a plan.
-struct PlannedParameter {
-  Slot slot;
-  bool varies = false;
-
-  [[nodiscard]] FloatLines::Parameter at(const StepContext& context, std::size_t column) const {
-    return {context.at<float>(slot) + (varies ? column : 0), varies};
-  }
-};
 
 // Rows of a few elements, such as a detector's two classes, would leave most lanes idle. So they
 // are turned into columns, a strip at a time.
@@ -100,6 +91,9 @@ class FloatNormOperator final : public CpuOperator {
     const Slot y = norm_ == Norm::local_response || inputs.size() > 1
                        ? builder.write(outputs[0])
                        : builder.write_in_place(outputs[0], inputs);
+    if (takes_columns && norm_ == Norm::moments &&
+        try_plan_by_stretches(builder, kernels_, {lines, attributes.epsilon, *scale, *bias, x, y}))
+      return;
     const auto* by_columns = kernels_.find<FloatNormKernel>(
         [&](const FloatNormKernel& row) { return row.norm == norm_ && row.takes_columns; });
     if (!takes_columns && extent <= ShortRows::longest && lines.outer > 16 &&

@@ -139,8 +139,9 @@ RANVIER_INLINE void softmax(const Line& line, float beta) {
   }
 }
 
+constexpr std::size_t cached_floats = 2048;
+
 RANVIER_INLINE std::size_t rows_together(const FloatLines& lines) {
-  constexpr std::size_t cached_floats = 2048;
   return std::clamp<std::size_t>(cached_floats / lines.extent, 1, lanes);
 }
 
@@ -151,6 +152,12 @@ RANVIER_INLINE std::size_t rows_together(const FloatLines& lines) {
   const float beta = attributes.beta;
   const std::size_t batch = rows_together(lines);
   F32 totals[lanes]{};
+  // In place, each row's loads would wait for the last store of the row before.
+  alignas(vector_bytes) float waiting[cached_floats + lanes * lanes];
+  const std::size_t padded = (lines.extent + lanes - 1) / lanes * lanes;
+  const auto powers_of = [&](const Line<false>& line, std::size_t row) {
+    return batch > 1 ? waiting + row * padded : line.y;
+  };
   for (std::size_t first = 0; first < lines.count; first += batch) {
     const std::size_t count = std::min(lines.count - first, batch);
     for (std::size_t row = 0; row < count; ++row) {
@@ -160,7 +167,8 @@ RANVIER_INLINE std::size_t rows_together(const FloatLines& lines) {
     }
     const F32 largest = fold_each(totals, LargestNumber{});
     for (std::size_t row = 0; row < count; ++row) {
-      const Line<false> line(lines, first + row);
+      Line<false> line(lines, first + row);
+      line.y = powers_of(line, row);
       totals[row] = line.fold_by_lane(Add{}, 0, [&line, beta, top = largest[row]](Place place) {
         const F32 power = exp_of_negative((line.read(line.x, place) - top) * beta);
         line.write(place, power);
@@ -170,11 +178,17 @@ RANVIER_INLINE std::size_t rows_together(const FloatLines& lines) {
     const F32 inverses = 1 / fold_each(totals, Add{});
     for (std::size_t row = 0; row < count; ++row) {
       const Line<false> line(lines, first + row);
-      line.fill([&line, inverse = inverses[row]](Place place) {
-        return line.read(line.y, place) * inverse;
+      line.fill([&line, powers = powers_of(line, row), inverse = inverses[row]](Place place) {
+        return line.read(powers, place) * inverse;
       });
     }
   }
+}
+
+template <class Line>
+RANVIER_INLINE F32 mean_of(const Line& line, std::size_t extent) {
+  return line.fold(Add{}, 0, [&](Place place) { return line.read(line.x, place); }) /
+         static_cast<float>(extent);
 }
 
 template <class Line>
@@ -185,7 +199,18 @@ RANVIER_INLINE F32 squared_distance(const Line& line, F32 centre) {
   });
 }
 
-// Likewise for the mean and the deviation, whose division and root then serve many rows at once.
+[[gnu::flatten]] void measure_columns(const FloatLines& shared_lines) {
+  const FloatLines lines = shared_lines;
+  for (std::size_t index = 0; index < lines.count; index += lanes) {
+    const Line<true> line(lines, index);
+    const std::size_t width = std::min(lines.count - index, lanes);
+    const F32 mean = mean_of(line, lines.extent);
+    line.write({0, width}, mean);
+    line.write({1, width}, squared_distance(line, mean));
+  }
+}
+
+// Rows go together as in `softmax_rows`, so that each division and root serves many.
 [[gnu::flatten]] void moments_of_rows(const NormAttributes& attributes,
                                       const FloatLines& shared_lines) {
   const FloatLines lines = shared_lines;
@@ -254,8 +279,7 @@ template <Norm norm, bool columns>
       local_response(line, attributes);
     } else if constexpr (norm == Norm::moments) {
       const auto extent = static_cast<float>(lines.extent);
-      const F32 mean =
-          line.fold(Add{}, 0, [&](Place place) { return line.read(line.x, place); }) / extent;
+      const F32 mean = mean_of(line, lines.extent);
       const F32 inverse =
           1 / square_root(squared_distance(line, mean) / extent + attributes.epsilon);
       line.fill([&](Place place) {
@@ -291,9 +315,13 @@ constexpr std::array float_norm_rows{
     float_norm_row<Norm::recorded, false>("batch_norm"),
 };
 
+constexpr std::array column_moments_rows{
+    ColumnMomentsKernel{kernel_info("f32_moments_of_columns"), measure_columns}};
+
 }  // namespace
 }  // namespace ranvier::cpu::RANVIER_SET
 
 #include "backends/cpu/kernels/end_set.h"
 
 RANVIER_KERNEL_ROWS(FloatNormKernel, float_norm_rows);
+RANVIER_KERNEL_ROWS(ColumnMomentsKernel, column_moments_rows);
