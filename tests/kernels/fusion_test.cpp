@@ -10,6 +10,7 @@
 #include "ops/binary.h"
 #include "ops/concat.h"
 #include "ops/conv.h"
+#include "ops/matmul.h"
 #include "ops/pool.h"
 #include "ops/unary.h"
 
@@ -242,6 +243,26 @@ TEST(Fusion, AResidualAdditionJoinsTheConvolutionUnlessItBroadcasts) {
     const TestGraph test = stack.finish();
     EXPECT_EQ(test.profile({.backend = "cpu"})[0].node,
               broadcasts ? "node 0 (Conv)" : "node 0 (Conv) + node 1 (Binary)");
+    return test;
+  });
+}
+
+TEST(Fusion, AMatrixProductOfSeveralRowsTakesAResidualAndSlopes) {
+  check_against_reference("f32_gemm", {}, {60, deep_sum_tolerance}, [](Random& random) {
+    const std::int64_t rows = random.pick({1, 2, 7, 90});
+    const std::int64_t depth = random.pick({5, 70, 1100});
+    const std::int64_t columns = awkward_extent(random, 150);
+    LayerStack stack(random, DataType::float32, {1, rows, depth});
+    const Tensor weights = random.tensor({}, {depth, columns});
+    const bool is_constant = !random.one_in(4);
+    stack.top = stack.test.node(
+        ops::MatMul{},
+        {stack.top, is_constant ? stack.test.constant(weights) : stack.test.input(weights)}, {});
+    stack.add_to(stack.test.input(random.tensor({}, {1, rows, columns})), {});
+    if (random.one_in(2)) stack.slope(Shape{columns});
+    const TestGraph test = stack.finish();
+    const std::string last = test.profile({.backend = "cpu"}).back().node;
+    EXPECT_EQ(last.starts_with("node 0 (MatMul) + node 1"), rows > 1) << last;
     return test;
   });
 }

@@ -108,6 +108,10 @@ const GemmKernel* thin_tile(const KernelCatalog& kernels, const TensorType& x, s
       [&](const ThinGemmKernel& row) { return row.group * size_of(x.dtype) == lane_bytes; });
 }
 
+std::vector<const GemmKernel*> quickly_packed_tiles(const KernelCatalog& kernels) {
+  return best_tiles<FloatGemmKernel>(kernels, false, 1);
+}
+
 bool widens_weights(const KernelCatalog& kernels, const SumArithmetic& arithmetic) {
   return !arithmetic.is_float() && kernels.best<IntegerGemmKernel>().group == 2;
 }

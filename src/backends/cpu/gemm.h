@@ -26,6 +26,10 @@ bool has_bf16_instructions();
 /// The `ThinGemmKernel` for inputs of type `x`, or null if `rows` are too many or `Shape::dynamic`.
 const GemmKernel* thin_tile(const KernelCatalog& kernels, const TensorType& x, std::int64_t rows);
 
+/// The float tiles that give each column one lane, whose weights are quick to pack. There may be
+/// none.
+std::vector<const GemmKernel*> quickly_packed_tiles(const KernelCatalog& kernels);
+
 /// Whether the plain tiles would hold the weights as int16.
 bool widens_weights(const KernelCatalog& kernels, const SumArithmetic& arithmetic);
 

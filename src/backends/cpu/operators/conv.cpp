@@ -15,7 +15,7 @@ namespace {
 class ConvOperator final : public WeightedOperator<ops::Conv, Matrices>, public LineOperator {
  public:
   ConvOperator(const Node& node, Lowering& lowering)
-      : WeightedOperator(node, lowering), followers_(node, lowering) {
+      : WeightedOperator(node, lowering), followers_(node, op().activation, lowering) {
     if (has_constant_weights() && op().groups != 0) {
       pack_now(matrices(lowering.graph.operands(node), op().groups, &lowering), lowering);
     }

@@ -33,10 +33,11 @@ WindowGeometry conv_geometry(const ops::Window& window, const Shape& x, const Sh
   return {x[0], height, width, x.back(), groups, depth};
 }
 
-ConvFollowers::ConvFollowers(const Node& conv, const Lowering& lowering) {
+ConvFollowers::ConvFollowers(const Node& conv, const ops::Activation& activation,
+                             const Lowering& lowering) {
   ValueId result = conv.outputs[0];
   if (lowering.graph.type(result).dtype != DataType::float32 ||
-      conv.op.as<ops::Conv>()->activation != ops::Activation::none()) {
+      activation != ops::Activation::none()) {
     return;
   }
   const Node* reader = lowering.fusable_reader(result);

@@ -16,10 +16,10 @@ bool is_pointwise(const ops::SlidingAxis& axis);
 WindowGeometry conv_geometry(const ops::Window& window, const Shape& x, const Shape& filter,
                              std::int64_t groups);
 
-/// The nodes after a float convolution whose work its step may do too. Each alone reads the result
-/// of the one before.
+/// The nodes after a float convolution or matrix product whose work its step may do too. Each
+/// alone reads the result of the one before.
 struct ConvFollowers {
-  ConvFollowers(const Node& conv, const Lowering& lowering);
+  ConvFollowers(const Node& conv, const ops::Activation& activation, const Lowering& lowering);
 
   const Node* add = nullptr;
   const Node* slope = nullptr;  ///< A PReLU or a leaky ReLU.

@@ -1,8 +1,10 @@
 #include "ops/matmul.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
+#include "backends/cpu/operators/conv_support.h"
 #include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/operators/weighted_operator.h"
 #include "backends/cpu/strided_copy.h"
@@ -21,7 +23,8 @@ struct BatchOffsets {
 
 class MatMulOperator final : public WeightedOperator<ops::MatMul, Matrices> {
  public:
-  MatMulOperator(const Node& node, Lowering& lowering) : WeightedOperator(node, lowering) {
+  MatMulOperator(const Node& node, Lowering& lowering)
+      : WeightedOperator(node, lowering), followers_(node, op().activation, lowering) {
     const std::vector<Operand> operands = lowering.graph.operands(node);
     if (has_constant_weights() && operands[1].shape.elements() != 0) {
       pack_now(matrices(operands, &lowering), lowering);
@@ -53,19 +56,29 @@ class MatMulOperator final : public WeightedOperator<ops::MatMul, Matrices> {
         threads);
     const bool splits_batches = std::ssize(batches) >= tasks;
     const WorkSplit split(std::ssize(batches), splits_batches ? tasks : 1);
-    const WindowProduct product(gemm, WindowGeometry::of_rows(rows, depth), sign_flip(inputs[0]),
-                                sign_flip(outputs[0]), splits_batches ? 1 : threads);
+    WindowProduct product(gemm, WindowGeometry::of_rows(rows, depth), sign_flip(inputs[0]),
+                          sign_flip(outputs[0]), splits_batches ? 1 : threads);
     const Slot scratch = builder.scratch(product.scratch_bytes() *
                                          static_cast<std::size_t>(splits_batches ? threads : 1));
-    const Slot to = builder.write(outputs[0]);
     if (is_single) {
+      // One row has a way of its own, which takes no followers.
+      const ConvEnding ending = rows == 1
+                                    ? ConvEnding{this, op().activation}
+                                    : plan_conv_ending(builder, *this, op().activation, followers_);
+      product.set_bounds(ending.bounds);
+      if (!ending.slopes.empty()) product.set_slopes(ending.slopes);
+      builder.take_over_through(*ending.last);
+      const Slot to = builder.write(ending.last->outputs[0]);
       return builder.add_step(cost(builder, gemm.kernel_name(packed.owner.get())),
-                              [from, to, scratch, packed, product](const StepContext& context) {
-                                product.run({context.at(from), context.at(packed.slot),
-                                             context.at(to), context.at(scratch)},
-                                            context.team);
+                              [from, to, scratch, packed, product = std::move(product),
+                               residual = ending.residual](const StepContext& context) {
+                                product.run(
+                                    {context.at(from), context.at(packed.slot), context.at(to),
+                                     context.at(scratch), context.at(residual)},
+                                    context.team);
                               });
     }
+    const Slot to = builder.write(outputs[0]);
     builder.add_step(
         cost(builder, gemm.kernel_name(packed.owner.get())), [=](const StepContext& context) {
           context.team.parallel_for(split.ranges(), [&](std::int64_t range, int thread) {
@@ -123,6 +136,8 @@ class MatMulOperator final : public WeightedOperator<ops::MatMul, Matrices> {
     });
     return to;
   }
+
+  ConvFollowers followers_;
 };
 
 }  // namespace

@@ -63,6 +63,11 @@ class WeightedOperator : public CpuOperator {
               paired_kernel(kernels_, arithmetic_, layout, likely_rows))
         return {kernels_, arithmetic_, layout, *paired};
     }
+    // Packed on each run, the tiles for few columns would lose more than they gain.
+    if (!has_constant_weights_ && arithmetic_.is_float() && layout.columns > 4) {
+      if (const std::vector tiles = quickly_packed_tiles(kernels_); !tiles.empty())
+        return {kernels_, arithmetic_, layout, tiles};
+    }
     const std::int64_t rows = lowering != nullptr && widens_weights(kernels_, arithmetic_)
                                   ? likely_rows()
                                   : Shape::dynamic;

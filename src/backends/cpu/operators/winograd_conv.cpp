@@ -38,7 +38,7 @@ WindowGeometry typical_geometry(const ops::Window& window, const Shape& filter) 
 class WinogradConvOperator final : public WeightedOperator<ops::Conv, WinogradFilter> {
  public:
   WinogradConvOperator(const Node& node, Lowering& lowering)
-      : WeightedOperator(node, lowering), followers_(node, lowering) {
+      : WeightedOperator(node, lowering), followers_(node, op().activation, lowering) {
     followers_.slope = nullptr;  // The last transform has no slopes.
   }
 
