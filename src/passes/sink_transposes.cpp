@@ -259,9 +259,11 @@ class TransposeSinker {
       return (slice->shrink_mask | slice->ellipsis_mask | slice->new_axis_mask) == 0 &&
              move_listed_axes(node, 4, order);
     }
-    if (const auto* reduce = node.op.as<ops::Reduce>()) {
+    const auto* reduce = node.op.as<ops::Reduce>();
+    const auto* ranking = node.op.as<ops::ArgReduce>();
+    if (reduce != nullptr || ranking != nullptr) {
       if (!move_listed_axes(node, 1, order)) return false;
-      if (!reduce->keep_axes)
+      if (!(reduce != nullptr ? reduce->keep_axes : ranking->keep_axis))
         order = without_axes(order, graph_.operand(node.inputs[1]).integers());
       return true;
     }

@@ -123,5 +123,60 @@ TEST(RankKernels, AResizeRanksItsOwnChannels) {
   EXPECT_EQ(ranked_resize(random, -1).profile({.backend = "cpu"}).size(), 1);
 }
 
+// Patches in which one channel leads, by anything from nothing to much.
+template <class Score>
+Tensor patches(Random& random, const Shape& shape, int sign, Score base, Score step) {
+  std::vector<Score> scores;
+  const int most_lead = random.pick({1, 3, 40});
+  const std::int64_t width = random.between(2, 9);
+  for (std::int64_t pixel = 0; pixel < shape.elements(0, 3); ++pixel) {
+    const std::int64_t leader = (pixel % shape[2] / width + pixel / shape[2] / 4 + 1) % shape[3];
+    const int lead = random.one_in(12) ? 0 : random.between(1, most_lead);
+    const int level = random.between(-20, 20);
+    for (std::int64_t channel = 0; channel < shape[3]; ++channel) {
+      const int rank = channel == leader ? lead : -random.pick({0, 0, 1, 30});
+      scores.push_back(static_cast<Score>(base + static_cast<Score>(level + sign * rank) * step));
+    }
+  }
+  return Tensor::of(shape, scores);
+}
+
+TEST(RankKernels, CellsWithOneLeaderGiveWhatRankingTheResizedScoresWould) {
+  Random random(2);
+  for (int round = 0; round < 300; ++round) {
+    const ops::ArgReduce ranking = any_arg_reduce(random);
+    const int sign = ranking.function == ops::ArgReduce::Function::max ? 1 : -1;
+    const Shape shape{random.between(1, 2), random.between(1, 9), random.between(1, 12),
+                      random.between(1, 21)};
+    Tensor x = patches<std::int8_t>(random, shape, sign, random.between(-60, 60), 1);
+    x.type = TensorType::quantized(random.pick({DataType::int8, DataType::uint8}), 0.1F, 3);
+    if (random.one_in(2)) {
+      const float base = random.pick({0.F, 1.F, -1e30F});
+      x = patches<float>(random, shape, sign, base,
+                         random.pick({1e-39F, 0x1p-23F, 1e-5F, 1.F}) * std::max(-base, 1.F));
+      if (random.one_in(3)) {
+        using Limits = std::numeric_limits<float>;
+        std::vector<float> scores = x.values<float>();
+        scores[random.between(0, std::ssize(scores) - 1)] =
+            random.pick({Limits::infinity(), -Limits::infinity(), Limits::quiet_NaN()});
+        x = Tensor::of(shape, scores);
+      }
+    }
+    TestGraph test;
+    ops::Resize resize{.method = ops::Resize::Method::bilinear};
+    (random.one_in(2) ? resize.half_pixel_centers : resize.align_corners) = !random.one_in(3);
+    const std::vector sides{random.between(4, 9) * shape[1] + 1, random.between(4, 9) * shape[2]};
+    const ValueId resized =
+        test.node(resize, {test.input(x), test.constant(Tensor::of({2}, sides))}, x.type);
+    test.output(test.node(ranking, {resized, test.constant(Tensor::of({}, std::vector{3}))},
+                          any_index_type(random)));
+    const Tensor fused = test.run({.backend = "cpu", .threads = random.pick({1, 3})})[0];
+    // Scores that are an output are ranked in a step of their own.
+    test.output(resized);
+    ASSERT_EQ(test.profile({.backend = "cpu"}).size(), 2);
+    ASSERT_EQ(fused.bytes, test.run({.backend = "cpu"})[0].bytes) << "round " << round;
+  }
+}
+
 }  // namespace
 }  // namespace ranvier::test

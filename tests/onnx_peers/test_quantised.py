@@ -89,6 +89,22 @@ def test_qlinear_operators(tmp_path: Path, case: str, dtype: str) -> None:
         assert not float_steps(model, inputs, tmp_path)
 
 
+@pytest.mark.parametrize("name", ["ArgMax", "ArgMin"])
+@pytest.mark.parametrize("scale", [0.03, 3e37])
+def test_dequantised_bytes_rank_as_they_are(tmp_path: Path, name: str, scale: float) -> None:
+    """Unless their real values overflow, and so tie."""
+    x = codes("u1", 2, 9, 30)
+    nodes = [
+        onnx.helper.make_node("DequantizeLinear", ["x", "scale", "zero"], ["real"]),
+        onnx.helper.make_node(name, ["real"], ["y"], axis=1),
+    ]
+    constants = dict(zip(("scale", "zero"), coding("u1", scale, 99), strict=True))
+    model = make_model(nodes, {"x": x}, constants, ["y"], 19)
+    for backend in BACKENDS:
+        assert difference(run_ranvier(model, [x], backend)[0], run_peer(model, [x])[0], 0, 0) is None
+    assert bool(float_steps(model, [x], tmp_path)) == (scale > 1)
+
+
 @pytest.mark.parametrize("dtype", ["u1", "i1"])
 def test_qlinear_reduce_mean(dtype: str) -> None:
     """ONNX Runtime defines it, but has no kernel."""

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/pool.h"
+#include "ops/reduce.h"
 #include "ops/reshape.h"
 #include "ops/transpose.h"
 #include "ops/unary.h"
@@ -63,7 +64,9 @@ class ReshapedTransposes : public testing::Test {
   ValueId pool(ValueId x) {
     return test.node(ops::Pool{ops::Pool::Function::max, {{{}, {}}}, {1, 1}}, {x}, {});
   }
-  ValueId negate(ValueId x) { return test.node(ops::Unary{ops::Unary::Function::neg}, {x}, {}); }
+  ValueId negate(ValueId x) {
+    return test.node(ops::Unary{ops::Unary::Function::neg}, {x}, TensorType(test.graph.type(x)));
+  }
 
   std::ptrdiff_t transposes_left() {
     const auto tuned = test.run({"cpu"});
@@ -88,6 +91,13 @@ TEST_F(ReshapedTransposes, CancelFromAnImageToItsTokensAndBack) {
 
 TEST_F(ReshapedTransposes, CancelWhereNoWindowCameBefore) {
   test.output(negate(transpose(reshape(transpose(image, {0, 3, 1, 2}), {-1, 8, 24}), {0, 2, 1})));
+  EXPECT_EQ(transposes_left(), 0);
+}
+
+TEST_F(ReshapedTransposes, EndAtTheRankingOfChannels) {
+  const ValueId planes = reshape(transpose(pool(image), {0, 3, 1, 2}), {-1, 8, 24});
+  const ValueId axis = test.constant(Tensor::of({}, std::vector{1}));
+  test.output(negate(test.node(ops::ArgReduce{}, {planes, axis}, {DataType::int64})));
   EXPECT_EQ(transposes_left(), 0);
 }
 

@@ -106,6 +106,7 @@ class QuantizedFusion {
       return select_stored(node, dequantized_) ||
              (node.op.name() != "Pad" && select_stored(node, unlabelled_));
     }
+    if (node.op.name() == "ArgReduce") return rank_stored(node);
     if (node.op.name() == "Select") return fuse_choice(node);
     if (node.op.name() == "Resample") return fuse_interpolation(node);
     if (node.op.name() == "Softmax") return fuse_softmax(node);
@@ -241,6 +242,17 @@ class QuantizedFusion {
       id = requantized(id, with_byte_type(graph_.type(id), type.dtype), node);
     }
     return add_integer_form(node, inputs, type, dequantized_);
+  }
+
+  // Bytes rank as their real values do, unless those underflow or overflow.
+  bool rank_stored(Node node) {
+    const ValueId x = byte_source(node.inputs[0]);
+    if (x == no_value || graph_.type(node.inputs[0]).dtype != DataType::float32 ||
+        !std::isnormal(graph_.type(x).scale()) || !std::isfinite(graph_.type(x).scale() * 255))
+      return false;
+    node.inputs[0] = x;
+    graph_.nodes.push_back(std::move(node));
+    return true;
   }
 
   bool fuse_choice(const Node& node) {

@@ -6,9 +6,8 @@
 #include <optional>
 #include <utility>
 
-#include "backends/cpu/kernels/bilinear.h"
 #include "backends/cpu/operators/lowerings.h"
-#include "backends/cpu/operators/ranking.h"
+#include "backends/cpu/operators/ranked_resize.h"
 #include "backends/cpu/strided_copy.h"
 #include "backends/cpu/work_split.h"
 #include "ops/resample.h"
@@ -159,51 +158,6 @@ class NearestOperator final : public ImageOperator {
   const CopyKernel& kernel_;
 };
 
-struct BilinearStep {
-  void (*resize_row)(const BilinearRow& row);
-  BilinearRow common;                // The fields that all rows share.
-  std::vector<BilinearColumn> down;  // For each output row of an image: as a column, but vertical.
-  std::vector<BilinearColumn> across;
-  std::ptrdiff_t element_bytes;
-  std::ptrdiff_t image_elements;
-  std::size_t line_bytes;
-  WorkSplit split;
-  Slot x;
-  Slot y;
-  Slot lines;
-  // With a ranker, each row goes to a thread's `row_bytes` of `rows`, and only the best channel of
-  // each pixel to `y`.
-  const ArgReduceOperator* ranker = nullptr;
-  std::size_t index_bytes = 0;
-  std::size_t row_bytes = 0;
-  Slot rows{};
-
-  void operator()(const StepContext& context) const {
-    context.team.parallel_for(split.ranges(), [&](std::int64_t range, int thread) {
-      BilinearRow row = common;
-      row.columns = across.data();
-      row.lines[0] = context.at(lines) + 2 * line_bytes * static_cast<std::size_t>(thread);
-      row.lines[1] = row.lines[0] + line_bytes;
-      for (std::int64_t index = split.begin(range); index < split.end(range); ++index) {
-        const BilinearColumn& between = down[static_cast<std::size_t>(index) % down.size()];
-        const std::ptrdiff_t image = index / std::ssize(down) * image_elements;
-        row.top = context.at(x) + (image + between.left) * element_bytes;
-        row.bottom = context.at(x) + (image + between.right) * element_bytes;
-        row.down = between.fraction;
-        row.y = ranker != nullptr
-                    ? context.at(rows) + row_bytes * static_cast<std::size_t>(thread)
-                    : context.at(y) + index * row.column_count * row.channels * element_bytes;
-        resize_row(row);
-        if (ranker == nullptr) continue;
-        const auto channels = static_cast<std::size_t>(row.channels);
-        ranker->kernel.best_of_rows(
-            {row.y, row.y + row_bytes, across.size(), channels, channels, ranker->rule()},
-            IndexArray{context.at(y), index_bytes}.from(index * across.size()));
-      }
-    });
-  }
-};
-
 class BilinearOperator final : public ImageOperator {
  public:
   BilinearOperator(const Node& node, const Lowering& lowering)
@@ -229,7 +183,6 @@ class BilinearOperator final : public ImageOperator {
     common.input_flip = sign_flip(inputs[0]);
     common.output_flip = sign_flip(outputs[0]);
     const auto bytes = uses_fixed_point() ? kernel_.bytes_in_fixed : kernel_.bytes_in_float;
-    // A segmentation ends so, and its scores would be the largest tensor of the model.
     const auto* ranker = dynamic_cast<const ArgReduceOperator*>(builder.sole_successor(*this));
     if (pass.is_last && ranker != nullptr && ranker->lines(builder).inner == 1 &&
         ranker->lines(builder).extent == y[3]) {
@@ -251,12 +204,8 @@ class BilinearOperator final : public ImageOperator {
         pass.from,
         pass.is_last ? builder.write(output) : pass.to,
         builder.scratch(2 * line_bytes * static_cast<std::size_t>(threads))};
-    if (ranker != nullptr) {
-      step.ranker = ranker;
-      step.index_bytes = size_of(builder.shapes()[output].dtype());
-      step.row_bytes = round_up(byte_size(dtype_, {y[2], y[3]}), buffer_alignment);
-      step.rows = builder.scratch(step.row_bytes * static_cast<std::size_t>(threads));
-    }
+    if (ranker != nullptr)
+      return add_ranked_resize(builder, kernel_.info.name(), std::move(step), *ranker);
     builder.add_step({kernel_.info.name()}, std::move(step));
   }
 
