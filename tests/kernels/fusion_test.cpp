@@ -11,6 +11,7 @@
 #include "ops/concat.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
+#include "ops/normalization.h"
 #include "ops/pool.h"
 #include "ops/unary.h"
 
@@ -47,6 +48,12 @@ class LayerStack {
     op.window = window(axis);
     op.taps = {size, size};
     top = test.node(op, {top}, TensorType(test.graph.type(top)));
+  }
+
+  void batch_norm(std::int64_t axis, std::int64_t channels) {
+    std::vector inputs{top};
+    while (inputs.size() < 5) inputs.push_back(test.constant(random_.tensor({}, {channels})));
+    top = test.node(ops::BatchNorm{axis, 1.5F}, inputs, {});
   }
 
   void hard_swish() {
@@ -265,6 +272,24 @@ TEST(Fusion, AMatrixProductOfSeveralRowsTakesAResidualAndSlopes) {
     EXPECT_EQ(last.starts_with("node 0 (MatMul) + node 1"), rows > 1) << last;
     return test;
   });
+}
+
+TEST(Fusion, ABatchNormalisationTakesItsClampAndJoinsAChain) {
+  check_against_reference(
+      "f32_batch_norm", {}, {20, deep_sum_tolerance, 64 << 10}, [](Random& random) {
+        LayerStack stack(random, DataType::float32, {2, 60, 33, 8});
+        stack.depthwise(3, {});  // Its activation keeps the normalisation from being folded.
+        const bool is_by_channel = !random.one_in(3);
+        is_by_channel ? stack.batch_norm(-1, 8) : stack.batch_norm(1, 60);
+        stack.top = stack.test.node(
+            ops::Unary{.function = ops::Unary::Function::clamp, .bounds = {-0.25F, 0.5F}},
+            {stack.top}, {});
+        stack.conv(5, 1);
+        const TestGraph test = stack.finish();
+        for (const StepProfile& step : test.profile({.backend = "cpu"}))
+          EXPECT_THAT(step.kernel, testing::Not(testing::ContainsRegex("factors|clamp")));
+        return test;
+      });
 }
 
 TEST(Fusion, AShortcutThatIsPooledDoesNotPartAConvolutionFromItsAddition) {

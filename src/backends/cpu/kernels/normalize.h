@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 
 #include "backends/cpu/kernels/kernel_table.h"
 #include "ops/softmax.h"
@@ -40,6 +41,8 @@ struct NormAttributes {
   float beta = 0;
   float bias = 0;
   std::size_t radius = 0;
+  float min = -std::numeric_limits<float>::infinity();  ///< These two bound what `recorded` gives.
+  float max = std::numeric_limits<float>::infinity();
 };
 
 struct FloatNormKernel {

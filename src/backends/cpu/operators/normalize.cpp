@@ -154,52 +154,6 @@ class FloatNormOperator final : public CpuOperator {
   NormAttributes attributes_;
 };
 
-class BatchNormOperator final : public CpuOperator {
- public:
-  BatchNormOperator(const Node& node, const Lowering& lowering)
-      : CpuOperator(node),
-        op_(*node.op.as<ops::BatchNorm>()),
-        kernel_(find_norm_kernel(lowering.kernels, Norm::recorded, false)) {}
-
-  void plan(PlanBuilder& builder) const override {
-    const ops::Lines lines = ops::Lines::along(builder.shape(inputs[0]), op_.axis);
-    const auto channels = static_cast<std::size_t>(lines.extent);
-    const Slot x = builder.read(inputs[0]);
-    const Slot bias = builder.read(inputs[2]);
-    const Slot mean = builder.read(inputs[3]);
-    const Slot factors = builder.scratch(channels * sizeof(float));
-    const Slot y = builder.write(outputs[0]);
-    builder.add_step({"batch_norm_factors"}, [=, this, scale = builder.read(inputs[1]),
-                                              variance = builder.read(inputs[4])](
-                                                 const StepContext& context) {
-      for (std::size_t at = 0; at < channels; ++at) {
-        context.at<float>(factors)[at] =
-            context.at<float>(scale)[at] / std::sqrt(context.at<float>(variance)[at] + op_.epsilon);
-      }
-    });
-    // A row is all the channels of a pixel, or else the pixels of one channel.
-    const bool varies = lines.inner == 1;
-    const auto extent = varies ? channels : static_cast<std::size_t>(lines.inner);
-    add_split_step(builder, kernel_.info.name(), lines.outer * (varies ? 1 : lines.extent),
-                   0.3 * static_cast<double>(extent), 1,
-                   [=, this](const StepContext& context, std::size_t first, std::size_t count) {
-                     const std::size_t together = varies ? count : 1;
-                     for (std::size_t row = first; row < first + count; row += together) {
-                       const auto parameter = [&](Slot slot) -> FloatLines::Parameter {
-                         return {context.at<float>(slot) + (varies ? 0 : row % channels), varies};
-                       };
-                       kernel_.run({}, {context.at<float>(x) + row * extent,
-                                        context.at<float>(y) + row * extent, together, extent, 1,
-                                        parameter(factors), parameter(bias), parameter(mean)});
-                     }
-                   });
-  }
-
- private:
-  const ops::BatchNorm& op_;
-  const FloatNormKernel& kernel_;
-};
-
 const ByteNormKernel& byte_kernel(const KernelCatalog& kernels, Norm norm) {
   if (norm == Norm::softmax) return kernels.best<ByteSoftmaxKernel>();
   return kernels.best<ByteL2Kernel>();
@@ -328,10 +282,6 @@ Lowered lower_local_response_norm(const Node& node, Lowering& lowering) {
 Lowered lower_moment_norm(const Node& node, Lowering& lowering) {
   return lower_lines(node, lowering, Norm::moments, 0,
                      {.epsilon = node.op.as<ops::MomentNorm>()->epsilon});
-}
-
-Lowered lower_batch_norm(const Node& node, Lowering& lowering) {
-  return std::make_unique<BatchNormOperator>(node, lowering);
 }
 
 }  // namespace ranvier::cpu

@@ -288,8 +288,9 @@ template <Norm norm, bool columns>
       });
     } else {
       line.fill([&](Place place) {
-        return multiply_add(line.read(line.x, place) - line.read(lines.mean, place),
-                            line.read(lines.scale, place), line.read(lines.bias, place));
+        const F32 y = multiply_add(line.read(line.x, place) - line.read(lines.mean, place),
+                                   line.read(lines.scale, place), line.read(lines.bias, place));
+        return clamp(y, splat<F32>(attributes.min), splat<F32>(attributes.max));
       });
     }
   }
