@@ -60,8 +60,11 @@ def paced_cost(build: Build, work: Workload) -> float:
     """CPU time with the default threads over that with one, for a model that is called in pace."""
     engines = [Ranvier(build, work, count) for count in (DEFAULT_THREADS, 1)]
     used: list[list[float]] = [[], []]
-    for _ in range(10):
-        for engine, samples in zip(engines, used, strict=True):
+    turns = list(zip(engines, used, strict=True))
+    # Each turn takes so little that the median needs many.
+    for _ in range(50):
+        turns.reverse()
+        for engine, samples in turns:
             engine.results()
             wait_until_idle()
             start = time.process_time()
