@@ -131,7 +131,8 @@ constexpr auto kernels() {
   constexpr bool has_twins = most_planes == 1 && vector_bytes == 32;
   // ConvNeXt's and FastViT's. The oldest sets are spared their size.
   constexpr bool has_sevens = most_planes != 0 && (dot_group == 4 || vector_bytes == 32);
-  std::array<IntegerDepthwiseKernel, 5 * most_planes + has_twins + 2 * has_sevens + 1> table{};
+  std::array<IntegerDepthwiseKernel, 5 * most_planes + (has_twins ? 2 : 1) + (has_sevens ? 2 : 0)>
+      table{};
   auto row = table.begin();
   if constexpr (has_twins) {
     // Its stride depends on the parameter, or clang would compile it for every set.
