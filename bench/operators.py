@@ -18,9 +18,10 @@ FLOAT_TOLERANCE = 1e-4  # Of the largest magnitude.
 Writer = Callable[[OneOperator, str], bytes]
 
 
-def grouped_conv(op: OneOperator, dtype: str) -> bytes:
+def grouped_conv(groups: int, op: OneOperator, dtype: str) -> bytes:
     x, spread = op.input(dtype, [1, 28, 28, 256]), 0.05
-    operands = [x, op.weights(dtype, [256, 3, 3, 32], spread), op.bias(dtype, 256, spread)]
+    weights = op.weights(dtype, [256, 3, 3, 256 // groups], spread)
+    operands = [x, weights, op.bias(dtype, 256, spread)]
     op.output(dtype, [1, 28, 28, 256])
     return op.write("CONV_2D", operands, "Conv2DOptions", strideW=1, strideH=1)
 
@@ -124,7 +125,10 @@ IMAGE = [1, 64, 64, 64]
 NO_BORDER = [[0, 0], [0, 0]]
 
 BOTH_TYPES: dict[str, Writer] = {
-    "grouped_conv_28x28x256_8_groups": grouped_conv,
+    **{
+        f"grouped_conv_28x28x256_{groups}_groups": partial(grouped_conv, groups)
+        for groups in (8, 32, 64)
+    },
     "transposed_conv_32x32x128_to_64x64x64": transposed_conv,
     "depthwise_64x64x24_stride_2": thin_depthwise,
     "batch_matmul_12x128x64": batch_matmul,

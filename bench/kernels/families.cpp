@@ -83,6 +83,12 @@ TestGraph depthwise(DataType x, DataType weights, const DepthwiseKernel& row) {
       {noise(x, {1, 28, 28, channels}), noise(weights, {1, size, size, channels})}, typed(x));
 }
 
+TestGraph narrow_groups(DataType x, DataType weights, const DepthwiseKernel& row) {
+  const auto inputs = static_cast<int>(row.group_channels);
+  return single_node(Conv{.window = {{{}, {}}, Padding::same_upper}, .groups = 128 / inputs},
+                     {noise(x, {1, 28, 28, 128}), noise(weights, {128, 3, 3, inputs})}, typed(x));
+}
+
 TestGraph recurrent_layer(bool is_float) {
   if (is_float) {
     return with_outputs(Rnn{},
@@ -122,6 +128,9 @@ void add_products() {
       test.graph.values[test.graph.nodes[0].inputs[1]].type.quantization.zero_points = {9};
     return test;
   });
+  add_family<FloatGroupKernel>(
+      [](const auto& row) { return narrow_groups(float32, float32, row); });
+  add_family<IntegerGroupKernel>([](const auto& row) { return narrow_groups(uint8, int8, row); });
   add_family<FloatWinogradKernel>([](const auto& row) {
     return with_outputs(
         Conv{.window = {{{}, {}}, Padding::same_upper}, .groups = 1},

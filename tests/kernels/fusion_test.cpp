@@ -36,6 +36,11 @@ class LayerStack {
         {1, size, size, channels_}, channels_);
   }
 
+  void narrow_groups(std::int64_t inputs, ops::WindowAxis axis) {
+    add({window(axis), ops::Conv::FilterLayout::outputs_first, {}, channels_ / inputs},
+        {channels_, 3, 3, inputs}, channels_);
+  }
+
   void add_to(ValueId other, ops::Activation activation = ops::Activation::relu6()) {
     const ops::Binary add{ops::Binary::Function::add, activation};
     top = test.node(add, random_.one_in(2) ? std::vector{top, other} : std::vector{other, top},
@@ -136,6 +141,18 @@ TEST(Fusion, ChainsOfLinesMatchTheLayersOneByOne) {
                       {random.pick({1, 1, 2, 3}), random.pick({1, 1, 1, 2}), pad, pad});
       if (!random.one_in(4)) stack.conv(random.pick({wide, std::int64_t{9}}), 1);
     }
+    return stack.finish();
+  });
+}
+
+TEST(Fusion, ChainsCarryNarrowGroups) {
+  const KernelCheck check{12, deep_sum_tolerance, 256 << 10};
+  check_against_reference(" + ", {}, check, [](Random& random) {
+    const DataType dtype = random.pick({DataType::float32, DataType::int8, DataType::uint8});
+    LayerStack stack(random, dtype, {1, random.between(75, 100), random.between(33, 40), 3});
+    stack.conv(random.between(3, 5) * (dtype == DataType::float32 ? 8 : 24), 1);
+    stack.narrow_groups(random.pick({2, 4, 8}), {random.pick({1, 2}), random.pick({1, 1, 2})});
+    stack.conv(9, 1);
     return stack.finish();
   });
 }

@@ -108,6 +108,15 @@ TEST(Rounding, DepthwiseSumsAtTies) {
   });
 }
 
+TEST(Rounding, SumsOfNarrowGroupsAtTies) {
+  check_every_row<cpu::IntegerGroupKernel>(
+      {.cases = 30}, [](const cpu::DepthwiseKernel& row, Random& random) {
+        const auto inputs = static_cast<std::int64_t>(row.group_channels);
+        return sums_at_ties(random, {.window = {{{}, {}}}, .groups = 128 / inputs},
+                            {128, 1, 1, inputs}, 128);
+      });
+}
+
 // One operand is a row that repeats, or is spelled out.
 TEST(Rounding, EveryPairOfBytes) {
   using Function = ops::Binary::Function;

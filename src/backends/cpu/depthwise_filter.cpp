@@ -10,18 +10,6 @@
 namespace ranvier::cpu {
 namespace {
 
-// How many int8 numbers it takes to sum to any weight less its zero point.
-std::size_t planes_for(const DepthwiseKernel& kernel, const SumArithmetic& arithmetic) {
-  std::size_t planes = 1;
-  if (kernel.tile.group != 4) return planes;
-  for (std::int64_t index = 0; index < std::ssize(arithmetic.weights().quantization.scales);
-       ++index) {
-    const std::int32_t zero = arithmetic.weight_zero(index);
-    if (zero != 0) planes = std::max<std::size_t>(planes, zero == -128 ? 3 : 2);
-  }
-  return planes;
-}
-
 const DepthwiseKernel* choose_kernel(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
                                      const ops::Window& window, const Shape& filter_shape,
                                      std::int64_t channels) {
@@ -50,32 +38,46 @@ const DepthwiseKernel* choose_kernel(const KernelCatalog& kernels, const SumArit
     // A flat kernel zips each column once for every tap, which pays if blocks would be this empty.
     const bool is_thin = pixel_bytes * 10 < round_up(pixel_bytes, kernel.block_bytes) * 7;
     return taps.size() == 2 && taps[0] == kernel.tile.size && taps[1] == kernel.tile.size &&
-           kernel.planes == planes_for(kernel, arithmetic) && (is_thin || !kernel.is_flat) &&
-           kernel.slides_as(axes[0], axes[1]);
+           kernel.planes == DepthwiseFilter::planes_for(kernel, arithmetic) &&
+           (is_thin || !kernel.is_flat) && kernel.slides_as(axes[0], axes[1]);
   };
   if (arithmetic.is_float()) return kernels.find<FloatDepthwiseKernel>(suits);
   return kernels.find<IntegerDepthwiseKernel>(suits);
 }
 
-// Where two zips leave a channel of a block: its vector by the middle bits, its lane by the others.
-std::size_t zipped_position(std::size_t channel, std::size_t block_channels) {
-  return channel % 16 / 4 * (block_channels / 4) + channel / 16 * 4 + channel % 4;
-}
-
 }  // namespace
+
+std::size_t DepthwiseFilter::planes_for(const DepthwiseKernel& kernel,
+                                        const SumArithmetic& arithmetic) {
+  std::size_t planes = 1;
+  if (kernel.tile.group != 4) return planes;
+  for (std::int64_t index = 0; index < std::ssize(arithmetic.weights().quantization.scales);
+       ++index) {
+    const std::int32_t zero = arithmetic.weight_zero(index);
+    if (zero != 0) planes = std::max<std::size_t>(planes, zero == -128 ? 3 : 2);
+  }
+  return planes;
+}
 
 DepthwiseFilter::DepthwiseFilter(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
                                  const ops::Window& window, const Shape& filter_shape,
                                  const ops::Conv::Filter& filter)
     : arithmetic_(arithmetic),
       filter_(filter),
-      kernel_(choose_kernel(kernels, arithmetic, window, filter_shape, filter.outputs)),
+      kernel_(filter.group_inputs > 1
+                  ? group_kernel(kernels, arithmetic, filter)
+                  : choose_kernel(kernels, arithmetic, window, filter_shape, filter.outputs)),
       planes_(planes_for(*kernel_, arithmetic)),
       block_channels_(kernel_->block_bytes / size_of(arithmetic.x().dtype)) {
   const auto channels = static_cast<std::size_t>(filter.outputs);
   blocks_ =
       divide_up(kernel_->is_flat ? std::lcm(channels, block_channels_) : channels, block_channels_);
-  list_taps();
+  if (filter.group_inputs > 1) {
+    weight_rows_ = static_cast<std::size_t>(filter.tap_count) * kernel_->group_channels / group();
+  } else {
+    list_taps();
+    weight_rows_ = taps_.size() / group() * planes_;
+  }
 }
 
 void DepthwiseFilter::list_taps() {
@@ -113,6 +115,7 @@ DepthwiseTask DepthwiseFilter::blank_task() const {
 // Four channels stay neighbours through the zips, so they are packed together. Lanes beyond the
 // last channel repeat earlier ones: the pixel's for a flat kernel, and otherwise the block's.
 void DepthwiseFilter::pack(const void* weights, const void* bias, std::byte* packed) const {
+  if (filter_.group_inputs > 1) return pack_groups(weights, bias, packed);
   const bool is_float = arithmetic_.is_float();
   const std::int32_t operand_offset = dot_offset_of(kernel_->info.isa());
   const std::size_t step = row_bytes();
@@ -139,8 +142,7 @@ void DepthwiseFilter::pack(const void* weights, const void* bias, std::byte* pac
         if (++next_channel == filter_.outputs) next_channel = first_channel;
       }
       const FourWords sums = gather(weights, channels, std::span(values).subspan(1));
-      const std::size_t at =
-          (is_float ? first : zipped_position(first, block_channels_)) * lane_bytes;
+      const std::size_t at = (is_float ? first : zipped_position(first)) * lane_bytes;
       arithmetic_.write_headers(packed + at, step, channels, bias, sums, operand_offset);
       are_small = are_small && std::ranges::all_of(channels, [&](std::int64_t channel) {
                     return arithmetic_.has_small_sums(

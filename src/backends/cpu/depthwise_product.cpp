@@ -34,7 +34,8 @@ void DepthwiseProduct::split_work() {
   const std::size_t channels = whole_.pixel_bytes / (kernel_->tile.group == 1 ? sizeof(float) : 1);
   const double cycles = static_cast<double>(lines * whole_.width.output) *
                         static_cast<double>(channels * whole_.taps()) /
-                        static_cast<double>(kernel_->block_bytes) * 3;
+                        static_cast<double>(kernel_->block_bytes) *
+                        static_cast<double>(2 + kernel_->group_channels);
   // Short bands would read most of their lines twice.
   const std::int64_t most_tasks = std::max<std::int64_t>(lines / 8 / threads, 1) * threads;
   const std::int64_t tasks =

@@ -143,6 +143,9 @@ struct DepthwiseKernel {
   LastBlock last_block = LastBlock::is_partial;
   bool wants_twins = false;  ///< It is only the quickest for a twin after at most one whole block.
   bool wants_dilation = false;  ///< It takes any size, if both axes of an image are dilated.
+  /// Above 1, each output reads all inputs of its group of this many. Pixels of
+  /// `least_pixel_bytes` or more then need not be made of whole blocks.
+  std::size_t group_channels = 1;
 
   /// Whether a kernel of a fixed size takes a window with these axes.
   [[nodiscard]] bool slides_as(const ops::WindowAxis& height, const ops::WindowAxis& width) const {
@@ -172,6 +175,13 @@ struct FloatDepthwiseKernel : DepthwiseKernel {
   static constexpr bool skips_sse41 = true;
 };
 struct IntegerDepthwiseKernel : DepthwiseKernel {
+  static constexpr bool uses_dot = true;
+};
+
+// For groups with as many outputs as inputs, up to half of a set's 8 or 16 lanes. With wider
+// groups, a matrix product is about as quick.
+struct FloatGroupKernel : DepthwiseKernel {};
+struct IntegerGroupKernel : DepthwiseKernel {
   static constexpr bool uses_dot = true;
 };
 

@@ -122,6 +122,7 @@ Lowered lower_conv(const Node& node, Lowering& lowering) {
   // With one input channel in all, a matrix product has the wider tiles.
   const bool gives_sums = lowering.graph.type(node.outputs[0]).dtype == DataType::int32;
   if (has_one_input && conv.groups != 1 && !gives_sums) return lower_depthwise(node, lowering);
+  if (auto narrow = lower_narrow_groups(node, lowering)) return narrow;
   if (auto trimmed = lower_trimmed_conv(node, lowering)) return trimmed;
   if (auto winograd = lower_winograd_conv(node, lowering)) return winograd;
   return std::make_unique<ConvOperator>(node, lowering);

@@ -45,6 +45,9 @@ struct ConvOutput {
 /// Its own memory, or its place in a concatenation of channels.
 ConvOutput plan_conv_output(PlanBuilder& builder, const ConvEnding& ending);
 
+/// Null unless its groups are so narrow that a depthwise step has a kernel for them.
+std::unique_ptr<CpuOperator> lower_narrow_groups(const Node& node, Lowering& lowering);
+
 /// Null unless most taps meet padding, at the size that the images are likely to have.
 std::unique_ptr<CpuOperator> lower_trimmed_conv(const Node& node, Lowering& lowering);
 

@@ -1,4 +1,4 @@
-// Convolutions with one input channel in each group.
+// Convolutions with one input channel in each group, or a few.
 
 #include <algorithm>
 #include <cstring>
@@ -153,6 +153,24 @@ class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilt
 }  // namespace
 
 Lowered lower_depthwise(const Node& node, Lowering& lowering) {
+  return std::make_unique<DepthwiseOperator>(node, lowering);
+}
+
+std::unique_ptr<CpuOperator> lower_narrow_groups(const Node& node, Lowering& lowering) {
+  const ops::Conv& conv = *node.op.as<ops::Conv>();
+  const Graph& graph = lowering.graph;
+  const TensorType& y = graph.type(node.outputs[0]);
+  if (conv.groups < 2 || y.dtype == DataType::int32 || !graph.is_constant(node.inputs[1]) ||
+      (node.input(2) != no_value && !graph.is_constant(node.input(2)))) {
+    return nullptr;
+  }
+  const ops::Conv::Filter filter = conv.checked_filter(graph.operands(node));
+  const SumArithmetic arithmetic(graph.type(node.inputs[0]), graph.type(node.inputs[1]), y,
+                                 conv.activation, lowering.options.rounding);
+  if (filter.outputs / conv.groups != filter.group_inputs ||
+      DepthwiseFilter::group_kernel(lowering.kernels, arithmetic, filter) == nullptr) {
+    return nullptr;
+  }
   return std::make_unique<DepthwiseOperator>(node, lowering);
 }
 

@@ -48,6 +48,7 @@ struct ListedPixels {
   std::size_t shift;
   std::size_t live;
   std::byte* y;
+  std::int64_t spare;  ///< Input columns after the last that they read.
 };
 
 /// It reads `read_bytes` of block `index` in each pixel, and stores `bytes`.
@@ -87,20 +88,16 @@ RANVIER_INLINE void sum_listed_taps(const DepthwiseTask& task, const Block& bloc
   }
 }
 
-/// A lane takes any `group` taps, wherever they lie.
-template <class Block, std::size_t pixels>
-void depthwise_any(const DepthwiseTask& task) {
+/// Calls `use` with all of a task's outputs, `pixels` at a time.
+template <std::size_t pixels, class Use>
+RANVIER_INLINE void for_each_listed(const DepthwiseTask& task, std::size_t padded_taps,
+                                    const Use& use) {
   static_assert(pixels <= DepthwiseKernel::most_pixels);
-  const Block block(task.epilogue);
-  const std::size_t padded_taps = round_up(task.taps(), Block::group);
   auto** const sources =
       reinterpret_cast<const std::byte**>(task.scratch + DepthwiseKernel::padding_line_bytes(task));
   const ops::SlidingAxis width = task.width;
   const std::size_t pixel_bytes = task.pixel_bytes;
   const std::int64_t last_inside = width.input - (width.taps - 1) * width.dilation - 1;
-  // A block of floats is too little work to hide a test of its size.
-  const std::size_t end_of_whole =
-      Block::group == 1 && !has_masks ? std::min(task.end_block, pixel_bytes / vector_bytes) : 0;
   fill_padding_line(task, vector_bytes);
   for (std::int64_t line = task.first_line; line < task.end_line; ++line) {
     std::int64_t listed_first = -1;  // The first input column of a list that has none of padding.
@@ -108,26 +105,55 @@ void depthwise_any(const DepthwiseTask& task) {
       const std::int64_t first = width.source(column, 0);
       const std::int64_t spare = last_inside - width.source(column + std::int64_t{pixels} - 1, 0);
       const bool is_inside = first >= 0 && spare >= 0;
-      ListedPixels listed{sources, padded_taps, 0, static_cast<std::size_t>(width.output - column),
-                          output_line(task, line) + column * pixel_bytes};
+      ListedPixels listed{sources,
+                          padded_taps,
+                          0,
+                          static_cast<std::size_t>(width.output - column),
+                          output_line(task, line) + column * pixel_bytes,
+                          spare};
       if (is_inside && listed_first >= 0) {
         listed.shift = static_cast<std::size_t>(first - listed_first) * pixel_bytes;
       } else {
         list_taps<pixels>(task, line, column, padded_taps, sources);
         listed_first = is_inside ? first : -1;
       }
-      std::size_t index = task.first_block;
-      for (; index < end_of_whole; ++index)
-        sum_listed_taps<pixels>(task, block, listed, index, vector_bytes, vector_bytes);
-      // Then a part of a block is read with the next pixels' bytes, which is quicker.
-      const bool has_room =
-          !has_masks && spare > 0 && static_cast<std::size_t>(spare) * pixel_bytes >= vector_bytes;
-      for (; index < task.end_block; ++index) {
-        const std::size_t bytes = std::min(vector_bytes, pixel_bytes - index * vector_bytes);
-        sum_listed_taps<pixels>(task, block, listed, index, has_room ? vector_bytes : bytes, bytes);
-      }
+      use(listed);
     }
   }
+}
+
+inline constexpr LastBlock last_block_of_groups =
+    has_masks ? LastBlock::is_partial : LastBlock::overlaps;
+
+/// The offset and the size of a block of narrow groups.
+RANVIER_INLINE std::pair<std::size_t, std::size_t> place_of_groups(const DepthwiseTask& task,
+                                                                   std::size_t block) {
+  const BlockPlace place =
+      BlockPlace::of(block, vector_bytes, task.pixel_bytes, last_block_of_groups);
+  return {place.at, has_masks ? place.bytes : vector_bytes};
+}
+
+/// A lane takes any `group` taps, wherever they lie.
+template <class Block, std::size_t pixels>
+void depthwise_any(const DepthwiseTask& task) {
+  const Block block(task.epilogue);
+  const std::size_t pixel_bytes = task.pixel_bytes;
+  // A block of floats is too little work to hide a test of its size.
+  const std::size_t end_of_whole =
+      Block::group == 1 && !has_masks ? std::min(task.end_block, pixel_bytes / vector_bytes) : 0;
+  const auto sum_blocks = [&](const ListedPixels& listed) __attribute__((always_inline)) {
+    std::size_t index = task.first_block;
+    for (; index < end_of_whole; ++index)
+      sum_listed_taps<pixels>(task, block, listed, index, vector_bytes, vector_bytes);
+    // Then a part of a block is read with the next pixels' bytes, which is quicker.
+    const bool has_room = !has_masks && listed.spare > 0 &&
+                          static_cast<std::size_t>(listed.spare) * pixel_bytes >= vector_bytes;
+    for (; index < task.end_block; ++index) {
+      const std::size_t bytes = std::min(vector_bytes, pixel_bytes - index * vector_bytes);
+      sum_listed_taps<pixels>(task, block, listed, index, has_room ? vector_bytes : bytes, bytes);
+    }
+  };
+  for_each_listed<pixels>(task, round_up(task.taps(), Block::group), sum_blocks);
 }
 
 // Twice the pixels hide more latency, unless many of them would lie past the line's end.
