@@ -45,7 +45,7 @@ WindowBands::WindowBands(const WindowGeometry& geometry, const ByteMatrix& matri
   std::int64_t bands = std::clamp<std::int64_t>(rows / band_rows, 1, height.output);
   const bool is_by_rows = tasks >= threads && height.taps * width.taps == 1 &&
                           height.output >= threads &&
-                          keeps_rows_apart(rows, matrix.packed_bytes(), threads);
+                          keeps_rows_apart(rows, matrix.packed_bytes(), panels, threads);
   if (is_by_rows) bands = round_up<std::int64_t>(bands, threads);
   // Every chunk of a band repeats its copy or its sifting, so then there is at most one for each
   // thread.

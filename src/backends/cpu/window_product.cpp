@@ -102,7 +102,7 @@ void WindowProduct::split_work() {
   // Threads share out whichever is larger, the weights or the rows, and all read the other.
   bool splits_columns = weight_bytes > static_cast<std::size_t>(rows) * row_bytes;
   if (splits_columns && height.taps * width.taps * depth.taps == 1 && height.output >= threads &&
-      keeps_rows_apart(rows, weight_bytes, threads)) {
+      keeps_rows_apart(rows, weight_bytes, panels, threads)) {
     splits_columns = false;
     tasks = std::min<std::int64_t>(tasks, threads);
   }

@@ -30,9 +30,13 @@ inline std::int64_t row_task_count(double cycles, int threads) {
 
 /// Whether each thread should take its own rows of a pointwise product through all the weights,
 /// though those are the larger. Weights are fetched ahead, and no core has changed them, while rows
-/// would have to come from the core that wrote them. But enough rows must share each weight.
-inline bool keeps_rows_apart(std::int64_t rows, std::size_t weight_bytes, int threads) {
-  return threads > 1 && rows >= std::int64_t{weight_bytes <= 512 << 10 ? 20 : 48} * threads;
+/// would have to come from the core that wrote them. But enough rows must share each weight. Fewer
+/// will do where the weights are small, or their `panels` could not be shared out evenly.
+inline bool keeps_rows_apart(std::int64_t rows, std::size_t weight_bytes, std::int64_t panels,
+                             int threads) {
+  const bool is_uneven = round_up(panels, threads) * 6 > panels * 7;
+  const std::int64_t least_rows = weight_bytes <= 512 << 10 || is_uneven ? 20 : 48;
+  return threads > 1 && rows >= least_rows * threads;
 }
 
 struct IndexRange {
