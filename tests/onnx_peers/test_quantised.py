@@ -100,8 +100,9 @@ def test_dequantised_bytes_rank_as_they_are(tmp_path: Path, name: str, scale: fl
     ]
     constants = dict(zip(("scale", "zero"), coding("u1", scale, 99), strict=True))
     model = make_model(nodes, {"x": x}, constants, ["y"], 19)
+    expected = run_peer(model, [x])[0]
     for backend in BACKENDS:
-        assert difference(run_ranvier(model, [x], backend)[0], run_peer(model, [x])[0], 0, 0) is None
+        assert difference(run_ranvier(model, [x], backend)[0], expected, 0, 0) is None
     assert bool(float_steps(model, [x], tmp_path)) == (scale > 1)
 
 
