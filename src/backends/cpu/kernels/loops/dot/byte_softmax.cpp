@@ -155,7 +155,8 @@ class SoftmaxRows {
       halves_[row] = static_cast<std::int32_t>(sum << zeros >> 33);
       shifts_[row] = std::min(63 - zeros + 30 - bits, 31);
     }
-    const I32 half = load<I32>(halves_);
+    // A row's has this bit already. A lane without a row would overflow on the reciprocal of 0.
+    const I32 half = load<I32>(halves_) | 1 << 30;
     I32 inverse = 1515870810 + multiply_q31(splat<I32>(-1010580540), half);
     for (int step = 0; step < 3; ++step)
       inverse += 4 * multiply_q31((1 << 29) - multiply_q31(half, inverse), inverse);
