@@ -72,6 +72,18 @@ TEST(CopyKernels, Transpose) {
   });
 }
 
+TEST(CopyKernels, TransposeToRowsThatShareACacheSetOrJustMissIt) {
+  for (const std::int64_t pixels : {1023, 1024, 2048}) {
+    for (const std::int64_t channels : {15, 16, 37, 64, 70}) {
+      check_every_row<cpu::CopyKernel>({1, {0, 0}}, [&](const cpu::CopyKernel&, Random& random) {
+        return mover_graph(
+            ops::Transpose{},
+            {random.tensor({DataType::float32}, {pixels, channels}), list_of({1, 0})});
+      });
+    }
+  }
+}
+
 TEST(CopyKernels, InterleaveEachNumberOfPlanes) {
   using enum DataType;
   for (const DataType dtype : {uint8, int16, float32}) {

@@ -103,6 +103,37 @@ struct SquareTile {
   }
 };
 
+/// Reads and writes whole vectors, for sets that zip across segments in one instruction.
+template <class T, std::size_t segments>
+struct WholeTile {
+  using S = Shuffles<T, segments>;
+  static constexpr std::ptrdiff_t rows = segments * S::length;
+  static constexpr std::ptrdiff_t columns = rows;
+
+  RANVIER_INLINE static void copy(const std::byte* from, std::ptrdiff_t from_step, std::byte* to,
+                                  std::ptrdiff_t to_step) {
+    constexpr int rounds = std::countr_zero(std::size_t{rows});
+    constexpr typename S::Elements elements;
+    typename S::Vector vectors[rows];
+    RANVIER_UNROLL
+    for (std::ptrdiff_t k = 0; k < rows; ++k)
+      vectors[k] = load<typename S::Vector>(from + k * from_step);
+    RANVIER_UNROLL
+    for (int round = 0; round < rounds; ++round) {
+      typename S::Vector next[rows];
+      RANVIER_UNROLL
+      for (std::ptrdiff_t k = 0; k < rows / 2; ++k) {
+        next[2 * k] = S::template zip_whole<0>(vectors[k], vectors[k + rows / 2], elements);
+        next[2 * k + 1] = S::template zip_whole<1>(vectors[k], vectors[k + rows / 2], elements);
+      }
+      RANVIER_UNROLL
+      for (std::ptrdiff_t k = 0; k < rows; ++k) vectors[k] = next[k];
+    }
+    RANVIER_UNROLL
+    for (std::ptrdiff_t k = 0; k < rows; ++k) store(to + k * to_step, vectors[k]);
+  }
+};
+
 /// For columns that are too short for a square, such as the nine taps of a filter of bytes.
 template <class T>
 struct ShortTile {
@@ -155,7 +186,8 @@ struct NarrowTile {
 /// Covers a block with tiles, unless it is smaller than one. The last of each line moves back to
 /// fit, and copies some elements again.
 template <class T, class Tile>
-bool copy_tiles(const CopyBlock& block, const std::byte* from, std::byte* to) {
+bool copy_tiles(const CopyBlock& block, const std::byte* from, std::byte* to,
+                std::ptrdiff_t run_bytes = 256) {
   const auto [planes, rows, columns, unit] = block;
   if (rows.count < Tile::rows || columns.count < Tile::columns) return false;
   // Within a patch, whole cache lines are used on both sides before the next are touched.
@@ -163,7 +195,7 @@ bool copy_tiles(const CopyBlock& block, const std::byte* from, std::byte* to) {
   constexpr std::ptrdiff_t patch_rows = 256 / size;
   // Lines that are written far apart are fetched sooner in runs, if what is read then stays cached.
   const bool scatters = rows.to > columns.from && columns.from <= 1024;
-  const std::ptrdiff_t patch_columns = std::max((scatters ? 256 : 64) / size, Tile::columns);
+  const std::ptrdiff_t patch_columns = std::max((scatters ? run_bytes : 64) / size, Tile::columns);
   for (std::ptrdiff_t plane = 0; plane < planes.count; ++plane) {
     for (std::ptrdiff_t top = 0; top < rows.count; top += patch_rows) {
       const std::ptrdiff_t bottom = std::min(top + patch_rows, rows.count);
@@ -224,7 +256,14 @@ bool copy_pairs(const CopyBlock& block, const std::byte* from, std::byte* to) {
 template <class T>
 bool transpose(const CopyBlock& block, const std::byte* from, std::byte* to) {
   if constexpr (most_segments == 2 && vector_bytes == 64 && sizeof(T) == 4) {
-    if (copy_tiles<T, SquareTile<T, 4>>(block, from, to)) return true;  // It writes whole lines.
+    // Both write whole lines. Those that are a multiple of 4 KiB apart share a set of the first
+    // cache, which holds fewer than the larger tile writes, and they gain from longer runs.
+    const bool collide = block.rows.to % 4096 == 0;
+    const std::ptrdiff_t run_bytes = collide && block.columns.from <= 256 ? 512 : 256;
+    if ((!collide && copy_tiles<T, WholeTile<T, 4>>(block, from, to)) ||
+        copy_tiles<T, SquareTile<T, 4>>(block, from, to, run_bytes)) {
+      return true;
+    }
   }
   if (copy_pairs<T>(block, from, to) ||
       copy_tiles<T, SquareTile<T, most_segments>>(block, from, to) ||
