@@ -125,12 +125,19 @@ RANVIER_INLINE void for_each_listed(const DepthwiseTask& task, std::size_t padde
 inline constexpr LastBlock last_block_of_groups =
     has_masks ? LastBlock::is_partial : LastBlock::overlaps;
 
-/// The offset and the size of a block of narrow groups.
-RANVIER_INLINE std::pair<std::size_t, std::size_t> place_of_groups(const DepthwiseTask& task,
-                                                                   std::size_t block) {
-  const BlockPlace place =
-      BlockPlace::of(block, vector_bytes, task.pixel_bytes, last_block_of_groups);
-  return {place.at, has_masks ? place.bytes : vector_bytes};
+/// Runs a task of narrow groups. `sum` gets some outputs, a block's header, and the block's offset
+/// and size in a pixel.
+template <std::size_t pixels, auto sum>
+void depthwise_groups(const DepthwiseTask& task) {
+  const auto sum_blocks = [&](const ListedPixels& listed) __attribute__((always_inline)) {
+    for (std::size_t block = task.first_block; block < task.end_block; ++block) {
+      const BlockPlace place =
+          BlockPlace::of(block, vector_bytes, task.pixel_bytes, last_block_of_groups);
+      sum(task, listed, task.packed + block * task.packed_block_bytes, place.at,
+          has_masks ? place.bytes : vector_bytes);
+    }
+  };
+  for_each_listed<pixels>(task, task.taps(), sum_blocks);
 }
 
 /// A lane takes any `group` taps, wherever they lie.

@@ -33,9 +33,7 @@ RANVIER_INLINE void add_turns(F32 (&sums)[pixels][2], const F32 (&x)[pixels],
 
 template <std::size_t channels, std::size_t pixels>
 RANVIER_INLINE void sum_float_groups(const DepthwiseTask& task, const ListedPixels& listed,
-                                     std::size_t block) {
-  const auto [at, bytes] = place_of_groups(task, block);
-  const std::byte* const header = task.packed + block * task.packed_block_bytes;
+                                     const std::byte* header, std::size_t at, std::size_t bytes) {
   const std::byte* weights = header + vector_bytes;
   F32 sums[pixels][2];
   RANVIER_UNROLL
@@ -65,23 +63,14 @@ RANVIER_INLINE void sum_float_groups(const DepthwiseTask& task, const ListedPixe
 }
 
 template <std::size_t channels>
-void float_groups(const DepthwiseTask& task) {
-  constexpr std::size_t pixels = has_masks ? 7 : 4;
-  const auto sum_blocks = [&](const ListedPixels& listed) __attribute__((always_inline)) {
-    for (std::size_t block = task.first_block; block < task.end_block; ++block)
-      sum_float_groups<channels, pixels>(task, listed, block);
-  };
-  for_each_listed<pixels>(task, task.taps(), sum_blocks);
-}
-
-template <std::size_t channels>
 constexpr FloatGroupKernel float_group_kernel() {
+  constexpr std::size_t pixels = has_masks ? 7 : 4;
   return {{.info = kernel_info("f32_groups_of_", channels),
            .tile = {},
            .block_bytes = vector_bytes,
            .planes = 1,
            .is_flat = false,
-           .run = float_groups<channels>,
+           .run = depthwise_groups<pixels, sum_float_groups<channels, pixels>>,
            .least_pixel_bytes = has_masks ? vector_bytes * 3 / 4 : vector_bytes,
            .last_block = last_block_of_groups,
            .group_channels = channels}};

@@ -56,10 +56,12 @@ struct Shuffles {
     }
   }
 
-  /// Transposes a matrix of `rows` and `columns`, in each segment of `vectors`.
-  template <std::size_t rows, std::size_t columns, std::size_t count>
+  /// Transposes a matrix of `rows` and `columns`, in each segment of `vectors`, or one that
+  /// `spans` them all.
+  template <std::size_t rows, std::size_t columns, bool spans = false, std::size_t count>
   RANVIER_INLINE static void transpose(Vector (&vectors)[count]) {
     constexpr bool zips = std::has_single_bit(rows) && (rows <= 4 * columns || columns % 2 == 1);
+    static_assert(zips || !spans);
     constexpr int rounds = std::countr_zero(zips ? rows : columns);
     constexpr std::size_t half = count / 2;
     RANVIER_UNROLL
@@ -67,7 +69,10 @@ struct Shuffles {
       Vector next[count];
       RANVIER_UNROLL
       for (std::size_t k = 0; k < half; ++k) {
-        if constexpr (zips) {
+        if constexpr (spans) {
+          next[2 * k] = zip_whole<0>(vectors[k], vectors[k + half], Elements{});
+          next[2 * k + 1] = zip_whole<1>(vectors[k], vectors[k + half], Elements{});
+        } else if constexpr (zips) {
           next[2 * k] = zip<0>(vectors[k], vectors[k + half], Elements{});
           next[2 * k + 1] = zip<1>(vectors[k], vectors[k + half], Elements{});
         } else {
@@ -112,23 +117,11 @@ struct WholeTile {
 
   RANVIER_INLINE static void copy(const std::byte* from, std::ptrdiff_t from_step, std::byte* to,
                                   std::ptrdiff_t to_step) {
-    constexpr int rounds = std::countr_zero(std::size_t{rows});
-    constexpr typename S::Elements elements;
     typename S::Vector vectors[rows];
     RANVIER_UNROLL
     for (std::ptrdiff_t k = 0; k < rows; ++k)
       vectors[k] = load<typename S::Vector>(from + k * from_step);
-    RANVIER_UNROLL
-    for (int round = 0; round < rounds; ++round) {
-      typename S::Vector next[rows];
-      RANVIER_UNROLL
-      for (std::ptrdiff_t k = 0; k < rows / 2; ++k) {
-        next[2 * k] = S::template zip_whole<0>(vectors[k], vectors[k + rows / 2], elements);
-        next[2 * k + 1] = S::template zip_whole<1>(vectors[k], vectors[k + rows / 2], elements);
-      }
-      RANVIER_UNROLL
-      for (std::ptrdiff_t k = 0; k < rows; ++k) vectors[k] = next[k];
-    }
+    S::template transpose<rows, columns, true>(vectors);
     RANVIER_UNROLL
     for (std::ptrdiff_t k = 0; k < rows; ++k) store(to + k * to_step, vectors[k]);
   }

@@ -61,9 +61,7 @@ RANVIER_INLINE void add_group_products(I32 (&sums)[pixels][4], const U8 (&x)[pix
 
 template <std::size_t channels, std::size_t pixels>
 RANVIER_INLINE void sum_integer_groups(const DepthwiseTask& task, const ListedPixels& listed,
-                                       std::size_t block) {
-  const auto [at, bytes] = place_of_groups(task, block);
-  const std::byte* const header = task.packed + block * task.packed_block_bytes;
+                                       const std::byte* header, std::size_t at, std::size_t bytes) {
   const std::byte* weights = header + header_rows(dot_group) * group_row_bytes;
   I32 sums[pixels][4];
   RANVIER_UNROLL
@@ -85,23 +83,14 @@ RANVIER_INLINE void sum_integer_groups(const DepthwiseTask& task, const ListedPi
 }
 
 template <std::size_t channels>
-void integer_groups(const DepthwiseTask& task) {
-  constexpr std::size_t pixels = has_masks ? 4 : 2;
-  const auto sum_blocks = [&](const ListedPixels& listed) __attribute__((always_inline)) {
-    for (std::size_t block = task.first_block; block < task.end_block; ++block)
-      sum_integer_groups<channels, pixels>(task, listed, block);
-  };
-  for_each_listed<pixels>(task, task.taps(), sum_blocks);
-}
-
-template <std::size_t channels>
 constexpr IntegerGroupKernel integer_group_kernel() {
+  constexpr std::size_t pixels = has_masks ? 4 : 2;
   return {{.info = kernel_info("q8_groups_of_", channels),
            .tile = {.group = dot_group},
            .block_bytes = vector_bytes,
            .planes = 1,
            .is_flat = false,
-           .run = integer_groups<channels>,
+           .run = depthwise_groups<pixels, sum_integer_groups<channels, pixels>>,
            .least_pixel_bytes = has_masks ? vector_bytes / 2 : vector_bytes,
            .rescales_by_fma = rescales_by_fma,
            .last_block = last_block_of_groups,
