@@ -1,36 +1,39 @@
 #include "base/big_cores.h"
 
+#include <unistd.h>
+
 #include <algorithm>
-#include <fstream>
-#include <string>
 #include <vector>
+
+#include "base/system_file.h"
 
 namespace ranvier {
 namespace {
 
-// Each CPU's speed, in any unit, or nothing if Linux does not say.
-std::vector<int> capacities(const std::filesystem::path& devices) {
-  std::vector<int> speeds;
-  // Intel's hybrids list their performance cores, as in "0-7,12".
-  std::ifstream list(devices / "cpu_core/cpus");
-  for (int first = 0; list >> first; list.ignore()) {
-    int last = first;
-    if (list.peek() == '-') list.ignore() >> last;
-    if (first < 0 || first > last || last >= CPU_SETSIZE) return {};
-    speeds.resize(std::max<std::size_t>(speeds.size(), last + 1));
-    std::fill(speeds.begin() + first, speeds.begin() + last + 1, 1);
+// 1 for each CPU in a list such as "0-7,12", and 0 for the others.
+std::vector<int> mark_listed(std::string_view list) {
+  std::vector<int> marks;
+  while (const std::optional<std::int64_t> first = take_integer(list)) {
+    const std::int64_t last = take_if(list, '-') ? take_integer(list).value_or(-1) : *first;
+    if (*first < 0 || *first > last || last >= CPU_SETSIZE) return {};
+    marks.resize(std::max<std::size_t>(marks.size(), last + 1));
+    std::fill(marks.begin() + *first, marks.begin() + last + 1, 1);
+    take_if(list, ',');
   }
+  return marks;
+}
+
+// Each CPU's speed, in any unit, or nothing if Linux does not say.
+std::vector<int> capacities(const std::string& devices) {
+  // Intel's hybrids list their performance cores.
+  std::vector<int> speeds = mark_listed(read_system_file(devices + "/cpu_core/cpus"));
   if (!speeds.empty()) return speeds;
   for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    const auto folder = devices / "system/cpu" / ("cpu" + std::to_string(cpu));
-    int capacity = 0;
-    std::error_code unreadable;
+    const std::string folder = devices + "/system/cpu/cpu" + std::to_string(cpu);
+    const std::optional<std::int64_t> capacity = read_system_integer(folder + "/cpu_capacity");
     // One that is offline has a folder, but no capacity.
-    if (!(std::ifstream(folder / "cpu_capacity") >> capacity) &&
-        (cpu == 0 || !exists(folder, unreadable))) {
-      break;
-    }
-    speeds.push_back(capacity);
+    if (!capacity && (cpu == 0 || ::access(folder.c_str(), F_OK) != 0)) break;
+    speeds.push_back(static_cast<int>(capacity.value_or(0)));
   }
   return speeds;
 }
@@ -51,7 +54,7 @@ std::optional<cpu_set_t> fastest(const cpu_set_t& allowed, const std::vector<int
 
 }  // namespace
 
-std::optional<cpu_set_t> big_cores(const cpu_set_t& allowed, const std::filesystem::path& devices) {
+std::optional<cpu_set_t> big_cores(const cpu_set_t& allowed, const std::string& devices) {
   return fastest(allowed, capacities(devices));
 }
 

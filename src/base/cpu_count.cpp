@@ -5,11 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <fstream>
-#include <string>
 
 #include "base/arithmetic.h"
 #include "base/big_cores.h"
+#include "base/system_file.h"
 
 namespace ranvier {
 namespace {
@@ -21,35 +20,36 @@ int cpus_in_affinity_mask() {
 }
 
 // Version 2 has "QUOTA PERIOD" in one file, version 1 a file for each. "max" and -1 are no limit.
-std::optional<int> quota_in(const std::filesystem::path& group) {
-  std::int64_t quota = 0;
-  std::int64_t period = 0;
-  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
-    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
-    std::ifstream(group / "cpu.cfs_period_us") >> period;
-  }
-  if (quota <= 0 || period <= 0) return std::nullopt;
+std::optional<int> quota_in(const std::string& group, bool is_version_2) {
+  const std::string text =
+      read_system_file(group + (is_version_2 ? "/cpu.max" : "/cpu.cfs_quota_us"));
+  std::string_view rest = text;
+  const std::int64_t quota = take_integer(rest).value_or(0);
+  if (quota <= 0) return std::nullopt;
+  const std::int64_t period =
+      (take_if(rest, ' ') ? take_integer(rest) : read_system_integer(group + "/cpu.cfs_period_us"))
+          .value_or(0);
+  if (period <= 0) return std::nullopt;
   return static_cast<int>(std::min<std::int64_t>(divide_up(quota, period), CPU_SETSIZE));
 }
 
 }  // namespace
 
-std::optional<int> cgroup_cpu_quota(const std::filesystem::path& membership,
-                                    const std::filesystem::path& root) {
+std::optional<int> cgroup_cpu_quota(const std::string& membership, const std::string& root) {
   std::optional<int> tightest;
-  std::ifstream lines(membership);
-  for (std::string line; std::getline(lines, line);) {
+  const std::string text = read_system_file(membership);
+  for (std::string_view lines = text; !lines.empty();) {
     // Each line is "ID:CONTROLLERS:/PATH", with no controllers in version 2.
-    const std::size_t first = line.find(':');
-    const std::size_t second = line.find(':', first + 1);
-    if (second == std::string::npos) continue;
-    const std::string controllers = line.substr(first + 1, second - first - 1);
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) {
-      continue;
-    }
-    auto group = std::filesystem::path(line.substr(second + 1)).relative_path();
-    for (;; group = group.parent_path()) {
-      if (const std::optional<int> quota = quota_in(root / controllers / group)) {
+    std::string_view group = take_until(lines, '\n');
+    take_until(group, ':');
+    const std::string controllers(take_until(group, ':'));
+    const bool limits_cpu =
+        controllers.empty() || ("," + controllers + ",").find(",cpu,") != std::string::npos;
+    if (!limits_cpu || !group.starts_with('/')) continue;
+    if (group == "/") group = {};
+    for (;; group = group.substr(0, group.rfind('/'))) {
+      const std::string folder = (root + "/").append(controllers).append(group);
+      if (const std::optional<int> quota = quota_in(folder, controllers.empty())) {
         tightest = std::min(*quota, tightest.value_or(*quota));
       }
       if (group.empty()) break;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <filesystem>
 #include <optional>
+#include <string>
 
 namespace ranvier {
 
@@ -13,7 +13,6 @@ int default_threads();
 
 /// The tightest CPU quota, rounded up, on the way from a process's cgroup to the root.
 /// `membership` is in the form of /proc/self/cgroup, and `root` is where cgroups are mounted.
-std::optional<int> cgroup_cpu_quota(const std::filesystem::path& membership,
-                                    const std::filesystem::path& root);
+std::optional<int> cgroup_cpu_quota(const std::string& membership, const std::string& root);
 
 }  // namespace ranvier

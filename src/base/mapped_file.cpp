@@ -1,9 +1,7 @@
 #include "base/mapped_file.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -13,6 +11,7 @@
 #include <vector>
 
 #include "base/arithmetic.h"
+#include "base/descriptor.h"
 #include "base/error.h"
 
 namespace ranvier {
@@ -21,22 +20,6 @@ namespace {
 [[noreturn]] void fail_with_errno(std::string_view action) {
   fail(ErrorKind::io, "cannot {} the file: {}", action, std::generic_category().message(errno));
 }
-
-class Descriptor {
- public:
-  explicit Descriptor(const std::filesystem::path& path)
-      : number_(::open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
-    if (number_ < 0) fail_with_errno("open");
-  }
-  ~Descriptor() { ::close(number_); }
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-
-  [[nodiscard]] int number() const { return number_; }
-
- private:
-  int number_;
-};
 
 struct Unmap {
   void* address;
@@ -55,20 +38,18 @@ FileBytes read_to_end(const Descriptor& file) {
   std::vector<std::byte> bytes;
   for (std::size_t size = 0;;) {
     bytes.resize(size + chunk);
-    const ssize_t count = ::read(file.number(), bytes.data() + size, chunk);
+    const ssize_t count = file.read(bytes.data() + size, chunk);
+    if (count < 0) fail_with_errno("read");
     if (count == 0) return {share_copy(bytes.data(), size), size};
-    if (count > 0) {
-      size += static_cast<std::size_t>(count);
-    } else if (errno != EINTR) {
-      fail_with_errno("read");
-    }
+    size += static_cast<std::size_t>(count);
   }
 }
 
 }  // namespace
 
 FileBytes map_file(const std::filesystem::path& path) {
-  const Descriptor file(path);
+  const Descriptor file(path.c_str());
+  if (!file.is_open()) fail_with_errno("open");
   struct stat status{};
   if (::fstat(file.number(), &status) != 0) fail_with_errno("read");
   if (S_ISDIR(status.st_mode)) fail(ErrorKind::io, "this is a directory, not a file");
