@@ -73,13 +73,24 @@ class Backoff {
   std::int64_t spins_ = 0;
 };
 
-// Confines a new thread to `cpus`, after moving it off the caller's. In a virtual machine Linux
-// often queues it there, and the two then take turns for milliseconds.
-void place(pthread_t thread, const cpu_set_t& cpus) {
+// Starts a detached thread, off the caller's CPU, and then confines it to `cpus`, if there are any.
+// In a virtual machine Linux often queues it there, and the two then take turns for milliseconds.
+bool start_thread(void* (*entry)(void*), void* argument, const cpu_set_t& cpus) {
   cpu_set_t others = cpus;
   CPU_CLR(sched_getcpu(), &others);
-  pthread_setaffinity_np(thread, sizeof others, &others);
+  pthread_attr_t elsewhere;
+  pthread_attr_init(&elsewhere);
+  pthread_t thread{};
+  // A sandbox may forbid choosing CPUs.
+  const bool started = (CPU_COUNT(&others) > 0 &&
+                        pthread_attr_setaffinity_np(&elsewhere, sizeof others, &others) == 0 &&
+                        pthread_create(&thread, &elsewhere, entry, argument) == 0) ||
+                       pthread_create(&thread, nullptr, entry, argument) == 0;
+  pthread_attr_destroy(&elsewhere);
+  if (!started) return false;
   pthread_setaffinity_np(thread, sizeof cpus, &cpus);
+  pthread_detach(thread);
+  return true;
 }
 
 }  // namespace
@@ -145,25 +156,17 @@ class alignas(buffer_alignment) Worker {
 
   // Signals are the application's business, so workers block them all.
   bool start(int number) {
-    const std::optional<cpu_set_t> big = big_cores();
+    // The caller is left to the scheduler, and so are workers beyond the number of big cores.
+    cpu_set_t cpus = big_cores().value_or(cpu_set_t{});
+    if (number >= CPU_COUNT(&cpus) && sched_getaffinity(0, sizeof cpus, &cpus) != 0) cpus = {};
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_t thread{};
     const auto entry = [](void* self) -> void* { static_cast<Worker*>(self)->serve(); };
-    const bool started = pthread_create(&thread, nullptr, entry, this) == 0;
+    const bool started = start_thread(entry, this, cpus);
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    if (!started) return false;
-    // The caller is left to the scheduler, and so are workers beyond the number of big cores.
-    cpu_set_t cpus{};
-    if (big && number < CPU_COUNT(&*big)) {
-      place(thread, *big);
-    } else if (sched_getaffinity(0, sizeof cpus, &cpus) == 0) {
-      place(thread, cpus);
-    }
-    pthread_detach(thread);
-    return true;
+    return started;
   }
 
   // Waking a core can take as long as a small model's whole run, and runs often come in bursts. So
