@@ -10,6 +10,7 @@
 
 #include "base/allowance.h"
 #include "base/error.h"
+#include "base/thread_pool.h"
 
 namespace ranvier {
 namespace {
@@ -19,6 +20,15 @@ struct SharedBuffer {
 
   void operator()(const std::byte* /*data*/) { buffer = Buffer(); }
 };
+
+void fault_in_together(std::byte* memory, std::size_t bytes, Team* team) {
+  constexpr std::size_t least_part = 128 << 10;
+  if (team == nullptr || bytes < 2 * least_part) return fault_in(memory, bytes);
+  const std::size_t parts = std::min<std::size_t>(bytes / least_part, team->size());
+  team->parallel_for(static_cast<std::int64_t>(parts), [&](std::int64_t part, int /*thread*/) {
+    fault_in(memory + bytes / parts * static_cast<std::size_t>(part), bytes / parts);
+  });
+}
 
 }  // namespace
 
@@ -36,7 +46,7 @@ void read_ahead(const void* memory, std::size_t bytes) {
   for (std::size_t at = 0; at < bytes; at += buffer_alignment) static_cast<void>(first[at]);
 }
 
-Buffer::Buffer(std::size_t bytes, Use use) : size_(bytes) {
+Buffer::Buffer(std::size_t bytes, Use use, Team* team) : size_(bytes) {
   Allowance::spend_bytes(bytes);
   // Huge pages spare a buffer most of its TLB misses, and map it evenly onto the second-level
   // cache. But one can take milliseconds to get, where memory must be compacted or a hypervisor
@@ -51,7 +61,7 @@ Buffer::Buffer(std::size_t bytes, Use use) : size_(bytes) {
   void* memory = ::operator new(bytes + spare, std::align_val_t{alignment}, std::nothrow);
   if (memory == nullptr) fail(ErrorKind::limit, "out of memory: cannot allocate {} bytes", bytes);
   bytes_ = {static_cast<std::byte*>(memory), Free{alignment}};
-  if (!is_very_large && use != Use::filled_in_parts) fault_in(memory, bytes);
+  if (!is_very_large && use != Use::filled_in_parts) fault_in_together(data(), bytes, team);
   if (is_large) madvise(memory, (bytes + spare) / huge_page * huge_page, MADV_HUGEPAGE);
 }
 

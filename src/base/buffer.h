@@ -11,6 +11,8 @@ namespace ranvier {
 /// A cache line, and the widest vector.
 inline constexpr std::size_t buffer_alignment = 64;
 
+class Team;
+
 /// Uninitialised bytes, aligned to `buffer_alignment`.
 class Buffer {
  public:
@@ -22,14 +24,14 @@ class Buffer {
   };
 
   Buffer() = default;
-  /// Throws a `limit` error if there is not that much memory.
-  explicit Buffer(std::size_t bytes, Use use = Use::filled_at_once);
+  /// Throws a `limit` error if there is not that much memory. A `team` helps to get the pages.
+  explicit Buffer(std::size_t bytes, Use use = Use::filled_at_once, Team* team = nullptr);
 
   /// Makes room for `bytes`. The contents are lost if it has to grow; it never shrinks.
-  void reserve(std::size_t bytes) {
+  void reserve(std::size_t bytes, Team* team = nullptr) {
     if (bytes > size_ || !bytes_) {
       *this = Buffer();
-      *this = Buffer(bytes, Use::in_every_run);
+      *this = Buffer(bytes, Use::in_every_run, team);
     }
   }
 

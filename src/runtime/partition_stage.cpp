@@ -69,7 +69,7 @@ class PartitionRunner final : public StageRunner {
       const Shape& shape = planned.shapes[extract.graph.outputs[index]].shape;
       outputs_[index] = frame.allocate(extract.outer_outputs[index], shape);
     }
-    arena.reserve(planned.plan->arena_bytes());
+    arena.reserve(planned.plan->arena_bytes(), context.team);
     const Bindings bindings{inputs_, outputs_, arena.data()};
     if (context.profile == nullptr) {
       planned.plan->run(bindings, context);

@@ -30,13 +30,7 @@ class CpuCompiler {
   }
 
   host::OperatorList compile() {
-    for (const Node& node : graph_.nodes) {
-      if (auto op = lower_attention(node, lowering_))
-        operators_[lowering_.position_] = std::move(op);
-    }
-    for (std::size_t index = 0; index < graph_.nodes.size(); ++index) {
-      if (!lowering_.is_taken_[index]) with_context(graph_.nodes[index].label, [&] { add(index); });
-    }
+    lowering_.weights.pack_during([&] { add_all(); });
     // Each link leads to an earlier value, so a type goes back to the source and then on from it.
     for (const auto& [input, output] : std::views::reverse(sign_links_)) {
       if (keeps_type_[output]) keeps_type_[input] = true;
@@ -46,12 +40,22 @@ class CpuCompiler {
       const bool is_signed = graph_.type(id).dtype == DataType::int8 && keeps_type_[id];
       sign_flips_->push_back(is_signed ? 0x80 : 0);
     }
-    lowering_.weights.finish();
     std::erase(operators_, nullptr);
     return std::move(operators_);
   }
 
  private:
+  void add_all() {
+    for (const Node& node : graph_.nodes) {
+      if (auto op = lower_attention(node, lowering_))
+        operators_[lowering_.position_] = std::move(op);
+    }
+    for (std::size_t index = 0; index < graph_.nodes.size(); ++index) {
+      if (!lowering_.is_taken_[index]) with_context(graph_.nodes[index].label, [&] { add(index); });
+      lowering_.weights.hand_over();
+    }
+  }
+
   void add(std::size_t index) {
     const Node& node = graph_.nodes[index];
     lowering_.position_ = index;

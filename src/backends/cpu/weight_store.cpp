@@ -1,7 +1,6 @@
 #include "backends/cpu/weight_store.h"
 
 #include <algorithm>
-#include <atomic>
 #include <exception>
 #include <utility>
 
@@ -14,15 +13,17 @@ namespace {
 
 // Small layers get their pages together.
 constexpr std::size_t least_batch = 64 << 10;
-// With less, starting a worker costs what it saves.
-constexpr std::size_t least_to_share = 2 << 20;
+// With less for each, starting a worker costs what it saves.
+constexpr std::size_t least_for_a_thread = 256 << 10;
 // Beyond it, being neighbours no longer matters.
 constexpr std::size_t largest_chunk = 32 << 20;
 
 }  // namespace
 
 WeightStore::WeightStore(std::size_t likely_bytes, int threads)
-    : likely_bytes_(likely_bytes), threads_(likely_bytes < least_to_share ? 1 : threads) {}
+    : likely_bytes_(likely_bytes),
+      threads_(static_cast<int>(
+          std::clamp<std::size_t>(likely_bytes / least_for_a_thread, 1, threads))) {}
 
 std::shared_ptr<std::byte> WeightStore::take(std::size_t bytes) {
   bytes = round_up(bytes, buffer_alignment);
@@ -52,39 +53,64 @@ std::shared_ptr<std::byte> WeightStore::fill(std::size_t bytes, Pack pack) {
     return packed;
   }
   std::shared_ptr<std::byte> packed = take(bytes);
-  if (batches_.empty() || batches_.back().bytes >= least_batch ||
-      batches_.back().begin + batches_.back().bytes != packed.get()) {
-    batches_.push_back({packed.get()});
+  if (held_.empty() || held_.back().bytes >= least_batch ||
+      held_.back().begin + held_.back().bytes != packed.get()) {
+    held_.push_back({packed.get()});
   }
-  batches_.back().bytes += round_up(bytes, buffer_alignment);
-  batches_.back().packs.emplace_back(std::move(pack), packed);
+  held_.back().bytes += round_up(bytes, buffer_alignment);
+  held_.back().packs.emplace_back(std::move(pack), packed);
   return packed;
 }
 
-void WeightStore::finish() {
-  staging_ = {};
-  if (batches_.empty()) return;
-  // The largest go first, so that none is left to one thread at the end.
-  std::ranges::sort(batches_, std::greater{}, &Batch::bytes);
-  std::atomic<std::size_t> next = 0;
-  std::vector<std::exception_ptr> errors(static_cast<std::size_t>(threads_));
-  const auto work = [&](std::int64_t /*task*/, int thread) {
-    const FloatModeScope float_mode(FloatModeScope::Denormals::keep);
-    Staging staging;
-    try {
-      for (std::size_t index = 0; (index = next++) < batches_.size();) {
-        fault_in(batches_[index].begin, batches_[index].bytes);
-        for (const auto& [pack, packed] : batches_[index].packs) pack(packed.get(), staging);
-      }
-    } catch (...) {
-      errors[static_cast<std::size_t>(thread)] = std::current_exception();
-    }
-  };
-  Team(threads_).parallel_for(threads_, work);
-  batches_.clear();
-  for (const std::exception_ptr& error : errors) {
-    if (error) std::rethrow_exception(error);
+void WeightStore::hand_over() {
+  if (held_.size() > 1 || (!held_.empty() && held_.back().bytes >= least_batch)) queue(false);
+}
+
+void WeightStore::queue(bool is_last) {
+  const std::scoped_lock lock(mutex_);
+  is_complete_ = is_last;
+  changed_.notify_all();
+  for (; !held_.empty(); held_.pop_back()) {
+    queued_.push_back(std::move(held_.back()));
+    std::ranges::push_heap(queued_, {}, &Batch::bytes);
   }
+}
+
+void WeightStore::pack_queued() {
+  const FloatModeScope float_mode(FloatModeScope::Denormals::keep);
+  for (Staging staging;;) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return is_complete_ || !queued_.empty(); });
+    if (queued_.empty()) return;
+    std::ranges::pop_heap(queued_, {}, &Batch::bytes);
+    const Batch batch = std::move(queued_.back());
+    queued_.pop_back();
+    lock.unlock();
+    fault_in(batch.begin, batch.bytes);
+    for (const auto& [pack, packed] : batch.packs) pack(packed.get(), staging);
+  }
+}
+
+void WeightStore::pack_during(FunctionRef<void()> ask) {
+  std::exception_ptr first_error;
+  Team(threads_).parallel_for(threads_, [&](std::int64_t task, int /*thread*/) {
+    try {
+      // The caller begins with this task, so none that waits for it can hold it up.
+      if (task == 0) {
+        ask();
+        staging_ = {};
+        queue(true);
+      }
+      pack_queued();
+    } catch (...) {
+      const std::scoped_lock lock(mutex_);
+      if (!first_error) first_error = std::current_exception();
+      queued_.clear();
+      is_complete_ = is_complete_ || task == 0;
+      changed_.notify_all();
+    }
+  });
+  if (first_error) std::rethrow_exception(first_error);
 }
 
 }  // namespace ranvier::cpu
