@@ -2,6 +2,7 @@
 #include <array>
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include "commands.h"
 #include "table.h"
@@ -107,6 +108,16 @@ std::string tensor_table(std::span<const TensorInfo> tensors) {
   return table("><<<<<", rows);
 }
 
+// The kernels of a chain get a line each, since together they would widen the column for all rows.
+void add_with_kernels(std::vector<Row>& rows, Row row, std::size_t column) {
+  const std::string kernels = row[column];
+  for (std::size_t begin = 0, end = 0; end != std::string::npos; begin = end + 1) {
+    end = kernels.find(" + ", begin);
+    row[column] = kernels.substr(begin, end - begin);
+    rows.push_back(std::exchange(row, Row(column + 1)));
+  }
+}
+
 std::string kernel_totals(std::span<const StepProfile> steps, double total_ms) {
   struct Total {
     std::string kernel;
@@ -123,8 +134,10 @@ std::string kernel_totals(std::span<const StepProfile> steps, double total_ms) {
   std::ranges::stable_sort(totals, std::greater{}, &Total::ms);
   std::vector<Row> rows{{"ms", "of run", "steps", "kernel"}};
   for (const Total& total : totals) {
-    rows.push_back({text("{:.4f}", total.ms), percent(total.ms, total_ms), text("{}", total.steps),
-                    total.kernel});
+    add_with_kernels(rows,
+                     {text("{:.4f}", total.ms), percent(total.ms, total_ms),
+                      text("{}", total.steps), total.kernel},
+                     3);
   }
   return table(">>><", rows);
 }
@@ -225,9 +238,11 @@ std::string as_text(const ModelProfile& report) {
   for (const StepProfile& step : steps) {
     const double ms = step.seconds * 1000;
     const double share = share_of_limit(step, report.limits) / settings.threads;
-    rows.push_back({text("{:.4f}", ms), percent(ms, total_ms),
-                    step.backend == "opencl" ? step.backend : percent(share), step.kernel,
-                    step.output, step.node + (step.reason.empty() ? "" : ": " + step.reason)});
+    add_with_kernels(rows,
+                     {text("{:.4f}", ms), percent(ms, total_ms),
+                      step.backend == "opencl" ? step.backend : percent(share), step.kernel,
+                      step.output, step.node + (step.reason.empty() ? "" : ": " + step.reason)},
+                     3);
   }
   const CoreLimits& limits = report.limits;
   return text(
@@ -249,10 +264,11 @@ std::string as_text(const Explanation& report) {
     std::string name = names[index];
     if (node.fused_into) name += ", into " + names[*node.fused_into];
     if (runs && !node.reason.empty()) name += ": " + node.reason;
-    rows.push_back(
-        {node.backend, runs ? node.kernels.front() : text("({})", to_string(node.fate)), name});
+    add_with_kernels(
+        rows,
+        {node.backend, runs ? node.kernels.front() : text("({})", to_string(node.fate)), name}, 1);
     for (std::size_t kernel = 1; runs && kernel < node.kernels.size(); ++kernel) {
-      rows.push_back({"", node.kernels[kernel]});
+      add_with_kernels(rows, {"", node.kernels[kernel]}, 1);
     }
     for (const Fallback& fallback : node.declined) {
       rows.push_back({"", "", text("  declined by {}: {}", fallback.declined_by, fallback.reason)});

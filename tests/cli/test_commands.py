@@ -115,7 +115,7 @@ def test_profile(cli, fashion):
     assert multiply_adds == cli.json("info", fashion[0])["multiply_adds"]
     assert all(step["kernel"] and step["share_of_limit"] > 0 for step in steps)
     assert all(limit > 0 for limit in report["core_limits"].values())
-    assert steps[0]["kernel"] in cli.text("profile", *fashion)
+    assert steps[0]["kernel"].split(" + ")[0] in cli.text("profile", *fashion)
 
 
 @pytest.mark.parametrize("command", ["", *COMMANDS])

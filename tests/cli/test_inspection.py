@@ -61,6 +61,17 @@ def test_explain_gives_the_reason_for_a_fallback(no_opencl, fashion):
     assert "declined by opencl: there is no OpenCL device" in no_opencl.text(*arguments)
 
 
+@pytest.mark.parametrize("command", ["explain", "profile"])
+def test_the_kernels_of_a_chain_get_a_line_each(cli, zoo, command):
+    arguments = [command, zoo / "mobilenet_v1_025_f32/model.tflite", "--threads", 2]
+    chains = [step["kernel"].split(" + ") for step in cli.json(*arguments)["steps"]]
+    first, *others = max(chains, key=len)
+    lines = cli.text(*arguments).splitlines()
+    rest = ["+ " + kernel for kernel in others]
+    at = next(n for n in range(len(lines)) if [s.strip() for s in lines[n:][: len(rest)]] == rest)
+    assert lines[at - 1].index(first) == lines[at].index("+")
+
+
 def test_a_device_is_chosen_by_number_or_name(cli):
     devices = [found for found in cli.json("devices")["devices"] if found["backend"] == "opencl"]
     if not devices:
