@@ -31,9 +31,11 @@ std::vector<std::uint8_t> detector_options(int classes) {
   return options.GetBuffer();
 }
 
+Tensor real_scores() { return Tensor::of<float>({1, 3, 2}, {0.5F, 0, 0.875F, 0.5F, 0, 0.75F}); }
+
 // Three anchors, of which the first two coincide, and two columns of scores.
-std::vector<std::vector<float>> detect(const std::vector<std::uint8_t>& options) {
-  const Tensor scores = Tensor::of<float>({1, 3, 2}, {0.5F, 0, 0.875F, 0.5F, 0, 0.75F});
+std::vector<std::vector<float>> detect(const std::vector<std::uint8_t>& options,
+                                       const Tensor& scores = real_scores()) {
   TfliteWriter file;
   const Indices operands{
       file.constant(Tensor::of<float>({1, 3, 4}, {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 0, 0})),
@@ -50,12 +52,18 @@ std::vector<std::vector<float>> detect(const std::vector<std::uint8_t>& options)
 }
 
 TEST(TfliteCustom, ADetectorsScoresMayOrMayNotBeginWithTheBackground) {
-  EXPECT_THAT(detect(detector_options(2)),
-              ElementsAre(ElementsAre(0, 0, 2, 2, 9, 8.5F, 11, 10.5F), ElementsAre(0, 1),
-                          ElementsAre(0.875F, 0.75F), ElementsAre(2)));
-  EXPECT_THAT(detect(detector_options(1)),
-              ElementsAre(ElementsAre(9, 8.5F, 11, 10.5F, 0, 0, 2, 2), ElementsAre(0, 0),
-                          ElementsAre(0.75F, 0.5F), ElementsAre(2)));
+  Tensor bytes = Tensor::of<std::uint8_t>({1, 3, 2}, {130, 126, 133, 130, 126, 132});
+  bytes.type = TensorType::quantized(DataType::uint8, 0.125F, 126);
+  Tensor signed_bytes = Tensor::of<std::int8_t>({1, 3, 2}, {-1, -5, 2, -1, -5, 1});
+  signed_bytes.type = TensorType::quantized(DataType::int8, 0.125F, -5);
+  for (const Tensor& scores : {real_scores(), bytes, signed_bytes}) {
+    EXPECT_THAT(detect(detector_options(2), scores),
+                ElementsAre(ElementsAre(0, 0, 2, 2, 9, 8.5F, 11, 10.5F), ElementsAre(0, 1),
+                            ElementsAre(0.875F, 0.75F), ElementsAre(2)));
+    EXPECT_THAT(detect(detector_options(1), scores),
+                ElementsAre(ElementsAre(9, 8.5F, 11, 10.5F, 0, 0, 2, 2), ElementsAre(0, 0),
+                            ElementsAre(0.75F, 0.5F), ElementsAre(2)));
+  }
 }
 
 TEST(TfliteCustom, DamagedOptionsAreErrorsOrHarmless) {

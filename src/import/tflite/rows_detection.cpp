@@ -13,9 +13,11 @@
 namespace ranvier::tflite {
 namespace {
 
+// Bytes stay as they are, since only the best few are ever needed as reals.
 ValueId real_input(Lowering& op, std::size_t index) {
   const ValueId stored = op.input(index);
-  if (op.type(stored).dtype == DataType::float32) return stored;
+  if (op.type(stored).dtype == DataType::float32 || op.type(stored).is_quantized_8bit())
+    return stored;
   return op.add(ops::Convert{}, {stored}, {DataType::float32});
 }
 
@@ -39,7 +41,7 @@ void lower_detection_postprocess(Lowering& op) {
   if (stored.rank() == 3 && stored[2] == options.integer("num_classes")) {
     const ValueId background =
         op.builder().graph.add_constant(std::vector<std::int32_t>{0, 0, 0, 0, 1, 0}, {3, 2});
-    scores = op.add(ops::Pad{}, {scores, background}, {DataType::float32});
+    scores = op.add(ops::Pad{}, {scores, background}, op.type(scores));
   }
   const ValueId classes = op.builder().graph.add_value({.type = {DataType::int32}});
   const ValueId count = op.builder().graph.add_value({.type = {DataType::int32}});
