@@ -4,9 +4,9 @@
 #include <bit>
 #include <cstdint>
 #include <functional>
-#include <iterator>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 #include "base/arithmetic.h"
 
@@ -25,38 +25,41 @@ std::vector<std::size_t> largest_first(std::span<const Lifetime> buffers) {
 ArenaPlan plan_arena(std::span<const Lifetime> buffers, std::size_t alignment) {
   // A buffer is listed for each stretch of steps that it reaches, so it meets only its neighbours.
   constexpr std::size_t stretch = 8;
+  constexpr std::size_t none = std::numeric_limits<std::size_t>::max();
   struct Placed {
-    std::size_t begin, end, first_step, last_step;
+    std::size_t buffer, next;  // The next in the same stretch.
   };
   // Two buffers meet where the later one begins, so nothing counts beyond the last beginning.
   std::size_t last_part = 0;
   for (const Lifetime& buffer : buffers) {
     last_part = std::max(last_part, buffer.first_step / stretch);
   }
-  std::vector<std::vector<Placed>> placed(last_part + 1);
-  for (std::vector<Placed>& part : placed) part.reserve(3 * stretch);
-  std::vector<Placed> rivals;
+  std::vector<std::size_t> heads(last_part + 1, none);
+  std::vector<Placed> placed;
+  placed.reserve(2 * buffers.size());
+  std::vector<std::size_t> rivals;
   ArenaPlan plan{std::vector<std::size_t>(buffers.size()), 0};
   for (const std::size_t index : largest_first(buffers)) {
     const Lifetime& buffer = buffers[index];
-    const std::size_t bytes = round_up(buffer.bytes, alignment);
     const std::size_t first = buffer.first_step / stretch;
     const std::size_t last = std::clamp(buffer.last_step / stretch, first, last_part);
     rivals.clear();
     for (std::size_t part = first; part <= last; ++part) {
-      std::ranges::copy_if(placed[part], std::back_inserter(rivals), [&](const Placed& other) {
-        return other.first_step <= buffer.last_step && buffer.first_step <= other.last_step &&
-               std::max(other.first_step / stretch, first) == part;
-      });
+      for (std::size_t at = heads[part]; at != none; at = placed[at].next) {
+        const Lifetime& other = buffers[placed[at].buffer];
+        if (other.first_step <= buffer.last_step && buffer.first_step <= other.last_step &&
+            std::max(other.first_step / stretch, first) == part) {
+          rivals.push_back(placed[at].buffer);
+        }
+      }
+      placed.push_back({index, std::exchange(heads[part], placed.size())});
     }
-    std::ranges::sort(rivals, {}, &Placed::begin);
+    std::ranges::sort(rivals, {}, [&](std::size_t other) { return plan.offsets[other]; });
+    const std::size_t bytes = round_up(buffer.bytes, alignment);
     std::size_t offset = 0;
-    for (const Placed& other : rivals) {
-      if (other.begin >= offset + bytes) break;
-      offset = std::max(offset, other.end);
-    }
-    for (std::size_t part = first; part <= last; ++part) {
-      placed[part].push_back({offset, offset + bytes, buffer.first_step, buffer.last_step});
+    for (const std::size_t other : rivals) {
+      if (plan.offsets[other] >= offset + bytes) break;
+      offset = std::max(offset, plan.offsets[other] + round_up(buffers[other].bytes, alignment));
     }
     plan.offsets[index] = offset;
     plan.bytes = std::max(plan.bytes, offset + bytes);

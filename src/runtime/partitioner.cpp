@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <unordered_map>
-#include <unordered_set>
 
 namespace ranvier {
 namespace {
@@ -10,12 +9,9 @@ namespace {
 // Tells shape arithmetic, which is cheap enough to do when planning, from the model's real work.
 class ShapeArithmetic {
  public:
-  explicit ShapeArithmetic(const Graph& graph) : graph_(graph) {}
+  explicit ShapeArithmetic(const Graph& graph) : graph_(graph), made_(graph.values.size()) {}
 
-  void start_partition() {
-    computed_.clear();
-    planned_.clear();
-  }
+  void start_partition() { ++partition_; }
 
   /// Whether the node's shape rule reads data that is more than shape arithmetic.
   [[nodiscard]] bool depends_on_data(const Node& node) const {
@@ -30,21 +26,27 @@ class ShapeArithmetic {
     const bool light = node.op.reads_shapes_only() ||
                        (!node.op.is_random() &&
                         std::ranges::all_of(node.inputs, [&](ValueId id) { return is_light(id); }));
-    (light ? planned_ : computed_).insert(node.outputs.begin(), node.outputs.end());
+    for (const ValueId id : node.outputs) made_[id] = {partition_, light};
     return light;
   }
 
  private:
   [[nodiscard]] bool is_light(ValueId id) const {
-    if (id == no_value || graph_.is_constant(id) || planned_.contains(id)) return true;
+    if (id == no_value || graph_.is_constant(id)) return true;
+    if (made_[id].partition == partition_) return made_[id].is_light;
     const TensorType& type = graph_.type(id);
     const bool holds_indices = type.dtype == DataType::int32 || type.dtype == DataType::int64;
-    return !computed_.contains(id) && holds_indices && !type.is_quantized();
+    return holds_indices && !type.is_quantized();
   }
 
+  struct Made {
+    int partition = -1;
+    bool is_light = false;
+  };
+
   const Graph& graph_;
-  std::unordered_set<ValueId> computed_;
-  std::unordered_set<ValueId> planned_;
+  std::vector<Made> made_;  // By value.
+  int partition_ = 0;
 };
 
 }  // namespace

@@ -62,13 +62,15 @@ bool MemoryLayout::try_move_into(Slot part, std::size_t bytes, Slot whole, std::
 
 std::size_t MemoryLayout::finish(int threads) {
   std::vector<Lifetime> lifetimes;
+  lifetimes.reserve(entries_.size());
+  std::size_t end_of_time = 0;
   for (const Entry& entry : entries_) {
-    if (entry.kind == Kind::temporary) {
-      lifetimes.push_back({entry.bytes, entry.first_use, entry.last_use});
-    }
+    if (entry.kind != Kind::temporary) continue;
+    lifetimes.push_back({entry.bytes, entry.first_use, entry.last_use});
+    end_of_time = std::max({end_of_time, entry.first_use + 1, entry.last_use + 2});
   }
+  live_bytes_.resize(end_of_time);
   for (const auto& [bytes, first, last] : lifetimes) {
-    live_bytes_.resize(std::max({live_bytes_.size(), first + 1, last + 2}));
     live_bytes_[first] += bytes;
     live_bytes_[last + 1] -= bytes;
   }

@@ -112,6 +112,7 @@ void GraphBuilder::add_input(std::int32_t index) {
 
 void GraphBuilder::lower_operators() {
   std::size_t number = 0;
+  std::map<const std::string*, const OperatorRow*> rows;  // A search of the table takes longer.
   for (const FlatTable& op : subgraph_.tables(subgraph_field::operators)) {
     Allowance::spend_nodes();
     const std::string& name = file_.operator_name(op);
@@ -122,9 +123,10 @@ void GraphBuilder::lower_operators() {
         lower_custom(lowering, *custom);
         return;
       }
-      const OperatorRow& row = *find_operator(name);
-      Lowering lowering(*this, op, row.options_type, label);
-      row.lower(lowering);
+      const OperatorRow*& row = rows[&name];
+      if (row == nullptr) row = find_operator(name);
+      Lowering lowering(*this, op, row->options_type, label);
+      row->lower(lowering);
     });
   }
 }

@@ -57,7 +57,10 @@ DataType read_dtype(int code, bool is_constant) {
 
 Shape read_shape(const FlatTable& tensor, int field, std::int64_t least_extent) {
   Shape shape;
-  for (const std::int32_t extent : tensor.list<std::int32_t>(field)) {
+  const std::span<const std::byte> stored = tensor.charged_vector(field, sizeof(std::int32_t));
+  for (std::size_t at = 0; at < stored.size(); at += sizeof(std::int32_t)) {
+    std::int32_t extent = 0;
+    std::memcpy(&extent, &stored[at], sizeof extent);
     require(extent >= least_extent, "the shape has an extent of {}", extent);
     shape.push_back(extent);
   }
