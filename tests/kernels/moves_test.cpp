@@ -87,7 +87,7 @@ TEST(CopyKernels, TransposeToRowsThatShareACacheSetOrJustMissIt) {
 TEST(CopyKernels, InterleaveEachNumberOfPlanes) {
   using enum DataType;
   for (const DataType dtype : {uint8, int16, float32}) {
-    for (const std::int64_t planes : {2, 3, 4, 5, 8}) {
+    for (const std::int64_t planes : {2, 3, 4, 5, 8, 9, 15}) {
       check_every_row<cpu::CopyKernel>({2, {0, 0}}, [&](const cpu::CopyKernel&, Random& random) {
         const std::int64_t pixels = random.between(32, 300);
         TestGraph test = mover_graph(

@@ -150,6 +150,28 @@ struct ShortTile {
   }
 };
 
+/// The reverse: for rows that are too short for a square.
+template <class T>
+struct SlimTile {
+  using S = Shuffles<T>;
+  static constexpr std::ptrdiff_t rows = S::length;
+  static constexpr std::ptrdiff_t columns = S::length / 2;
+
+  RANVIER_INLINE static void copy(const std::byte* from, std::ptrdiff_t from_step, std::byte* to,
+                                  std::ptrdiff_t to_step) {
+    typename S::Vector vectors[columns];
+    RANVIER_UNROLL
+    for (std::ptrdiff_t k = 0; k < columns; ++k)
+      vectors[k] = load<typename S::Vector>(from + k * from_step);
+    S::template transpose<columns, rows>(vectors);
+    RANVIER_UNROLL
+    for (std::ptrdiff_t k = 0; k < rows; ++k) {
+      using Halves = typename Shuffles<std::uint64_t>::Vector;
+      store<std::uint64_t>(to + k * to_step, reinterpret_cast<Halves>(vectors[k / 2])[k % 2]);
+    }
+  }
+};
+
 /// Interleaves a few planes, as from planar to packed colours, or else takes them apart.
 /// The packed side must be dense.
 template <class T, std::ptrdiff_t planes, bool interleaves>
@@ -265,7 +287,10 @@ bool transpose(const CopyBlock& block, const std::byte* from, std::byte* to) {
       copy_narrow<T, 8>(block, from, to)) {
     return true;
   }
-  if constexpr (sizeof(T) == 1) return copy_tiles<T, ShortTile<T>>(block, from, to);
+  if constexpr (sizeof(T) == 1) {
+    return copy_tiles<T, ShortTile<T>>(block, from, to) ||
+           copy_tiles<T, SlimTile<T>>(block, from, to);
+  }
   return false;
 }
 
