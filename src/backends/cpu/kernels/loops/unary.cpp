@@ -29,7 +29,7 @@ RANVIER_INLINE F32 sinusoid(F32 x) {
   const F32 series = polynomial(square, -2.40617659e-08F, 2.75356228e-06F, -0.000198410751F,
                                 0.00833333284F, -0.166666672F);
   F32 result = as<F32>(as<U32>(multiply_add(series, square * rest, rest)) ^ as<U32>(shifted) << 31);
-  if (!(fold_lanes(magnitude(x), Largest{})[0] < widest)) [[unlikely]] {
+  if (any_lane(magnitude(x) >= widest)) [[unlikely]] {
     for (std::size_t lane = 0; lane < lanes; ++lane) {
       const float value = x[lane];
       if (std::abs(value) >= widest) result[lane] = cosine ? std::cos(value) : std::sin(value);
