@@ -199,28 +199,34 @@ class ByteSum {
   int room_ = capacity;
 };
 
+RANVIER_INLINE std::size_t place_of(std::size_t part, std::size_t last) {
+  return std::min(part * vector_bytes, last);
+}
+
 template <class Total, std::size_t width>
 RANVIER_INLINE void add_channels(const FoldArithmetic& arithmetic, const std::byte* cell,
-                                 std::size_t bytes, Total (&totals)[width]) {
+                                 std::size_t bytes, Total (&totals)[width],
+                                 std::size_t last = (width - 1) * vector_bytes) {
   RANVIER_UNROLL
   for (std::size_t part = 0; part < width; ++part) {
-    totals[part].add(load_bytes(cell + part * vector_bytes, bytes), arithmetic);
+    totals[part].add(load_bytes(cell + place_of(part, last), bytes), arithmetic);
   }
 }
 
-// Folds `width` vectors of channels over one box. `bytes` of the last are read, and `kept` stored.
-// A `side` other than 0 is that of a flat, square box.
+// Folds `width` vectors of channels over one box. `bytes` of each are read, and `kept` stored. None
+// begins after `last`, so the last ones may overlap. A `side` other than 0 is that of a flat,
+// square box.
 template <class Total, std::size_t width, std::size_t side = 0>
 RANVIER_INLINE void fold_channels(const FoldArithmetic& arithmetic, const FoldRun& run,
                                   const std::byte* x, std::byte* y, std::size_t bytes,
-                                  std::size_t kept) {
+                                  std::size_t kept, std::size_t last = (width - 1) * vector_bytes) {
   const auto& [depth, height, across] = run.box;
   Total totals[width];
   if constexpr (side > 0) {
     RANVIER_UNROLL
     for (std::size_t cell = 0; cell < side * side; ++cell) {
       add_channels(arithmetic, x + cell / side * height.step + cell % side * across.step, bytes,
-                   totals);
+                   totals, last);
     }
   } else {
     for (std::size_t plane = 0; plane < depth.count; ++plane) {
@@ -231,19 +237,19 @@ RANVIER_INLINE void fold_channels(const FoldArithmetic& arithmetic, const FoldRu
           for (; column + 4 <= across.count; column += 4) {
             RANVIER_UNROLL
             for (std::size_t part = 0; part < width; ++part)
-              totals[part].add_four(cells + column * across.step + part * vector_bytes, across.step,
-                                    bytes, arithmetic);
+              totals[part].add_four(cells + column * across.step + place_of(part, last),
+                                    across.step, bytes, arithmetic);
           }
         }
         for (; column < across.count; ++column) {
-          add_channels(arithmetic, cells + column * across.step, bytes, totals);
+          add_channels(arithmetic, cells + column * across.step, bytes, totals, last);
         }
       }
     }
   }
   RANVIER_UNROLL
   for (std::size_t part = 0; part < width; ++part) {
-    store_bytes(y + part * vector_bytes, totals[part].finish(arithmetic), kept);
+    store_bytes(y + place_of(part, last), totals[part].finish(arithmetic), kept);
   }
 }
 
@@ -270,14 +276,18 @@ void fold_boxes(const FoldArithmetic& shared_arithmetic, const FoldRun& shared_r
       run.y + (is_dense && !has_masks ? shared_run.pixels * run.y_step : 0);
   std::size_t reach = vector_bytes;
   for (const FoldRun::Axis& axis : run.box) reach += (axis.count - 1) * axis.step;
+  // Over many cells, one vector waits for its own sums for as long as several would take.
+  const bool is_long = side == 0 && run.box[1].count * run.box[2].count >= 16;
+  const std::size_t least_together = is_long ? vector_bytes + 1 : width * vector_bytes;
   for (std::size_t pixel = 0; pixel < run.pixels; ++pixel) {
     const std::byte* x = run.x + pixel * run.x_step;
     std::byte* y = run.y + pixel * run.y_step;
     std::size_t at = 0;
     if constexpr (width > 1) {
-      for (; at + width * vector_bytes <= run.cell_bytes; at += width * vector_bytes) {
-        fold_channels<Total, width, side>(arithmetic, run, x + at, y + at, vector_bytes,
-                                          vector_bytes);
+      for (; at + least_together <= run.cell_bytes; at += width * vector_bytes) {
+        fold_channels<Total, width, side>(
+            arithmetic, run, x + at, y + at, vector_bytes, vector_bytes,
+            side > 0 ? vector_bytes : run.cell_bytes - at - vector_bytes);
       }
     }
     for (; at < run.cell_bytes; at += vector_bytes) {
