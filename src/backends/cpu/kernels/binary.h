@@ -44,6 +44,7 @@ struct BinaryArithmetic {
   Input b;
   Rescale y_rescale;
   std::int32_t headroom = 0;
+  bool has_one_type = false;  ///< Then a minimum or a maximum is one of the stored bytes.
   Epilogue epilogue;
 };
 

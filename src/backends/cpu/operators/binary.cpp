@@ -215,6 +215,7 @@ Lowered lower_binary(const Node& node, Lowering& lowering) {
     arithmetic.b = byte_input(b, numbers.b_rescale);
     arithmetic.y_rescale = numbers.y_rescale;
     arithmetic.headroom = numbers.headroom;
+    arithmetic.has_one_type = a == y && b == y;
     if (op.function == mul) {
       arithmetic.a.rescale = {};  // It is not used.
       // Every product but zero saturates either way.

@@ -18,6 +18,13 @@ RANVIER_INLINE void centre_bytes(U8 bytes, const BinaryArithmetic::Input& input,
     centred[part] = as<F32>(wide[part]) - (0x1p23F + input.zero_point);
 }
 
+/// Whether nothing is rounded, in either mode.
+template <BinaryFunction function>
+RANVIER_INLINE bool only_picks(const BinaryArithmetic& arithmetic) {
+  return (function == BinaryFunction::min || function == BinaryFunction::max) &&
+         arithmetic.has_one_type;
+}
+
 /// With the default rounding.
 template <BinaryFunction function>
 class BytePairs {
@@ -28,6 +35,8 @@ class BytePairs {
       : numbers_(arithmetic), writer_(arithmetic.epilogue) {}
 
   RANVIER_INLINE U8 operator()(U8 a, U8 b) const {
+    if (only_picks<function>(numbers_))
+      return pick(a ^ numbers_.a.sign_flip, b ^ numbers_.b.sign_flip);
     F32 wide_a[4];
     F32 wide_b[4];
     I32 results[4];
@@ -40,6 +49,12 @@ class BytePairs {
   }
 
  private:
+  [[nodiscard]] RANVIER_INLINE U8 pick(U8 a, U8 b) const {
+    const Epilogue& epilogue = numbers_.epilogue;
+    const U8 picked = function == BinaryFunction::min ? min(a, b) : max(a, b);
+    return clamp(picked, splat<U8>(epilogue.low), splat<U8>(epilogue.high)) ^ epilogue.sign_flip;
+  }
+
   [[nodiscard]] RANVIER_INLINE F32 combine(F32 a, F32 b) const {
     const float a_factor = numbers_.a.rescale.factor;
     if constexpr (function == BinaryFunction::mul) return a * b * numbers_.y_rescale.factor;
@@ -236,8 +251,9 @@ inline bool try_multiply_by_gate(const BinaryArithmetic& arithmetic, const Broad
 template <BinaryFunction function>
 void map_byte_rows(const BinaryArithmetic& arithmetic, const BroadcastRows& rows) {
   if (function == BinaryFunction::mul && try_multiply_by_gate(arithmetic, rows)) return;
-  (arithmetic.epilogue.is_exact() ? map_rows<ExactBytePairs<function>>
-                                  : map_rows<BytePairs<function>>)(arithmetic, rows);
+  (arithmetic.epilogue.is_exact() && !only_picks<function>(arithmetic)
+       ? map_rows<ExactBytePairs<function>>
+       : map_rows<BytePairs<function>>)(arithmetic, rows);
 }
 
 }  // namespace ranvier::cpu::RANVIER_SET

@@ -238,7 +238,39 @@ class SoftmaxRows {
   std::int32_t powers_[lanes][looks_up_quickly ? lanes : longest_short_row + 1]{};
 };
 
-void byte_softmax(const ByteLines& lines) { SoftmaxRows(lines).run(); }
+[[gnu::noinline]] void softmax_rows(const ByteLines& lines) { SoftmaxRows(lines).run(); }
+
+// The outputs of two scores follow from the gap between them, so they are worked out once for each.
+void softmax_pairs(const ByteLines& lines) {
+  std::uint8_t pairs[256][2];
+  for (std::size_t gap = 0; gap < 256; ++gap) {
+    pairs[gap][0] = static_cast<std::uint8_t>(gap ^ lines.x_flip);
+    pairs[gap][1] = lines.x_flip;
+  }
+  ByteLines every_gap = lines;
+  every_gap.x = every_gap.y = pairs[0];
+  every_gap.count = 256;
+  softmax_rows(every_gap);
+  alignas(vector_bytes) std::uint8_t outputs[2][256];
+  for (std::size_t gap = 0; gap < 256; ++gap) {
+    outputs[0][gap] = pairs[gap][0];
+    outputs[1][gap] = pairs[gap][1];
+  }
+  const ByteLookup of_larger(outputs[0]);
+  const ByteLookup of_smaller(outputs[1]);
+  const ByteLines own = lines;  // A copy, which no store can change.
+  for (std::size_t at = 0; at < 2 * own.count; at += vector_bytes) {
+    const std::size_t bytes = std::min(2 * own.count - at, vector_bytes);
+    const U8 x = load_bytes(own.x + at, bytes) ^ own.x_flip;
+    const U8 other = as<U8>(as<U16>(x) << 8 | as<U16>(x) >> 8);
+    const U8 gaps = max(x, other) - min(x, other);
+    store_bytes(own.y + at, x >= other ? of_larger(gaps) : of_smaller(gaps), bytes);
+  }
+}
+
+void byte_softmax(const ByteLines& lines) {
+  (lines.extent == 2 && lines.count >= 512 ? softmax_pairs : softmax_rows)(lines);
+}
 
 constexpr std::array byte_softmax_rows{
     ByteSoftmaxKernel{{kernel_info("u8_softmax_rows"), byte_softmax}}};
