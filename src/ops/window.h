@@ -41,6 +41,10 @@ struct SlidingAxis {
   [[nodiscard]] std::int64_t span(std::int64_t outputs = 1) const {
     return (outputs - 1) * stride + (taps - 1) * dilation + 1;
   }
+  /// Whether it only passes one position on, as if there were no such axis.
+  [[nodiscard]] bool is_trivial() const {
+    return input == 1 && output == 1 && taps == 1 && pad_before == 0;
+  }
 };
 
 /// How a filter or a pool slides over the spatial axes of a channels-last tensor.

@@ -75,5 +75,32 @@ TEST(Kernels, IntegerDepthwise) {
   check_every_row<cpu::IntegerDepthwiseKernel>({60}, depthwise_case);
 }
 
+// Threads share out its positions, whichever way it lies.
+TestGraph signal_case(const cpu::DepthwiseKernel& kernel, Random& random) {
+  const std::int64_t channels =
+      kernel.wants_dilation ? 8 * random.between(16, 20) : 1 + awkward_extent(random, 140);
+  const std::size_t along = random.one_in(2) ? 0 : 1;
+  const std::int64_t dilation = kernel.wants_dilation ? 3 : random.pick({1, 1, 2, 16});
+  Conv conv{.window = {{{1, dilation}, {1, dilation}},
+                       random.pick({ops::Padding::given, ops::Padding::same_upper})},
+            .layout = Conv::FilterLayout::outputs_last,
+            .groups = channels};
+  conv.window.axes[along] = {random.between(1, 3), dilation, random.between(0, 40),
+                             random.between(0, 40)};
+  Shape x{random.between(1, 2), 1, 1, channels};
+  Shape filter{1, 1, 1, channels};
+  filter[1 + along] = random.between(2, 12);
+  x[1 + along] = random.between(200, 700);
+  return SumCase(random, kernel.tile.group == 1, random.pick({WeightZeros::none, WeightZeros::any}),
+                 x, filter, 3)
+      .graph(conv);
+}
+
+TEST(Kernels, DepthwiseAlongASignal) {
+  const auto takes_any_size = [](const auto& row) { return row.tile.size == 0; };
+  check_every_row<cpu::FloatDepthwiseKernel>({12, sum_tolerance}, signal_case, {}, takes_any_size);
+  check_every_row<cpu::IntegerDepthwiseKernel>({12}, signal_case, {}, takes_any_size);
+}
+
 }  // namespace
 }  // namespace ranvier::test

@@ -277,6 +277,22 @@ TEST(BinaryKernels, Arithmetic) {
       });
 }
 
+TEST(BinaryKernels, ExtremesOfBytesOfOneType) {
+  const auto make_case = [](const BinaryKernel& row, Random& random) {
+    Broadcaster maker(random);
+    const TensorType type = maker.type(uint8);
+    ValueId y = maker.test.node(Binary{row.function, any_activation(random)},
+                                maker.operands({type, type}), type);
+    if (random.one_in(2)) y = maker.test.node(Unary{Unary::Function::abs}, {y}, type);
+    maker.test.output(y);
+    return maker.test;
+  };
+  check_every_row<BinaryKernel>({.cases = 30}, make_case, {}, [](const BinaryKernel& row) {
+    return row.dtype == uint8 &&
+           (row.function == Binary::Function::min || row.function == Binary::Function::max);
+  });
+}
+
 TEST(BinaryKernels, AProductMayHaveAnOutputOfAnyFineness) {
   Random random(1);
   const auto bytes = [&](float scale, const Shape& shape) {
@@ -416,6 +432,26 @@ TEST(FoldKernels, WindowsThatOverlapWidely) {
   });
 }
 
+// Threads share out its positions, whichever way it lies.
+TEST(FoldKernels, PoolsOfASignal) {
+  check_against_reference("_of_cells", {}, {.cases = 40}, [](Random& random) {
+    const TensorType type = random.one_in(2) ? TensorType{} : any_bytes(random);
+    const std::size_t along = random.one_in(2) ? 0 : 1;
+    Pool pool{random.pick({Pool::Function::max, Pool::Function::average}),
+              {{{random.between(1, 2)}, {random.between(1, 2)}},
+               random.pick({Padding::given, Padding::same_upper})},
+              {1, 1},
+              any_activation(random),
+              random.one_in(3)};
+    pool.taps[along] = random.pick({2, 3, 17, 30});
+    pool.window.axes[along] = {random.between(1, 3), random.pick({1, 1, 2}), random.between(0, 12),
+                               random.between(0, 12)};
+    Shape shape{random.between(1, 2), 1, 1, awkward_extent(random, 150)};
+    shape[1 + along] = random.between(60, 900);
+    return single_node(pool, {values(random, type, shape, 1, {infinity, not_a_number})}, type);
+  });
+}
+
 TEST(FoldKernels, LongSumsOverPixels) {
   const auto make_case = [](const FoldKernel& row, Random& random) {
     const Shape shape{random.pick({1, 1, 2, 3}), random.between(20, 45), random.between(40, 70),
@@ -540,6 +576,24 @@ TEST(NormKernels, ByteSoftmax) {
                        TensorType::quantized(test.graph.type(x).dtype, scale, lowest));
     });
   });
+}
+
+TEST(NormKernels, ByteSoftmaxOfManyPairs) {
+  check_every_row<ByteSoftmaxKernel>(
+      {.cases = 30}, [](const ByteSoftmaxKernel& /*row*/, Random& random) {
+        const TensorType type = any_bytes(random);
+        const int lowest = type.dtype == int8 ? -128 : 0;
+        const bool rescales = random.one_in(2);
+        TestGraph test;
+        const ValueId x = pass_on(
+            random, test, test.input(random.tensor(type, {1, random.between(500, 6000), 2})));
+        const ValueId y = test.node(
+            Softmax{-1, random.pick({0.1F, 1.F, 500.F}), false, rescales}, {x},
+            TensorType::quantized(
+                type.dtype, rescales ? random.pick({1e-4F, 1.F / 255, 0.3F}) : 0x1p-8F, lowest));
+        test.output(pass_on(random, test, y));
+        return test;
+      });
 }
 
 }  // namespace

@@ -36,6 +36,15 @@ void DepthwiseProduct::split_work() {
                         static_cast<double>(channels * whole_.taps()) /
                         static_cast<double>(kernel_->block_bytes) *
                         static_cast<double>(2 + kernel_->group_channels);
+  // The layers around a signal share out its positions, and so does this one if it has enough.
+  constexpr std::int64_t grain = DepthwiseKernel::most_pixels;
+  const bool splits_line = whole_.is_signal() && whole_.width.output >= 2 * grain * threads;
+  columns_ = WorkSplit(
+      whole_.width.output,
+      splits_line
+          ? divide_up(std::min<std::int64_t>(row_task_count(cycles, threads), threads), planes)
+          : 1,
+      grain);
   // Short bands would read most of their lines twice.
   const std::int64_t most_tasks = std::max<std::int64_t>(lines / 8 / threads, 1) * threads;
   const std::int64_t tasks =
@@ -43,8 +52,8 @@ void DepthwiseProduct::split_work() {
   lines_ = WorkSplit(whole_.height.output, tasks, tile_lines());
   // A last block that is not full goes with the one before, which it may overlap.
   blocks_ = WorkSplit(static_cast<std::int64_t>(whole_.pixel_bytes / kernel_->block_bytes),
-                      kernel_->is_flat ? 1 : tasks / lines_.ranges());
-  tasks_ = planes * lines_.ranges() * blocks_.ranges();
+                      kernel_->is_flat || splits_line ? 1 : tasks / lines_.ranges());
+  tasks_ = planes * lines_.ranges() * blocks_.ranges() * columns_.ranges();
 }
 
 DepthwiseTask DepthwiseProduct::task_for(const std::byte* packed, const LineTask& lines) const {
@@ -84,6 +93,8 @@ void DepthwiseProduct::run(const Memory& memory, Team& team) const {
 void DepthwiseProduct::run_task(const Memory& memory, std::int64_t index) const {
   const ops::SlidingAxis& depth = whole_.depth;
   const ops::SlidingAxis& height = whole_.height;
+  const std::int64_t part = index % columns_.ranges();
+  index /= columns_.ranges();
   const std::int64_t chunk = index % blocks_.ranges();
   const std::int64_t band = index / blocks_.ranges() % lines_.ranges();
   const std::int64_t plane = index / blocks_.ranges() / lines_.ranges();
@@ -92,14 +103,16 @@ void DepthwiseProduct::run_task(const Memory& memory, std::int64_t index) const 
   const std::int64_t skipped = std::clamp<std::int64_t>(source, 0, depth.input);
   const auto x_pixel = static_cast<std::size_t>(
       (geometry_.first_input_line(plane) + skipped * height.input) * whole_.width.input);
-  const auto y_pixel =
-      static_cast<std::size_t>((plane * height.output + lines_.begin(band)) * whole_.width.output);
+  const auto y_pixel = static_cast<std::size_t>(
+      (plane * height.output + lines_.begin(band)) * whole_.width.output + columns_.begin(part));
   DepthwiseTask task = task_for(memory.packed, {.x = {memory.x + x_pixel * whole_.pixel_bytes, 0,
                                                       (depth.input - skipped) * height.input},
                                                 .y = memory.y + y_pixel * whole_.pixel_bytes,
                                                 .first_line = lines_.begin(band),
                                                 .end_line = lines_.end(band),
                                                 .scratch = memory.scratch});
+  task.width.output = columns_.end(part) - columns_.begin(part);
+  task.width.pad_before -= columns_.begin(part) * task.width.stride;
   task.depth.input -= skipped;
   task.depth.pad_before = skipped - source;
   task.first_block = static_cast<std::size_t>(blocks_.begin(chunk));

@@ -44,6 +44,7 @@ class DepthwiseProduct {
   std::size_t thread_bytes_;
   WorkSplit lines_;
   WorkSplit blocks_;
+  WorkSplit columns_;  // Only a signal has several ranges.
 };
 
 }  // namespace ranvier::cpu

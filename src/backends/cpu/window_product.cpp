@@ -101,8 +101,10 @@ void WindowProduct::split_work() {
   const std::int64_t panels = std::ssize(gemm_->panels()) * groups;
   // Threads share out whichever is larger, the weights or the rows, and all read the other.
   bool splits_columns = weight_bytes > static_cast<std::size_t>(rows) * row_bytes;
-  if (splits_columns && height.taps * width.taps * depth.taps == 1 && height.output >= threads &&
-      keeps_rows_apart(rows, weight_bytes, panels, threads)) {
+  const bool is_pointwise = height.taps * width.taps * depth.taps == 1;
+  if (splits_columns && threads > 1 && height.output >= threads &&
+      ((is_pointwise && keeps_rows_apart(rows, weight_bytes, panels, threads)) ||
+       shares_rows_more_evenly())) {
     splits_columns = false;
     tasks = std::min<std::int64_t>(tasks, threads);
   }
@@ -113,12 +115,51 @@ void WindowProduct::split_work() {
   if (!splits_columns)
     bands = round_up(std::max(bands, tasks), std::min<std::int64_t>(tasks, threads));
   chunks_ = WorkSplit(panels, divide_up(tasks, std::min(bands, height.output)));
-  bands = std::max(bands, divide_up(tasks, chunks_.ranges()));
+  const auto tile_rows = static_cast<std::int64_t>(gemm_->tile_rows());
+  // A band of a few rows takes as long as its weights do to arrive. Only an idle thread gains by
+  // one.
+  const std::int64_t most_bands = std::max(
+      rows / (2 * tile_rows), std::min(divide_up<std::int64_t>(threads, chunks_.ranges() * planes),
+                                       divide_up(rows, tile_rows)));
+  bands = std::max(bands, std::min(divide_up(tasks, chunks_.ranges()), most_bands));
 
   // Bands of whole tiles, unless that would make them much longer or fewer.
-  const auto tile_rows = static_cast<std::int64_t>(gemm_->tile_rows());
   const std::int64_t grain = tile_rows / std::gcd(tile_rows, width.output);
   bands_ = WorkSplit(height.output, bands, grain * bands <= height.output ? grain : 1);
+}
+
+// Narrow panels come last, so the longer chunks do too.
+IndexRange WindowProduct::chunk(std::int64_t index) const {
+  const std::int64_t mirrored = chunks_.ranges() - 1 - index;
+  const std::int64_t panels = chunks_.end(chunks_.ranges() - 1);
+  return {panels - chunks_.end(mirrored), panels - chunks_.begin(mirrored)};
+}
+
+// Whether the busiest thread would finish sooner with its share of the lines, for which it has to
+// read all the weights, than with its share of the panels.
+bool WindowProduct::shares_rows_more_evenly() const {
+  const auto threads = static_cast<std::int64_t>(threads_);
+  // Other products are cut finely enough for threads to even their shares out.
+  if (!gemm_->reworks_rows() || geometry_.groups * geometry_.planes() > 1) return false;
+  const std::span<const Gemm::Panel> panels = gemm_->panels();
+  const WorkSplit from_last(std::ssize(panels), threads);
+  std::size_t all = 0;
+  std::size_t most = 0;
+  for (std::int64_t range = 0; range < from_last.ranges(); ++range) {
+    std::size_t own = 0;
+    for (std::int64_t back = from_last.begin(range); back < from_last.end(range); ++back)
+      own += panels.rbegin()[back].kernel->vectors;
+    all += own;
+    most = std::max(most, own);
+  }
+  constexpr std::int64_t rows_for_weights = 6;  // Take as long as those do to arrive.
+  const auto time_of = [&](std::int64_t lines, std::size_t vectors) {
+    const auto tile = static_cast<std::int64_t>(gemm_->tile_rows());
+    return (round_up(lines * geometry_.width.output, tile) + rows_for_weights) *
+           static_cast<std::int64_t>(vectors);
+  };
+  const std::int64_t lines = geometry_.height.output;
+  return time_of(divide_up(lines, threads), all) * 21 < time_of(lines, most) * 20;
 }
 
 void WindowProduct::lay_out_scratch() {
@@ -166,12 +207,12 @@ void WindowProduct::run(const Memory& memory, Team& team) const {
     // Chunks are outermost, so that a thread keeps to its own weights.
     const std::int64_t band = task % bands_.ranges();
     const std::int64_t plane = task / bands_.ranges() % planes;
-    const std::int64_t chunk = task / bands_.ranges() / planes;
+    const IndexRange panels = chunk(task / bands_.ranges() / planes);
     const std::int64_t first = bands_.begin(band);
     Memory part = advanced(memory, plane * geometry_.height.output + first);
     part.x += geometry_.first_input_line(plane) * stored_line_bytes_;
     part.scratch += static_cast<std::size_t>(thread) * thread_bytes_;
-    run_piece(part, {0, first, bands_.end(band) - first, chunks_.begin(chunk), chunks_.end(chunk),
+    run_piece(part, {0, first, bands_.end(band) - first, panels.first, panels.end,
                      plane % geometry_.depth.output});
   };
   team.parallel_for(tasks, run_task);

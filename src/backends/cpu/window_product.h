@@ -31,6 +31,12 @@ struct WindowGeometry {
     return plane / depth.output * depth.input * height.input;
   }
 
+  /// Work is split by lines, so a single line stands upright.
+  [[nodiscard]] WindowGeometry upright() const {
+    return height.is_trivial() ? WindowGeometry{images, width, height, channels, groups, depth}
+                               : *this;
+  }
+
   /// `count` plain rows of `channels`, as a matrix product or a 1x1 convolution has.
   static WindowGeometry of_rows(std::int64_t count, std::int64_t channels, std::int64_t groups = 1);
 };
@@ -85,6 +91,8 @@ class WindowProduct {
   };
 
   void split_work();
+  [[nodiscard]] IndexRange chunk(std::int64_t index) const;
+  [[nodiscard]] bool shares_rows_more_evenly() const;
   void lay_out_scratch();
   void list_segments();
   [[nodiscard]] Memory advanced(Memory memory, std::int64_t output_lines) const;

@@ -119,6 +119,8 @@ struct DepthwiseTask {
   [[nodiscard]] constexpr std::size_t taps() const {
     return static_cast<std::size_t>(depth.taps * height.taps * width.taps);
   }
+  /// Then its kernel takes any size.
+  [[nodiscard]] bool is_signal() const { return height.is_trivial() && depth.is_trivial(); }
 };
 
 struct DepthwiseKernel {
@@ -157,8 +159,10 @@ struct DepthwiseKernel {
            dilation <= (dilates ? widest_dilation : 1);
   }
 
-  /// A scratch begins with an input line of padding, and a cache line more.
+  /// A scratch begins with an input line of padding, and a cache line more. A signal, whose line
+  /// may be very long, has no use for that.
   static std::size_t padding_line_bytes(const DepthwiseTask& task) {
+    if (task.is_signal()) return 0;
     const std::size_t line_bytes = static_cast<std::size_t>(task.width.input) * task.pixel_bytes;
     return round_up(line_bytes, buffer_alignment) + buffer_alignment;
   }

@@ -27,10 +27,7 @@ WindowGeometry conv_geometry(const ops::Window& window, const Shape& x, const Sh
     const std::int64_t pixels = height.input * width.input;
     return {x[0], {.input = pixels, .output = pixels}, {}, x.back(), groups, depth};
   }
-  // Work is split by lines, so a single line stands upright.
-  if (height.input == 1 && is_pointwise(height))
-    return {x[0], width, height, x.back(), groups, depth};
-  return {x[0], height, width, x.back(), groups, depth};
+  return WindowGeometry{x[0], height, width, x.back(), groups, depth}.upright();
 }
 
 ConvFollowers::ConvFollowers(const Node& conv, const ops::Activation& activation,

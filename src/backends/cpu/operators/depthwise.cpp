@@ -58,11 +58,6 @@ void spread(const std::byte* from, std::int64_t count, std::size_t times, std::u
   loop(from, count, times, flip, to);
 }
 
-// The kernels take several pixels of a line at once, so such an image is laid down as one line.
-bool is_column(const WindowGeometry& windows) {
-  return windows.width.input == 1 && is_pointwise(windows.width);
-}
-
 class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilter>,
                                 public LineOperator {
  public:
@@ -76,7 +71,8 @@ class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilt
         plan_weights(builder, [&](Operands operands) { return filter(operands); });
     const Slot x = plan_input(builder);
     WindowGeometry windows = geometry(builder);
-    if (is_column(windows)) std::swap(windows.height, windows.width);
+    // The kernels take several pixels of a line at once, so a column is laid down as one line.
+    if (windows.width.is_trivial()) std::swap(windows.height, windows.width);
     const DepthwiseProduct product(*packed.scheme, windows, sign_flip(outputs[0]),
                                    builder.options().threads);
     const Slot scratch = builder.scratch(product.scratch_bytes());
@@ -96,7 +92,7 @@ class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilt
       return std::nullopt;
     }
     const WindowGeometry windows = geometry(builder);
-    if (is_column(windows)) return std::nullopt;
+    if (windows.width.is_trivial()) return std::nullopt;
     const DepthwiseProduct product(*packed->scheme, windows, sign_flip(outputs[0]), 1);
     LineStage stage{.last = this,
                     .height = windows.height,

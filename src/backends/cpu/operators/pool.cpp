@@ -36,17 +36,28 @@ class PoolOperator final : public FoldOperator, public LineOperator {
     for (const ops::SlidingAxis& axis : rows.axes) {
       bytes_read *= static_cast<double>(std::min(axis.taps, axis.input));
     }
-    add_tasks(builder, *rows.kernel, rows.origin, x[0] * depth.output * height.output, bytes_read,
-              rows.line_scratch_bytes, [rows, this](const FoldTask& task) {
-                for (std::size_t row = task.first; row < task.end; ++row) {
-                  pool_row(rows, task.origin, static_cast<std::int64_t>(row), {}, task.scratch);
+    // Threads share out the positions of a signal.
+    const WorkSplit parts(
+        width.output, height.is_trivial() && depth.is_trivial() ? builder.options().threads : 1, 8);
+    add_tasks(builder, *rows.kernel, rows.origin,
+              x[0] * depth.output * height.output * parts.ranges(), bytes_read,
+              rows.line_scratch_bytes, [rows, parts, this](const FoldTask& task) {
+                const auto first = static_cast<std::int64_t>(task.first);
+                std::int64_t row = first / parts.ranges();
+                std::int64_t part = first % parts.ranges();
+                for (std::size_t left = task.end - task.first; left > 0; --left) {
+                  pool_row(rows, task.origin, row, {parts.begin(part), parts.end(part)}, {},
+                           task.scratch);
+                  if (++part < parts.ranges()) continue;
+                  part = 0;
+                  ++row;
                 }
               });
   }
 
   [[nodiscard]] std::optional<LineStage> line_stage(PlanBuilder& builder) const override {
     const Shape& x = builder.shape(inputs[0]);
-    if (x.rank() != 4) return std::nullopt;
+    if (x.rank() != 4 || op_.window.slide(x, op_.taps).back().is_trivial()) return std::nullopt;
     const Rows rows = plan_rows(x);
     const auto line_bytes = static_cast<std::int64_t>(rows.origin.cell_bytes) * x[2];
     LineStage stage{.last = this,
@@ -61,7 +72,8 @@ class PoolOperator final : public FoldOperator, public LineOperator {
       origin.x_end = task.x.data + task.x.capacity * line_bytes;
       origin.y = task.y;
       for (std::int64_t row = task.first_line; row < task.end_line; ++row) {
-        pool_row(rows, origin, row, {task.x.first, task.first_line}, task.scratch);
+        pool_row(rows, origin, row, {0, rows.axes.back().output}, {task.x.first, task.first_line},
+                 task.scratch);
       }
     };
     return stage;
@@ -98,6 +110,8 @@ class PoolOperator final : public FoldOperator, public LineOperator {
     // Averages round alike in both modes, and work on stored values.
     Rows rows{find_kernel(false), op_.window.slide(x, op_.taps),
               arithmetic(op_.activation, Rounding::nearest_even)};
+    // Each row has a cost of its own, so a column is laid down as one.
+    if (rows.axes[2].is_trivial()) std::swap(rows.axes[1], rows.axes[2]);
     if (!op_.rescales)
       rows.numbers.epilogue.zero_point = static_cast<std::uint8_t>(unsigned_offset(y_type_));
     const ops::SlidingAxis& width = rows.axes.back();
@@ -160,8 +174,8 @@ class PoolOperator final : public FoldOperator, public LineOperator {
     return stretches;
   }
 
-  void pool_row(const Rows& rows, const FoldRun& origin, std::int64_t row, FirstRows first,
-                std::byte* scratch) const {
+  void pool_row(const Rows& rows, const FoldRun& origin, std::int64_t row, IndexRange pixels,
+                FirstRows first, std::byte* scratch) const {
     const auto& [depth, height, width] = rows.axes;
     FoldArithmetic numbers = rows.numbers;
     const auto pixel_bytes = static_cast<std::int64_t>(origin.y_step);
@@ -182,10 +196,14 @@ class PoolOperator final : public FoldOperator, public LineOperator {
       numbers.x_flip = 0;
     }
     for (const Stretch& stretch : rows.stretches) {
-      run.x = line + stretch.covered.first * pixel_bytes;
-      run.y = origin.y + ((row - first.y) * width.output + stretch.first_output) * pixel_bytes;
+      const IndexRange own =
+          pixels.within({stretch.first_output, stretch.first_output + stretch.outputs});
+      if (own.count() == 0) continue;
+      run.x = line + (stretch.covered.first + (own.first - stretch.first_output) * width.stride) *
+                         pixel_bytes;
+      run.y = origin.y + ((row - first.y) * width.output + own.first) * pixel_bytes;
       run.box[2].count = static_cast<std::size_t>(stretch.covered.count);
-      run.pixels = static_cast<std::size_t>(stretch.outputs);
+      run.pixels = static_cast<std::size_t>(own.count());
       const std::int64_t cells = zs.count * ys.count * stretch.covered.count;
       set_divisor(numbers, cells,
                   op_.counts_padding ? depth.taps * height.taps * width.taps : cells);

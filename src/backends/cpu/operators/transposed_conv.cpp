@@ -138,7 +138,7 @@ class TransposedConvOperator final : public WeightedOperator<ops::TransposedConv
                                  x.back(), op().groups,     phase[0].window};
     const Gemm* const gemm = std::get_if<Gemm>(&part.scheme);
     return {gemm != nullptr
-                ? Phase::Product(WindowProduct(*gemm, windows, sign_flip(inputs[0]),
+                ? Phase::Product(WindowProduct(*gemm, windows.upright(), sign_flip(inputs[0]),
                                                sign_flip(outputs[0]), threads))
                 : DepthwiseProduct(std::get<DepthwiseFilter>(part.scheme), windows, 0, threads),
             part.offset, byte_size(dtype, dense), weave, task_count(weave.cycles(), threads)};
@@ -185,7 +185,7 @@ class ThinTransposedConvOperator final : public CpuOperator {
 
   void plan(PlanBuilder& builder) const override {
     const JoinedPhases phases(builder, node_);
-    const WindowProduct product(gemm_, phases.windows(), sign_flip(inputs[0]),
+    const WindowProduct product(gemm_, phases.windows().upright(), sign_flip(inputs[0]),
                                 sign_flip(outputs[0]), builder.options().threads);
     builder.add_step(
         {gemm_.kernel_name(), builder.shapes().multiply_adds(node_), gemm_.packed_bytes()},
