@@ -111,6 +111,8 @@ void add_products() {
     return product(float32, float32, std::max<std::size_t>(row.columns, 32));
   });
   add_family<IntegerGemmKernel>([](const auto& row) { return product(uint8, int8, row.columns); });
+  add_family<NarrowGemmKernel>(
+      [](const auto& row) { return product(uint8, int8, row.most_outputs); });
   add_family<SiftedGemmKernel>([](const auto& row) {
     // As in trained networks, about one lane in 60 is set aside.
     TestGraph test = product(uint8, int8, 8 * row.columns);

@@ -204,6 +204,19 @@ TEST(Kernels, Bf16Gemm) {
 
 TEST(Kernels, IntegerGemm) { check_every_row<cpu::IntegerGemmKernel>({80}, product_case); }
 
+TEST(Kernels, NarrowIntegerGemm) {
+  check_every_row<cpu::NarrowGemmKernel>(
+      {150}, [](const cpu::NarrowGemmKernel& row, Random& random) {
+        const auto most = static_cast<std::int64_t>(row.most_outputs);
+        for (;;) {
+          const auto make = random.one_in(2) ? conv_case : matmul_case;
+          TestGraph test =
+              make(random, false, random.pick({WeightZeros::none, WeightZeros::one}), most / 2, 1);
+          if (test.run({"reference"})[0].shape.back() <= most) return test;
+        }
+      });
+}
+
 // With no kernel pinned, a product mixes tiles of several widths, and may fall back to another set.
 TEST(Kernels, ProductsWithTheirOwnChoiceOfTiles) {
   check_against_reference("_gemm_", {}, {120, sum_tolerance}, [](Random& random) {

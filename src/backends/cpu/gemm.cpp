@@ -41,11 +41,23 @@ std::vector<const GemmKernel*> float_tiles(const KernelCatalog& kernels, bool al
   return rounding.empty() ? tiles : rounding;
 }
 
+// Null unless the layer is so narrow, and deep enough to repay adding the lanes up.
+const GemmKernel* narrow_tile(const KernelCatalog& kernels, const WeightLayout& layout) {
+  if (kernels.is_pinned<IntegerGemmKernel>()) return nullptr;
+  const bool is_deep = layout.depth >= 8 && layout.depth * layout.segments >= 32;
+  if (!is_deep && !kernels.is_pinned<NarrowGemmKernel>()) return nullptr;
+  return kernels.find<NarrowGemmKernel>([&](const NarrowGemmKernel& row) {
+    return std::cmp_less_equal(layout.columns, row.most_outputs);
+  });
+}
+
 // One sum of each row corrects a zero point only if all columns have the same.
 std::vector<const GemmKernel*> plain_tiles(const KernelCatalog& kernels,
                                            const SumArithmetic& arithmetic,
                                            const WeightLayout& layout) {
   if (arithmetic.is_float()) return float_tiles(kernels, arithmetic.allows_bf16(), layout);
+  const GemmKernel* const narrow = narrow_tile(kernels, layout);
+  if (narrow != nullptr && arithmetic.has_one_weight_zero()) return {narrow};
   return best_tiles<IntegerGemmKernel>(kernels, arithmetic.has_one_weight_zero(), layout.depth);
 }
 

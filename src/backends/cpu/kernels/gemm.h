@@ -113,6 +113,13 @@ struct Bf16GemmKernel : GemmKernel {
 struct IntegerGemmKernel : GemmKernel {
   static constexpr bool uses_dot = true;
 };
+/// For a layer of bytes with at most `most_outputs` columns, which would leave most of its one
+/// vector empty.
+struct NarrowGemmKernel : GemmKernel {
+  static constexpr bool uses_dot = true;
+
+  std::size_t most_outputs;
+};
 /// Multiplies int16 in a set whose other tiles multiply bytes. It only gives plain sums, of whole
 /// panels, and has no `prepare`.
 struct WordGemmKernel : GemmKernel {

@@ -128,7 +128,11 @@ class PanelProduct {
       prefetch_rows<rows, row_bytes / span>(panel_.addends, panel_.y_step);
     Steps::reorder(sums);
     multiply(a, sums);
-    Steps::reorder(sums);
+    if constexpr (requires { Steps::restore(sums); }) {
+      Steps::restore(sums);
+    } else {
+      Steps::reorder(sums);
+    }
     if constexpr (vector_bytes == 64 && Output::group != 4) {
       // Otherwise g++ keeps some of the sums in memory throughout the loop.
       RANVIER_UNROLL

@@ -32,7 +32,7 @@ struct SpreadingSteps {
   static constexpr std::size_t most_lanes = 1;  ///< For one `add`: 1, or 4 and then also 2.
   static constexpr std::size_t least_rows = 1;  ///< A tile's are a multiple of it.
 
-  /// Puts sums in the order that `add` works in, or back.
+  /// Puts sums in the order that `add` works in, and back, unless there is a `restore` for that.
   template <class Sum, std::size_t rows, std::size_t vectors>
   RANVIER_INLINE static void reorder(Sum (& /*sums*/)[rows][vectors]) {}
 

@@ -1,8 +1,10 @@
 #include "backends/cpu/kernels/gemm.h"
+#include "base/arithmetic.h"
 
 // The set's region comes after every other header.
 #include "backends/cpu/kernels/begin_set.h"
 #include "backends/cpu/kernels/loops/integer_output.h"
+#include "backends/cpu/kernels/loops/narrow_steps.h"
 
 namespace ranvier::cpu::RANVIER_SET {
 namespace {
@@ -109,9 +111,38 @@ constexpr auto kernels() {
 
 constexpr auto rows = kernels<vector_registers>();
 
+// It has one size of tile, since such layers have many rows or take no time.
+template <std::size_t height, std::size_t span>
+void multiply_narrow(const GemmRows& a, const GemmPanel& panel, const Epilogue& epilogue) {
+  PanelProduct<IntegerOutput, 1, 1, NarrowSteps<span>> product(
+      a, panel, epilogue, divide_up(static_cast<std::size_t>(a.count), height));
+  while (product.rows_left() > 0) product.template run_tile<height>();
+}
+
+template <std::size_t height, std::size_t span>
+constexpr NarrowGemmKernel narrow_kernel() {
+  NarrowGemmKernel row{{kernel<height, 1>()}, lanes / span};
+  row.info = kernel_info("q8_gemm_", height, "x", lanes / span, "k", span);
+  row.run = multiply_narrow<height, span>;
+  row.arrange = NarrowSteps<span>::arrange;
+  return row;
+}
+
+template <std::size_t group>
+constexpr auto narrow_kernels() {
+  if constexpr (group == 4 && vector_bytes == 64) {
+    return std::array{narrow_kernel<8, 4>(), narrow_kernel<8, 2>()};
+  } else {
+    return std::array<NarrowGemmKernel, 0>{};
+  }
+}
+
+constexpr auto narrow_rows = narrow_kernels<dot_group>();
+
 }  // namespace
 }  // namespace ranvier::cpu::RANVIER_SET
 
 #include "backends/cpu/kernels/end_set.h"
 
 RANVIER_KERNEL_ROWS(IntegerGemmKernel, rows);
+RANVIER_KERNEL_ROWS(NarrowGemmKernel, narrow_rows);
