@@ -51,6 +51,34 @@ struct ListedPixels {
   std::int64_t spare;  ///< Input columns after the last that they read.
 };
 
+/// For floats, where each tap of a row reads what the next pixel's tap before it did. So a window
+/// of inputs moves on in registers, and a tap takes one load. `read` takes a listed pointer.
+template <std::size_t pixels, class Block, class Read>
+RANVIER_INLINE void slide_along_rows(const ListedPixels& listed, std::size_t row_taps,
+                                     const std::byte* weights, const Read& read,
+                                     BlockSums<Block> (&sums)[pixels]) {
+  const std::byte* const* taps = listed.taps;
+  for (const auto* const end = taps + listed.tap_count * pixels; taps != end;) {
+    const auto* const row_end = taps + row_taps * pixels;
+    F32 window[pixels][1];
+    RANVIER_UNROLL
+    for (std::size_t pixel = 0; pixel + 1 < pixels; ++pixel)
+      window[pixel][0] = as<F32>(read(taps[pixel]));
+    do {
+      RANVIER_UNROLL
+      for (std::size_t turn = 0; turn < pixels; ++turn) {
+        window[(turn + pixels - 1) % pixels][0] = as<F32>(read(taps[pixels - 1]));
+        RANVIER_UNROLL
+        for (std::size_t pixel = 0; pixel < pixels; ++pixel)
+          sums[pixel].add(window[(turn + pixel) % pixels], weights);
+        weights += vector_bytes;
+        taps += pixels;
+        if (taps == row_end) break;
+      }
+    } while (taps != row_end);
+  }
+}
+
 /// It reads `read_bytes` of block `index` in each pixel, and stores `bytes`.
 template <std::size_t pixels, class Block>
 RANVIER_INLINE void sum_listed_taps(const DepthwiseTask& task, const Block& block,
@@ -64,14 +92,23 @@ RANVIER_INLINE void sum_listed_taps(const DepthwiseTask& task, const Block& bloc
   BlockSums<Block> sums[pixels];
   RANVIER_UNROLL
   for (auto& pixel_sums : sums) pixel_sums.start(header);
-  for (std::size_t tap = 0; tap < listed.tap_count; tap += Block::group) {
+  const auto read = [&](const std::byte* pixel) __attribute__((always_inline)) {
+    return load_bytes(pixel + (listed.shift + at), read_bytes);
+  };
+  std::size_t tap = 0;
+  if constexpr (Block::group == 1 && 2 * pixels < vector_registers && pixels > 4) {
+    if (task.width.stride == task.width.dilation && task.width.taps > 2) {
+      slide_along_rows(listed, static_cast<std::size_t>(task.width.taps), weights, read, sums);
+      tap = listed.tap_count;
+    }
+  }
+  for (; tap < listed.tap_count; tap += Block::group) {
     RANVIER_UNROLL
     for (std::size_t pixel = 0; pixel < pixels; ++pixel) {
       U8 members[Block::group];
       RANVIER_UNROLL
       for (std::size_t member = 0; member < Block::group; ++member) {
-        members[member] = load_bytes(
-            listed.taps[(tap + member) * pixels + pixel] + (listed.shift + at), read_bytes);
+        members[member] = read(listed.taps[(tap + member) * pixels + pixel]);
       }
       typename Block::Sum operands[Block::vectors];
       Block::zip(members, operands);
