@@ -206,6 +206,25 @@ TEST(RecurrentKernels, CellsWithAnyFunctions) {
   });
 }
 
+// Threads share out their weights, which every other turn takes backward.
+TEST(RecurrentKernels, WideGatedUnits) {
+  using Op = ops::Recurrence;
+  check_against_reference("f32_cell", {}, {8, {1e-4, 1e-4}}, [](Random& random) {
+    using enum ops::Unary::Function;
+    Op op{random.pick({Op::Cell::gru, Op::Cell::gru_reset_after}), {true, random.one_in(2)}};
+    op.functions[0] = {{logistic}};
+    op.functions[1] = {{tanh}};
+    const std::int64_t batch = random.between(1, 3);
+    const std::int64_t units = random.between(250, 400);
+    std::vector<float> weights(static_cast<std::size_t>(3 * units * units));
+    for (float& weight : weights) weight = random.real(-0.1F, 0.1F);
+    const Parts parts{random.tensor({}, {4, batch, 3 * units}),
+                      Tensor::of({3 * units, units}, weights), random.tensor({}, {3 * units}),
+                      random.tensor({}, {batch, units})};
+    return layer_graph(op, parts, std::vector<TensorType>(2));
+  });
+}
+
 TEST(RecurrentKernels, ThinProducts) {
   check_every_row<cpu::ThinGemmKernel>(
       {.cases = 20, .tolerance = {5e-5, 5e-5}}, [](const cpu::ThinGemmKernel& row, Random& random) {

@@ -8,6 +8,7 @@
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/kernels/recurrent.h"
 #include "backends/cpu/operators/lowerings.h"
+#include "backends/cpu/work_split.h"
 #include "base/arithmetic.h"
 #include "ops/recurrence.h"
 
@@ -36,12 +37,45 @@ struct RecurrentProduct {
             {columns, weights.shape[1], weights.shape[1]}};
   }
 
-  void operator()(const float* x, std::int64_t rows, float* y, std::int64_t y_step) const {
+  // With one range for each thread, a thread tends to meet the weights that its cache holds.
+  [[nodiscard]] WorkSplit split(std::int64_t rows, int threads) const {
+    // One row takes as long as several, since it waits for its weights.
+    const double cycles = gemm.cycles_per_row() * static_cast<double>(rows + 3);
+    return {std::ssize(gemm.panels()), std::min<std::int64_t>(task_count(cycles, threads), threads),
+            static_cast<std::int64_t>(gemm.panels().front().kernel->row_panels)};
+  }
+};
+
+// One in a run.
+struct SharedProduct {
+  const RecurrentProduct* product;  // Or null.
+  WorkSplit split;
+  Team& team;
+
+  // Every other turn goes `backward`, and so begins with the weights that are still in the cache.
+  void operator()(const float* x, std::int64_t count, float* y, std::int64_t y_step,
+                  bool backward) const {
     constexpr auto size = static_cast<std::int64_t>(sizeof(float));
-    gemm.multiply(
-        gemm.plain_rows(reinterpret_cast<const std::byte*>(x), rows, gemm.layout().depth * size),
-        packed.get(), gemm.panels(),
-        {reinterpret_cast<std::byte*>(y), y_step * size, gemm.arithmetic().epilogue(0)});
+    constexpr std::size_t surely_cached = 256 << 10;
+    const Gemm& gemm = product->gemm;
+    const GemmRows rows =
+        gemm.plain_rows(reinterpret_cast<const std::byte*>(x), count, gemm.layout().depth * size);
+    const GemmOutput output{reinterpret_cast<std::byte*>(y), y_step * size,
+                            gemm.arithmetic().epilogue(0)};
+    if (split.ranges() == 1 && gemm.packed_bytes() <= surely_cached)
+      return gemm.multiply(rows, product->packed.get(), gemm.panels(), output);
+    const std::size_t together = gemm.panels().front().kernel->row_panels;
+    team.parallel_for(split.ranges(), [&](std::int64_t range, int /*thread*/) {
+      const auto own = gemm.panels()
+                           .first(static_cast<std::size_t>(split.end(range)))
+                           .subspan(static_cast<std::size_t>(split.begin(range)));
+      const std::size_t parts = divide_up(own.size(), together);
+      for (std::size_t part = 0; part < parts; ++part) {
+        const std::size_t first = (backward ? parts - 1 - part : part) * together;
+        gemm.multiply(rows, product->packed.get(),
+                      own.subspan(first, std::min(together, own.size() - first)), output);
+      }
+    });
   }
 };
 
@@ -126,15 +160,15 @@ struct RecurrentWalk {
   }
 
   // `late` multiplies for the candidate, if that sees the reset state.
-  void update_gru(const RecurrentProduct* late) const {
+  void update_gru(const SharedProduct& late) const {
     float* const kept = values[0];
     float* const reset = values[1];
     float* const candidate = values[2];
     open(0, 0, kept);
     open(1, 0, reset);
-    if (late != nullptr) {
+    if (late.product != nullptr) {
       update(reset, [&](std::int64_t at) { return reset[at] * h[at]; });
-      (*late)(reset, sequence.batch, products + 2 * units, sequence.width);
+      late(reset, sequence.batch, products + 2 * units, sequence.width, turn % 2 == 1);
       open(2, 1, candidate);
     } else {
       open(2, 1, candidate,
@@ -161,10 +195,10 @@ struct RecurrentWalk {
     update(h, [&](std::int64_t at) { return gate[at] * candidate[at]; });
   }
 
-  void run(const RecurrentProduct& early, const RecurrentProduct* late) {
+  void run(const SharedProduct& early, const SharedProduct& late) {
     sequence.check_lengths(lengths);
     for (; turn < sequence.steps; ++turn) {
-      early(h, sequence.batch, products, sequence.width);
+      early(h, sequence.batch, products, sequence.width, turn % 2 == 1);
       if (op.is_lstm()) {
         update_lstm();
       } else if (op.cell == RecurrenceOp::Cell::plain) {
@@ -192,7 +226,9 @@ class GeneralRecurrenceOperator final : public CpuOperator {
   }
 
   [[nodiscard]] std::int64_t work_for_one_thread(const PlanBuilder& builder) const override {
-    return builder.shapes().multiply_adds(node_);
+    // Two threads do best with a direction each. More can share large weights out.
+    const bool is_shared = early_.split(1, builder.options().threads).ranges() > 2;
+    return is_shared ? 0 : builder.shapes().multiply_adds(node_);
   }
 
   void plan(PlanBuilder& builder) const override {
@@ -209,6 +245,9 @@ class GeneralRecurrenceOperator final : public CpuOperator {
     const std::array out{builder.write(outputs[0]), builder.write(outputs[1]),
                          op_.is_lstm() ? builder.write(outputs[2]) : Slot{}};
     const std::array spare{room(sequence.width), room(units_), room(units_), room(units_)};
+    const WorkSplit early = early_.split(sequence.batch, builder.options().threads);
+    const WorkSplit late =
+        late_ ? late_->split(sequence.batch, builder.options().threads) : WorkSplit();
     builder.add_step(
         {kernel_.info.name(), builder.shapes().multiply_adds(node_)},
         [=, this](const StepContext& context) {
@@ -231,7 +270,7 @@ class GeneralRecurrenceOperator final : public CpuOperator {
                         started(in[c], out[2]),
                         floats(spare[0]),
                         {floats(spare[1]), floats(spare[2]), floats(spare[3])}}
-              .run(early_, late_ ? &*late_ : nullptr);
+              .run({&early_, early, context.team}, {late_ ? &*late_ : nullptr, late, context.team});
         });
   }
 
