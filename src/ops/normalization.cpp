@@ -114,12 +114,17 @@ void LocalResponseNorm::evaluate(Operands inputs, Results outputs,
                     outputs[0].as<float>(), normalise);
 }
 
-void MomentNorm::check(const Signature& signature) { expect_floats(signature, 1, 2); }
+void MomentNorm::check(const Signature& signature) const {
+  expect_floats(signature, 1, 2);
+  require(group > 0, "a group must have 1 element or more, got {}", group);
+}
 
 Lines MomentNorm::lines(const Shape& x) const {
   const std::size_t first = resolve_axis(first_axis, x.rank());
   const std::size_t end = resolve_axis(last_axis, x.rank()) + 1;
   require(first < end, "axes {} to {} of {} are not in order", first_axis, last_axis, x);
+  require(x.elements(end, x.rank()) % group == 0,
+          "what follows axis {} of {} does not divide into groups of {}", last_axis, x, group);
   return {x.elements(0, first), x.elements(first, end), x.elements(end, x.rank())};
 }
 
@@ -137,13 +142,19 @@ void MomentNorm::evaluate(Operands inputs, Results outputs,
                           const Evaluation& /*evaluation*/) const {
   const Shape& x = inputs[0].shape;
   auto* y = outputs[0].as<float>();
-  map_lines<double>(lines(x), inputs[0].as<float>(), y, [&](std::span<double> line) {
-    const auto count = static_cast<double>(line.size());
+  const auto [outer, extent, inner] = lines(x);
+  std::vector<double> line(static_cast<std::size_t>(extent * group));
+  const auto count = static_cast<double>(line.size());
+  for (std::int64_t first = 0; first < outer * inner; first += group) {
+    const auto place = [&, step = inner, start = first / inner * extent * inner + first % inner](
+                           std::int64_t at) { return start + at / group * step + at % group; };
+    for (std::int64_t at = 0; double& value : line) value = inputs[0].as<float>()[place(at++)];
     const double mean = std::accumulate(line.begin(), line.end(), 0.0) / count;
     for (double& value : line) value -= mean;
     const double deviation = std::sqrt(sum_of_squares(line) / count + epsilon);
-    for (double& value : line) value /= deviation;
-  });
+    for (std::int64_t at = 0; const double value : line)
+      y[place(at++)] = static_cast<float>(value / deviation);
+  }
   const Operand& scale = optional_operand(inputs, 1);
   const Operand& bias = optional_operand(inputs, 2);
   const std::int64_t elements = x.elements();

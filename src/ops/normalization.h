@@ -41,7 +41,7 @@ struct LocalResponseNorm {
 
 /// scale * (x - mean) / sqrt(variance + epsilon) + bias in float32, with x's own mean and
 /// population variance over a run of axes. Layer normalisation is the last axes; instance
-/// normalisation, the spatial ones.
+/// normalisation, the spatial ones; and group normalisation, those with a `group` of channels.
 ///
 /// Inputs: x, an optional scale and an optional bias, which broadcast to x.
 struct MomentNorm {
@@ -50,8 +50,9 @@ struct MomentNorm {
   std::int64_t first_axis = -1;
   std::int64_t last_axis = -1;  ///< Included.
   float epsilon = 1e-5F;
+  std::int64_t group = 1;  ///< So many neighbours after those axes share their moments.
 
-  static void check(const Signature& signature);
+  void check(const Signature& signature) const;
   [[nodiscard]] Shape infer(Operands inputs) const;
   void evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) const;
 

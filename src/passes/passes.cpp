@@ -17,6 +17,7 @@ std::span<const Pass> canonical_passes() {
       {"simplify_control_flow", simplify_control_flow},
       {"recognize_formulas", recognize_formulas},
       {"recognize_shuffles", recognize_shuffles},
+      {"recognize_group_norms", recognize_group_norms},
       {"sink_transposes", sink_transposes},
       {"merge_transposes", merge_transposes},
       {"fold_constants", fold_constants},        // Those that were brought to another layout.

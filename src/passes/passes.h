@@ -36,6 +36,8 @@ void merge_transposes(Graph& graph, const Evaluation& evaluation);
 void recognize_formulas(Graph& graph, const Evaluation& evaluation);
 /// Replaces a reshape, a transpose and a reshape that shuffle channels by that operator.
 void recognize_shuffles(Graph& graph, const Evaluation& evaluation);
+/// Makes one channels-last operator of a group normalisation as PyTorch spells it.
+void recognize_group_norms(Graph& graph, const Evaluation& evaluation);
 /// Moves the transposes after convolutions, pools and resizes on through the nodes that can work in
 /// any layout, and cancels those that meet. A channels-first graph so becomes channels-last.
 void sink_transposes(Graph& graph, const Evaluation& evaluation);

@@ -38,6 +38,12 @@ bool is_named(const Node& node, std::initializer_list<std::string_view> names) {
   return std::ranges::find(names, node.op.name()) != names.end();
 }
 
+// Such nodes come channels-last from the importer too. A layer normalisation's rows are no image.
+bool keeps_an_image(const Node& node) {
+  const auto* norm = node.op.as<ops::MomentNorm>();
+  return norm != nullptr ? norm->last_axis == -2 : is_named(node, {"Convert", "Cast", "Binary"});
+}
+
 // Walks the nodes in order. One that reads a transposed image is made to read the image, and its
 // result is transposed instead. Most of those transposes then meet their inverse and lose their
 // readers.
@@ -51,7 +57,7 @@ class TransposeSinker {
         if (aliases_.contains(id)) id = aliases_[id];
       }
       if (is_named(node, {"Conv", "DynamicConv", "TransposedConv", "Pool", "Resize", "Resample"}) ||
-          (is_named(node, {"Convert", "Cast", "Binary"}) && images_.contains(node.inputs[0]))) {
+          (keeps_an_image(node) && images_.contains(node.inputs[0]))) {
         images_.insert(node.outputs[0]);
       }
       if (!replace(node)) graph_.nodes.push_back(std::move(node));
@@ -306,7 +312,7 @@ class TransposeSinker {
     const std::int64_t rank = std::ssize(order);
     const std::int64_t first = norm.first_axis + (norm.first_axis < 0 ? rank : 0);
     const std::int64_t last = norm.last_axis + (norm.last_axis < 0 ? rank : 0);
-    if (first < 0 || last < first || last >= rank) return false;
+    if (first < 0 || last < first || last >= rank || norm.group != 1) return false;
     const auto [low, high] = std::minmax_element(order.begin() + first, order.begin() + last + 1);
     const auto parameters = std::span(node.inputs).subspan(1);
     const auto fits = [&](ValueId id) {

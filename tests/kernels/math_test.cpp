@@ -525,6 +525,20 @@ TEST(NormKernels, LongColumnsGoByStretches) {
   });
 }
 
+TEST(NormKernels, GroupsOfColumns) {
+  check_every_row<ColumnMomentsKernel>({.cases = 30}, [](const auto& /*row*/, Random& random) {
+    const std::int64_t group = random.between(2, 20);
+    const std::int64_t inner = group * random.between(1, 9);
+    const Tensor x =
+        values(random, {},
+               {random.between(1, 3), random.pick<std::int64_t>({1, 16, 70, 9000 / group}), inner},
+               random.pick({1.F, 20.F}), {0.F, random.one_in(6) ? not_a_number : 1});
+    const MomentNorm norm{1, 1, 0.01F, group};
+    if (random.one_in(4)) return single_node(norm, {x}, {});
+    return single_node(norm, {x, values(random, {}, {inner}), values(random, {}, {inner})}, {}, 3);
+  });
+}
+
 TEST(NormKernels, StretchesWithMeansOfTheirOwnAreJoined) {
   check_against_reference("f32_moments_of_columns", {}, {.cases = 2}, [](Random& random) {
     const Shape shape{2, 700, 70};

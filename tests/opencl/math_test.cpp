@@ -199,6 +199,16 @@ TEST(OpenClOperators, InstanceAndLayerNorm) {
   });
 }
 
+TEST(OpenClOperators, GroupNorm) {
+  check_strictly("normalize_line", float_types, [](Draw& draw) {
+    const std::int64_t group = draw.between(2, 9);
+    const Shape shape{2, draw.between(1, 7), draw.between(2, 30), group * draw.between(1, 4)};
+    return single_node(
+        MomentNorm{1, -2, 1e-5F, group},
+        {draw.values(shape), draw.values({shape.back()}), draw.values({shape.back()})}, {});
+  });
+}
+
 TEST(OpenClOperators, LocalResponseNorm) {
   check_strictly("local_response", float_types, [](Draw& draw) {
     return single_node(LocalResponseNorm{draw.between(-3, 2), draw.between(0, 6), 2, 0.5F, 0.75F},

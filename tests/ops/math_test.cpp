@@ -210,6 +210,10 @@ TEST(Normalization, BatchAndLayer) {
       x.shape,
       {-1.392432, 1.392432, 0.502703, 4.182701, 2.397838, 0.4086493, 1.361346, 0.3025214,
        -0.05882502, 3.11765, 1.848739, -0.7226927});
+  // The first group has 1, 3, 5 and 7: a mean of 4, and a variance of 5. The second has no spread.
+  expect_everywhere(single_node(ops::MomentNorm{1, 1, 11, 2},
+                                {Tensor::of<float>({1, 2, 4}, {1, 3, 9, 9, 5, 7, 9, 9})}, {}),
+                    {1, 2, 4}, {-0.75, -0.25, 0, 0, 0.25, 0.75, 0, 0});
 }
 
 TEST(PortableMath, AgreesWithTheCLibrary) {

@@ -26,26 +26,32 @@ struct RowStretches {
 
 // `parts` has a row of means and one of squared distances for each of an image's stretches. Its
 // first two rows become the image's means, and the factors that follow them.
-void join_moments(const RowStretches& stretches, float epsilon, const FloatLines::Parameter& scale,
-                  float* parts) {
+void join_moments(const RowStretches& stretches, const ColumnMoments& norm,
+                  const FloatLines::Parameter& scale, float* parts) {
   const std::size_t columns = stretches.columns;
-  const auto rows = static_cast<double>(stretches.rows);
-  for (std::size_t column = 0; column < columns; ++column) {
+  const auto count = static_cast<double>(stretches.rows * norm.group);
+  for (std::size_t first = 0; first < columns; first += norm.group) {
     // About the first mean, so that a large one does not swamp the distances.
-    const double origin = parts[column];
+    const double origin = parts[first];
     double offsets = 0;
     double squares = 0;
     for (std::size_t index = 0; index < stretches.in_image; ++index) {
       const auto length = static_cast<double>(
           std::min(stretches.longest, stretches.rows - index * stretches.longest));
-      const double offset = parts[2 * index * columns + column] - origin;
-      offsets += length * offset;
-      squares += length * offset * offset + parts[(2 * index + 1) * columns + column];
+      for (std::size_t column = first; column < first + norm.group; ++column) {
+        const double offset = parts[2 * index * columns + column] - origin;
+        offsets += length * offset;
+        squares += length * offset * offset + parts[(2 * index + 1) * columns + column];
+      }
     }
-    const double variance = (squares - offsets * offsets / rows) / rows;
-    parts[column] = static_cast<float>(origin + offsets / rows);
-    parts[columns + column] =
-        static_cast<float>(scale.data[scale.varies ? column : 0] / std::sqrt(variance + epsilon));
+    const auto mean = static_cast<float>(origin + offsets / count);
+    const double deviation =
+        std::sqrt((squares - offsets * offsets / count) / count + norm.epsilon);
+    for (std::size_t column = first; column < first + norm.group; ++column) {
+      parts[column] = mean;
+      parts[columns + column] =
+          static_cast<float>(scale.data[scale.varies ? column : 0] / deviation);
+    }
   }
 }
 
@@ -61,7 +67,7 @@ bool try_plan_by_stretches(PlanBuilder& builder, const KernelCatalog& kernels,
   const auto* const measure = &kernels.best<ColumnMomentsKernel>();
   const auto* const rescale =
       kernels.find<FloatNormKernel>([](const auto& row) { return row.norm == Norm::recorded; });
-  if (rows < 4 * longest || rescale == nullptr) return false;
+  if ((rows < 4 * longest && norm.group == 1) || rescale == nullptr) return false;
 
   const RowStretches stretches{rows, columns, longest, divide_up(rows, longest)};
   const std::int64_t count = norm.lines.outer * static_cast<std::int64_t>(stretches.in_image);
@@ -78,7 +84,7 @@ bool try_plan_by_stretches(PlanBuilder& builder, const KernelCatalog& kernels,
                  });
   builder.add_step({"join_moments"}, [=](const StepContext& context) {
     for (std::size_t image = 0; std::cmp_less(image, norm.lines.outer); ++image) {
-      join_moments(stretches, norm.epsilon, norm.scale.at(context, 0),
+      join_moments(stretches, norm, norm.scale.at(context, 0),
                    context.at<float>(parts) + image * image_floats);
     }
   });

@@ -21,6 +21,7 @@ struct PlannedParameter {
 struct ColumnMoments {
   ops::Lines lines;
   float epsilon;
+  std::size_t group;  ///< Of neighbouring columns that share their moments.
   PlannedParameter scale;
   PlannedParameter bias;
   Slot x;
@@ -29,7 +30,8 @@ struct ColumnMoments {
 
 /// Long columns would leave the cache between the passes over each. So this takes the moments of a
 /// stretch of rows at a time, joins them, and then rescales the rows: all in the order of memory,
-/// and with each thread on its own rows. False, with nothing planned, for short columns.
+/// and with each thread on its own rows. False, with nothing planned, for short columns that are in
+/// no groups.
 bool try_plan_by_stretches(PlanBuilder& builder, const KernelCatalog& kernels,
                            const ColumnMoments& norm);
 

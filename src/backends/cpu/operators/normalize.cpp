@@ -91,9 +91,12 @@ class FloatNormOperator final : public CpuOperator {
     const Slot y = norm_ == Norm::local_response || inputs.size() > 1
                        ? builder.write(outputs[0])
                        : builder.write_in_place(outputs[0], inputs);
-    if (takes_columns && norm_ == Norm::moments &&
-        try_plan_by_stretches(builder, kernels_, {lines, attributes.epsilon, *scale, *bias, x, y}))
-      return;
+    if (const auto* moments = node_.op.as<ops::MomentNorm>(); moments != nullptr && takes_columns) {
+      const auto group = static_cast<std::size_t>(moments->group);
+      if (try_plan_by_stretches(builder, kernels_,
+                                {lines, attributes.epsilon, group, *scale, *bias, x, y}))
+        return;
+    }
     const auto* by_columns = kernels_.find<FloatNormKernel>(
         [&](const FloatNormKernel& row) { return row.norm == norm_ && row.takes_columns; });
     if (!takes_columns && extent <= ShortRows::longest && lines.outer > 16 &&

@@ -26,24 +26,34 @@ KERNEL normalize_line(struct Lines lines, int x_zero, int y_zero, ARGUMENT(x), A
 
 #else
 
+// Where element `index` of a line lies, if each `group` of them are neighbours.
+INLINE int place_in_line(struct Lines lines, int group, int index) {
+  return group == 1 ? index * lines.inner : index / group * group * lines.inner + index % group;
+}
+
+#define ALONG_GROUP(at)                                                                 \
+  for (int index = team.lane, at;                                                       \
+       index < lines.extent && (at = start + place_in_line(lines, group, index), true); \
+       index += team.lanes)
+
 // `loops` leads from an element of x to those of the scale and the bias.
-KERNEL normalize_line(struct Lines lines, int by_moments, float epsilon, int rank, ARGUMENT(loops),
-                      ARGUMENT(scale), ARGUMENT(bias), ARGUMENT(x), ARGUMENT(y)) {
+KERNEL normalize_line(struct Lines lines, int by_moments, int group, float epsilon, int rank,
+                      ARGUMENT(loops), ARGUMENT(scale), ARGUMENT(bias), ARGUMENT(x), ARGUMENT(y)) {
   local float sums[GROUP_SIZE];
   local float sums_of_squares[GROUP_SIZE];
   OPEN(x);
   OPEN(scale);
   OPEN(bias);
   const Team team = join_team(lines.teams);
-  const int start = line_start(lines, team);
+  const int start = line_start(lines, team) + team.item % lines.inner * (group - 1);
   // Measuring from the first element keeps the digits of a line that lies far from zero.
   const float origin = by_moments ? load_float(x, start) : 0;
   float mean = 0;
-  if (by_moments) ALONG_LINE(at) mean += load_float(x, at) - origin;
+  if (by_moments) ALONG_GROUP(at) mean += load_float(x, at) - origin;
   TEAM_SUM(float, team, sums, mean);
   mean /= lines.extent;
   float squares = 0;
-  ALONG_LINE(at) {
+  ALONG_GROUP(at) {
     const float centred = load_float(x, at) - origin - mean;
     squares += centred * centred;
   }
@@ -52,7 +62,7 @@ KERNEL normalize_line(struct Lines lines, int by_moments, float epsilon, int ran
 
   const float root = sqrt(by_moments ? squares / lines.extent + epsilon : squares);
   const float divisor = by_moments ? root : MAXIMUM(root, epsilon);
-  ALONG_LINE(at) {
+  ALONG_GROUP(at) {
     const int3 places = locate(TENSOR(loops), rank, at);
     float value = (load_float(x, at) - origin - mean) / divisor;
     if (is_present(scale)) value *= load_float(scale, places.x);

@@ -116,7 +116,7 @@ PlanNode lower_l2_norm(const Node& node, Lowering& lowering) {
     const Place x = planner.place(norm.inputs[0]);
     const Place y = planner.place(norm.outputs[0]);
     if (is_floating(x.type)) {
-      planner.launch(*kernel, lines.teams, lines, 0, op.epsilon, 0, Place{}, Place{}, Place{}, x,
+      planner.launch(*kernel, lines.teams, lines, 0, 1, op.epsilon, 0, Place{}, Place{}, Place{}, x,
                      y);
     } else {
       planner.launch(*kernel, lines.teams, lines, x_zero, y_zero, x, y);
@@ -129,11 +129,13 @@ PlanNode lower_moment_norm(const Node& node, Lowering& lowering) {
   const Kernel* kernel = lowering.kernel_for("normalize_line", DataType::float32);
   return [=](Planner& planner, const Node& norm) {
     const Shape& x = planner.shape(norm.inputs[0]);
-    const parameters::Lines lines = team_lines(planner, op.lines(x));
+    const auto [outer, extent, inner] = op.lines(x);
+    const parameters::Lines lines =
+        team_lines(planner, {outer, extent * op.group, inner / op.group});
     const Loops loops =
         broadcast_loops(x, {planner.shape(norm.input(1)), planner.shape(norm.input(2))});
-    planner.launch(*kernel, lines.teams, lines, 1, op.epsilon, loops.rank(), planner.table(loops),
-                   planner.place(norm.input(1)), planner.place(norm.input(2)),
+    planner.launch(*kernel, lines.teams, lines, 1, narrow(op.group), op.epsilon, loops.rank(),
+                   planner.table(loops), planner.place(norm.input(1)), planner.place(norm.input(2)),
                    planner.place(norm.inputs[0]), planner.place(norm.outputs[0]));
   };
 }
