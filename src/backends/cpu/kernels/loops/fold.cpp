@@ -253,11 +253,25 @@ RANVIER_INLINE void fold_channels(const FoldArithmetic& arithmetic, const FoldRu
   }
 }
 
-// Out of line, since only the last boxes of a tensor need it.
+// Out of line, since only the last boxes of a tensor need it. Of a long one, only the last cells
+// have to be read in part, which is slow without masks.
 template <class Total>
 [[gnu::noinline]] void fold_last_channels(const FoldArithmetic& arithmetic, const FoldRun& run,
                                           const std::byte* x, std::byte* y, std::size_t bytes) {
-  fold_channels<Total, 1>(arithmetic, run, x, y, bytes, bytes);
+  if constexpr (has_masks) return fold_channels<Total, 1>(arithmetic, run, x, y, bytes, bytes);
+  const auto [depth, height, across] = run.box;
+  Total total;
+  for (std::size_t plane = 0; plane < depth.count; ++plane) {
+    for (std::size_t row = 0; row < height.count; ++row) {
+      for (std::size_t column = 0; column < across.count; ++column) {
+        const std::byte* const cell =
+            x + plane * depth.step + row * height.step + column * across.step;
+        const bool has_room = run.x_end - cell >= std::ptrdiff_t{vector_bytes};
+        total.add(has_room ? load<U8>(cell) : load_bytes(cell, bytes), arithmetic);
+      }
+    }
+  }
+  store_bytes(y, total.finish(arithmetic), bytes);
 }
 
 template <class Total, std::size_t side>
@@ -291,6 +305,9 @@ void fold_boxes(const FoldArithmetic& shared_arithmetic, const FoldRun& shared_r
       }
     }
     for (; at < run.cell_bytes; at += vector_bytes) {
+      // Over many cells, a last vector that overlaps the one before is as quick as a whole one.
+      if (is_long && run.cell_bytes > vector_bytes)
+        at = std::min(at, run.cell_bytes - vector_bytes);
       // Whole vectors are quicker to read, and what they hold of other cells is not stored.
       const std::size_t kept = std::min(run.cell_bytes - at, vector_bytes);
       if (reach <= static_cast<std::size_t>(run.x_end - (x + at))) [[likely]] {
