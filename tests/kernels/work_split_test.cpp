@@ -25,6 +25,14 @@ TEST(WorkSplit, CoversTheItemsInWholeGrainsAndTheFirstRangeIsLongest) {
   }
 }
 
+TEST(WorkSplit, OnlyLongWorkMakesSeveralTasksForEachThread) {
+  EXPECT_EQ(cpu::task_count(1e9, 1), 1);
+  EXPECT_EQ(cpu::task_count(1e3, 4), 1);
+  EXPECT_EQ(cpu::task_count(2e4, 4), 3);
+  EXPECT_EQ(cpu::task_count(2e5, 4), 4);
+  EXPECT_EQ(cpu::task_count(1e9, 4), 16);
+}
+
 TEST(WorkSplit, HalfOfTheRangesHaveHalfOfTheItems) {
   for (std::int64_t items = 8; items < 100; ++items) {
     for (const std::int64_t ranges : {2, 4, 6, 8})

@@ -9,14 +9,16 @@ namespace ranvier::cpu {
 
 /// How many tasks to make of work that would take one core about `cycles`. Short work stays on one
 /// thread, since handing it over and moving its data between caches would take longer. Long work
-/// makes several tasks for each thread, so that a slow or late one holds nothing up.
+/// makes several tasks for each thread, so that a slow or late one holds nothing up. Those must be
+/// longer still, since a task that another thread takes moves its data there, and later back.
 inline std::int64_t task_count(double cycles, int threads) {
   constexpr double least_cycles = 6000;
-  constexpr double tasks_per_thread = 4;
+  constexpr double least_to_take_over = 50'000;
+  constexpr double most_for_each = 4;
   if (threads == 1) return 1;
-  const auto tasks =
-      static_cast<std::int64_t>(std::clamp(cycles / least_cycles, 1.0, threads * tasks_per_thread));
-  return tasks > threads ? tasks / threads * threads : tasks;
+  const double sharers = std::clamp<double>(cycles / least_cycles, 1, threads);
+  const double for_each = std::clamp(cycles / least_to_take_over / threads, 1.0, most_for_each);
+  return static_cast<std::int64_t>(sharers) * static_cast<std::int64_t>(for_each);
 }
 
 /// The same for tasks that take ranges of an image's or a sequence's rows. The step before has most
