@@ -60,12 +60,12 @@ class GroupNormFinder {
         channels > most_channels || channels % groups != 0) {
       return {};
     }
-    const GroupNorm found{x,
-                          shape.rank(),
-                          {1, -2, moments.epsilon, channels / groups},
-                          norm->label,
-                          for_each_channel(norm->input(1), groups, channels, 1),
-                          for_each_channel(norm->input(2), groups, channels, 0)};
+    GroupNorm found{x,
+                    shape.rank(),
+                    {1, -2, moments.epsilon, channels / groups},
+                    norm->label,
+                    for_each_channel(norm->input(1), groups, channels, 1),
+                    for_each_channel(norm->input(2), groups, channels, 0)};
     if (found.scale.empty() || found.bias.empty()) return {};
     return found;
   }
