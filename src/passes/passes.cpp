@@ -22,7 +22,9 @@ std::span<const Pass> canonical_passes() {
       {"merge_transposes", merge_transposes},
       {"fold_constants", fold_constants},        // Those that were brought to another layout.
       {"remove_dead_nodes", remove_dead_nodes},  // They would count as readers.
+      {"recognize_norms", recognize_norms},
       {"fold_affine", fold_affine},
+      {"join_unrolled_products", join_unrolled_products},
       {"fold_dynamic_scales", fold_dynamic_scales},
       {"fold_padding", fold_padding},
       {"fold_clamps", fold_clamps},

@@ -32,8 +32,11 @@ void simplify_control_flow(Graph& graph, const Evaluation& evaluation);
 /// Makes one transpose of several in a row, drops it if it moves nothing, and shares equal ones.
 /// So operators that an importer has wrapped in transposes end up next to each other.
 void merge_transposes(Graph& graph, const Evaluation& evaluation);
-/// Replaces spelled-out hard-swish, GELU and layer normalisation in float32 by their operators.
+/// Replaces spelled-out hard-swish and GELU in float32 by their operators.
 void recognize_formulas(Graph& graph, const Evaluation& evaluation);
+/// The same for layer, instance and group normalisation, with a scale and a bias along the last
+/// axes.
+void recognize_norms(Graph& graph, const Evaluation& evaluation);
 /// Replaces a reshape, a transpose and a reshape that shuffle channels by that operator.
 void recognize_shuffles(Graph& graph, const Evaluation& evaluation);
 /// Makes one channels-last operator of a group normalisation as PyTorch spells it.
@@ -43,6 +46,8 @@ void recognize_group_norms(Graph& graph, const Evaluation& evaluation);
 void sink_transposes(Graph& graph, const Evaluation& evaluation);
 /// Folds batch normalisation, and constant scales and shifts, into the float layer before them.
 void fold_affine(Graph& graph, const Evaluation& evaluation);
+/// Makes one product, before an `Unstack`, of equal ones that read each of its outputs.
+void join_unrolled_products(Graph& graph, const Evaluation& evaluation);
 /// Has a dynamically quantised layer do the cast, the scaling and the bias that follow its sums,
 /// and shares equal quantisations.
 void fold_dynamic_scales(Graph& graph, const Evaluation& evaluation);

@@ -4,12 +4,7 @@
 #include <numbers>
 #include <optional>
 
-#include "graph/known_shapes.h"
-#include "graph/uses.h"
-#include "ops/binary.h"
-#include "ops/normalization.h"
-#include "ops/reduce.h"
-#include "ops/unary.h"
+#include "passes/float_nodes.h"
 #include "passes/passes.h"
 
 namespace ranvier {
@@ -37,56 +32,19 @@ bool is_cubic(const std::optional<Cubic>& found, const Cubic& wanted, double fac
          });
 }
 
-class FormulaFinder {
+class FormulaFinder : FloatNodes {
  public:
-  explicit FormulaFinder(Graph& graph) : graph_(graph), uses_(graph), shapes_(graph) {}
+  using FloatNodes::FloatNodes;
 
   // A node that ends a formula is replaced, and the others are left for `remove_dead_nodes`.
   void run() {
     for (Node& node : graph_.nodes) {
-      if (node.outputs.size() != 1 || binary(node.outputs[0]) == nullptr) continue;
-      if (!replace_gate(node) && !replace_layer_norm(node)) extend_layer_norm(node);
+      if (node.outputs.size() == 1 && binary(node.outputs[0]) != nullptr) replace_gate(node);
     }
   }
 
  private:
-  using Arithmetic = ops::Binary::Function;
-  using Function = ops::Unary::Function;
   static constexpr int max_depth = 6;
-
-  template <class Op>
-  [[nodiscard]] const Node* made_by(ValueId id) const {
-    const std::optional<std::size_t> at = uses_.producer(id);
-    return at && graph_.nodes[*at].op.as<Op>() != nullptr &&
-                   graph_.type(graph_.nodes[*at].inputs[0]).dtype == DataType::float32
-               ? &graph_.nodes[*at]
-               : nullptr;
-  }
-
-  [[nodiscard]] const Node* binary(ValueId id, std::optional<Arithmetic> function = {}) const {
-    const Node* node = made_by<ops::Binary>(id);
-    if (node == nullptr) return nullptr;
-    const ops::Binary& op = *node->op.as<ops::Binary>();
-    return op.activation == ops::Activation::none() && function.value_or(op.function) == op.function
-               ? node
-               : nullptr;
-  }
-
-  [[nodiscard]] const Node* unary(ValueId id, Function function) const {
-    const Node* node = made_by<ops::Unary>(id);
-    return node != nullptr && node->op.as<ops::Unary>()->function == function ? node : nullptr;
-  }
-
-  // A constant of one element that adds no axes to `beside`.
-  [[nodiscard]] std::optional<double> number(ValueId id, ValueId beside) const {
-    if (!graph_.is_constant(id)) return std::nullopt;
-    const Operand constant = graph_.operand(id);
-    if (constant.shape.elements() != 1 ||
-        (constant.shape.rank() > 0 &&
-         constant.shape.rank() > shapes_[beside].value_or(Shape{}).rank()))
-      return std::nullopt;
-    return *constant.as<float>();
-  }
 
   // `id` as a polynomial in `x`.
   [[nodiscard]] std::optional<Cubic> expand(ValueId id, ValueId x, int depth = 0) const {
@@ -161,7 +119,7 @@ class FormulaFinder {
     return std::nullopt;
   }
 
-  bool replace_gate(Node& node) const {
+  void replace_gate(Node& node) const {
     Product product;
     collect_factors(node.outputs[0], product);
     for (std::size_t side = 0; side < 2 && product.factors.size() == 2; ++side) {
@@ -169,69 +127,10 @@ class FormulaFinder {
       if (const auto function = gated_function(x, product.factors[1 - side], product.constant)) {
         node.op = ops::Unary{*function};
         node.inputs = {x};
-        return true;
+        return;
       }
     }
-    return false;
   }
-
-  // What `id` is the mean of along the last axis, or `no_value`.
-  [[nodiscard]] ValueId averaged(ValueId id) const {
-    const Node* node = made_by<ops::Reduce>(id);
-    if (node == nullptr || !graph_.is_constant(node->input(1))) return no_value;
-    const ops::Reduce& op = *node->op.as<ops::Reduce>();
-    const std::vector<std::int64_t> axes = graph_.operand(node->inputs[1]).integers();
-    const auto last =
-        static_cast<std::int64_t>(shapes_[node->inputs[0]].value_or(Shape{}).rank()) - 1;
-    const bool fits = op.function == ops::Reduce::Function::mean && op.keep_axes &&
-                      axes.size() == 1 && (axes[0] == -1 || axes[0] == last);
-    return fits ? node->inputs[0] : no_value;
-  }
-
-  // (x - mean(x)) / sqrt(mean((x - mean(x))^2) + epsilon)
-  bool replace_layer_norm(Node& node) const {
-    if (binary(node.outputs[0], Arithmetic::div) == nullptr) return false;
-    const Node* centred = binary(node.inputs[0], Arithmetic::sub);
-    const Node* root = unary(node.inputs[1], Function::sqrt);
-    const Node* sum = root == nullptr ? nullptr : binary(root->inputs[0], Arithmetic::add);
-    if (centred == nullptr || sum == nullptr || averaged(centred->inputs[1]) != centred->inputs[0])
-      return false;
-    const std::size_t side = graph_.is_constant(sum->inputs[0]) ? 1 : 0;
-    const ValueId squares = averaged(sum->inputs[side]);
-    const double epsilon = number(sum->inputs[1 - side], sum->inputs[side]).value_or(-1);
-    if (squares == no_value || !(epsilon >= 0) ||
-        !is_cubic(expand(squares, node.inputs[0]), {0, 0, 1}))
-      return false;
-    node.op = ops::MomentNorm{.epsilon = static_cast<float>(epsilon)};
-    node.inputs = {centred->inputs[0]};
-    return true;
-  }
-
-  // Makes a product or a sum the scale or the bias of the normalisation before it.
-  void extend_layer_norm(Node& node) const {
-    const std::size_t side = graph_.is_constant(node.inputs[0]) ? 1 : 0;
-    const Node* norm = made_by<ops::MomentNorm>(node.inputs[side]);
-    const ValueId parameter = node.inputs[1 - side];
-    if (norm == nullptr || !uses_.sole_reader(node.inputs[side]) ||
-        !graph_.is_constant(parameter) || norm->input(2) != no_value)
-      return;
-    // It must not stretch the result, so the extent must be known.
-    const Shape x = shapes_[norm->inputs[0]].value_or(Shape{});
-    if (x.rank() == 0 || graph_.operand(parameter).shape != Shape{x.back()}) return;
-    const Arithmetic function = node.op.as<ops::Binary>()->function;
-    if (function == Arithmetic::add) {
-      node.inputs = {norm->inputs[0], norm->input(1), parameter};
-    } else if (function == Arithmetic::mul && norm->input(1) == no_value) {
-      node.inputs = {norm->inputs[0], parameter};
-    } else {
-      return;
-    }
-    node.op = norm->op;
-  }
-
-  Graph& graph_;
-  Uses uses_;
-  ShapesOnDemand shapes_;
 };
 
 }  // namespace

@@ -6,8 +6,7 @@
 #include "ops/pool.h"
 #include "ops/reshape.h"
 #include "ops/transpose.h"
-#include "passes/passes.h"
-#include "support/test_graph.h"
+#include "support/passed_graph.h"
 
 namespace ranvier::test {
 namespace {
@@ -48,15 +47,7 @@ TestGraph group_norm_between_pools(const Spelling& spelling) {
 }
 
 std::vector<std::string_view> operators_for(const Spelling& spelling) {
-  TestGraph test = group_norm_between_pools(spelling);
-  EXPECT_THAT(
-      test.run({"cpu"})[0].values<float>(),
-      testing::Pointwise(testing::FloatNear(1e-5F), test.run({"reference"})[0].values<float>()));
-  run_passes(test.graph, canonical_passes(), {});
-  std::vector<std::string_view> names;
-  names.reserve(test.graph.nodes.size());
-  for (const Node& node : test.graph.nodes) names.push_back(node.op.name());
-  return names;
+  return operators_after_passes(group_norm_between_pools(spelling));
 }
 
 TEST(GroupNormPass, StaysChannelsLast) {

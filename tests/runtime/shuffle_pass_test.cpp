@@ -3,8 +3,7 @@
 #include "ops/pool.h"
 #include "ops/reshape.h"
 #include "ops/transpose.h"
-#include "passes/passes.h"
-#include "support/test_graph.h"
+#include "support/passed_graph.h"
 
 namespace ranvier::test {
 namespace {
@@ -29,18 +28,9 @@ TestGraph shuffled_between_pools(const std::vector<int>& parts, const std::vecto
   return test;
 }
 
-std::vector<std::string_view> operators_after_passes(TestGraph test) {
-  EXPECT_EQ(test.run({"cpu"})[0].bytes, test.run({"reference"})[0].bytes);
-  run_passes(test.graph, canonical_passes(), {});
-  std::vector<std::string_view> names;
-  names.reserve(test.graph.nodes.size());
-  for (const Node& node : test.graph.nodes) names.push_back(node.op.name());
-  return names;
-}
-
 TEST(ShufflePass, AChannelShuffleStaysChannelsLast) {
   EXPECT_THAT(operators_after_passes(
-                  shuffled_between_pools({-1, 2, 3, 4, 6}, {0, 2, 1, 3, 4}, {-1, 6, 4, 6})),
+                  shuffled_between_pools({-1, 2, 3, 4, 6}, {0, 2, 1, 3, 4}, {-1, 6, 4, 6}), 0),
               testing::ElementsAre("Pool", "ChannelShuffle", "Pool"));
 }
 
@@ -51,7 +41,7 @@ TEST(ShufflePass, OtherRearrangementsAreLeftAlone) {
            shuffled_between_pools({-1, 2, 3, 4, 6}, {0, 2, 1, 3, 4}, {-1, 6, 6, 4}),
            shuffled_between_pools({-1, 2, 6, 4, 6}, {0, 2, 1, 3, 4}, {-1, 6, 4, 6}),
        }) {
-    EXPECT_THAT(operators_after_passes(test), testing::Not(testing::Contains("ChannelShuffle")));
+    EXPECT_THAT(operators_after_passes(test, 0), testing::Not(testing::Contains("ChannelShuffle")));
   }
 }
 
