@@ -191,15 +191,33 @@ const ByteWeightKernel& byte_weight_kernel(const KernelCatalog& kernels,
   return *kernel;
 }
 
-RowCode quantize_row(const DynamicQuantizeKernel& quantizer, const ByteWeightKernel& product,
-                     const float* x, std::size_t count, std::byte* operands) {
-  const FloatRange range = quantizer.scan(x, count);
-  const ops::DynamicCode code = ops::DynamicCode::of_range(range.low, range.high);
-  auto* const bytes =
-      reinterpret_cast<std::uint8_t*>(operands) + (product.operand_bytes - 1) * count;
-  quantizer.quantize(x, count, code.scale, code.zero_point, bytes);
-  if (product.operand_bytes != 1) product.prepare(bytes, count, 0, operands);
-  return {code.scale, code.zero_point};
+void quantize_rows(const DynamicQuantizeKernel& quantizer, const ByteWeightKernel& product,
+                   const FloatRows& x, std::byte* operands, RowCode* codes) {
+  // A row's range, code and bytes each wait for the last. So several rows take each stage together,
+  // as many as stay in the first cache.
+  constexpr std::size_t most = 16;
+  const std::size_t together = std::clamp<std::size_t>(4096 / x.depth, 1, most);
+  const auto floats = [&](std::size_t row) {
+    return x.data + static_cast<std::ptrdiff_t>(row) * x.row_step;
+  };
+  for (std::size_t first = 0; first < x.count; first += together) {
+    const std::size_t end = std::min(first + together, x.count);
+    FloatRange ranges[most];
+    for (std::size_t row = first; row < end; ++row)
+      ranges[row - first] = quantizer.scan(floats(row), x.depth);
+    for (std::size_t row = first; row < end; ++row) {
+      const auto code =
+          ops::DynamicCode::of_range(ranges[row - first].low, ranges[row - first].high);
+      codes[row] = {code.scale, code.zero_point};
+    }
+    for (std::size_t row = first; row < end; ++row) {
+      std::byte* const to = operands + row * x.depth * product.operand_bytes;
+      auto* const bytes =
+          reinterpret_cast<std::uint8_t*>(to) + (product.operand_bytes - 1) * x.depth;
+      quantizer.quantize(floats(row), x.depth, codes[row].scale, codes[row].zero_point, bytes);
+      if (product.operand_bytes != 1) product.prepare(bytes, x.depth, 0, to);
+    }
+  }
 }
 
 }  // namespace ranvier::cpu

@@ -73,8 +73,16 @@ class ByteMatrix {
 const ByteWeightKernel& byte_weight_kernel(const KernelCatalog& kernels,
                                            ByteWeightKernel::Form form, bool takes_int16 = false);
 
-/// Quantises one row of floats over its own range, into `count` operands of `product`.
-RowCode quantize_row(const DynamicQuantizeKernel& quantizer, const ByteWeightKernel& product,
-                     const float* x, std::size_t count, std::byte* operands);
+/// Rows of floats, each `row_step` elements after the last.
+struct FloatRows {
+  const float* data;
+  std::size_t count;
+  std::size_t depth;
+  std::ptrdiff_t row_step;
+};
+
+/// Quantises each row over its own range, into dense rows of `product`'s operands.
+void quantize_rows(const DynamicQuantizeKernel& quantizer, const ByteWeightKernel& product,
+                   const FloatRows& x, std::byte* operands, RowCode* codes);
 
 }  // namespace ranvier::cpu

@@ -87,10 +87,9 @@ void StackedProduct::run_dynamic(const ByteMatrix& matrix, const StepContext& co
                       .segments = {&whole_row, 1},
                       .segment_bytes = row_bytes};
   auto* const codes = context.at<RowCode>(plan.row_sums);
-  for (std::int64_t row = 0; row < plan.rows; ++row) {
-    codes[row] = quantize_row(*quantizer_, matrix.kernel(), x + row * plan.row_step, depth,
-                              context.at(plan.operands) + row * rows.row_step);
-  }
+  quantize_rows(*quantizer_, matrix.kernel(),
+                {x, static_cast<std::size_t>(plan.rows), depth, plan.row_step},
+                context.at(plan.operands), codes);
   matrix.kernel().sum_rows(rows, codes);
   const Epilogue bounds = gemm_.arithmetic().epilogue(0);
   const ByteFinish finish{

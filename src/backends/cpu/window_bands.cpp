@@ -90,15 +90,22 @@ void WindowBands::fill(const Task& task, const Filler& filler, std::byte* to) co
   const std::int64_t before = std::min(width.pad_before, line_pixels_);
   const std::int64_t inside = std::min(width.input, line_pixels_ - before);
   const std::int64_t first = height.source(task.first_line, 0);
-  for (std::int64_t line = first; line < first + height.span(task.lines); ++line) {
+  const std::int64_t end = first + height.span(task.lines);
+  // Lines that are whole and unpadded follow each other in the input and in the copy.
+  const bool is_dense = inside == width.input && inside == line_pixels_;
+  for (std::int64_t line = first; line < end;) {
     if (line < 0 || line >= height.input) {
       pad(line_pixels_);
+      ++line;
       continue;
     }
+    const std::int64_t lines = is_dense ? std::min(end, height.input) - line : 1;
     pad(before);
-    filler.copy((task.image * height.input + line) * width.input * channels, inside * channels, to);
-    to += inside * pixel_bytes_;
+    filler.copy((task.image * height.input + line) * width.input * channels,
+                lines * inside * channels, to);
+    to += lines * inside * pixel_bytes_;
     pad(line_pixels_ - before - inside);
+    line += lines;
   }
 }
 

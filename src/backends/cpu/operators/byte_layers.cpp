@@ -257,8 +257,11 @@ class ByteLayerOperator : public CpuOperator {
     const auto copy = [&](std::int64_t first, std::int64_t elements, std::byte* to) {
       const auto count = static_cast<std::size_t>(elements);
       if (x_.dtype == DataType::float32) {
-        *next_code++ =
-            quantize_row(quantizer_, kernel, context.at<float>(plan.x) + first, count, to);
+        const auto depth = static_cast<std::size_t>(shape.channels);
+        quantize_rows(quantizer_, kernel,
+                      {context.at<float>(plan.x) + first, count / depth, depth, shape.channels}, to,
+                      next_code);
+        next_code += count / depth;
       } else if (x_.dtype == DataType::int16) {
         copy_bytes(to, x + first * 2, count * 2);
       } else {

@@ -322,8 +322,12 @@ void prepare(const std::uint8_t* from, std::size_t count, std::uint8_t flip, std
     for (std::size_t at = 0; at < run; ++at) operands[at] = stored[at] ^ flip;
     std::memcpy(to, operands, sizeof operands);
   }
-  for (std::size_t at = 0; at < count; ++at)
-    store(to + at * sizeof(Operand), static_cast<Operand>(from[at] ^ flip));
+  if constexpr (sizeof(Operand) == 1) {
+    if (count != 0) store_bytes(to, load_bytes(from, count) ^ flip, count);
+  } else {
+    for (std::size_t at = 0; at < count; ++at)
+      store(to + at * sizeof(Operand), static_cast<Operand>(from[at] ^ flip));
+  }
 }
 
 template <std::size_t group>
