@@ -4,6 +4,7 @@
 
 #include "ops/dynamic.h"
 #include "ops/matmul.h"
+#include "ops/reshape.h"
 #include "ops/split.h"
 #include "support/passed_graph.h"
 
@@ -14,6 +15,7 @@ struct UnrolledLayer {
   Shape x{3, 2, 8};
   std::int64_t axis = 0;
   bool is_dynamic = false;
+  bool is_split = false;  // And squeezed, as in ONNX.
   // What sets the last step apart.
   bool has_own_weights = false;
   bool has_own_bias = false;
@@ -35,7 +37,13 @@ std::ptrdiff_t products_left_of(const UnrolledLayer& layer) {
   ValueId bias = test.constant(random.tensor({}, {5}));
   std::vector<ValueId> pieces(static_cast<std::size_t>(layer.x[layer.axis]));
   for (ValueId& step : pieces) step = test.graph.add_value({});
-  test.graph.nodes.push_back({ops::Unstack{layer.axis, pieces.size()}, {x}, pieces, "steps"});
+  if (layer.is_split) {
+    const ValueId axis = test.constant(Tensor::of({1}, std::vector{layer.axis}));
+    test.graph.nodes.push_back({ops::Split{pieces.size()}, {x, axis}, pieces, "steps"});
+    for (ValueId& step : pieces) step = test.node(ops::Squeeze{}, {step, axis}, {});
+  } else {
+    test.graph.nodes.push_back({ops::Unstack{layer.axis, pieces.size()}, {x}, pieces, "steps"});
+  }
   for (const ValueId step : pieces) {
     const bool is_last = step == pieces.back();
     if (is_last && layer.has_own_weights) weights = new_weights();
@@ -54,6 +62,8 @@ TEST(UnrolledProducts, BecomeOne) {
   EXPECT_EQ(products_left_of({}), 1);
   EXPECT_EQ(products_left_of({.axis = 1}), 1);
   EXPECT_EQ(products_left_of({.is_dynamic = true}), 1);
+  EXPECT_EQ(products_left_of({.is_split = true}), 1);
+  EXPECT_EQ(products_left_of({.axis = 1, .is_split = true}), 1);
 }
 
 TEST(UnrolledProducts, StayApartIfOneDiffersOrTheRowsWouldChange) {
