@@ -54,6 +54,21 @@ def image_network() -> Callable[..., Any]:
     )
 
 
+def normalised_unrolled_network() -> Callable[..., Any]:
+    """The converter drops a scale of ones and a bias of zeros, so these have others."""
+    trained = {"gamma_initializer": "he_normal", "beta_initializer": "he_normal"}
+    return keras.Sequential(
+        [
+            layers.GroupNormalization(2, **trained),
+            layers.ReLU(),
+            layers.Dense(6),
+            layers.GroupNormalization(-1, **trained),
+            layers.GRU(5, return_sequences=True, unroll=True),
+            layers.LayerNormalization(**trained),
+        ]
+    )
+
+
 def sound_front_end() -> Callable[..., Any]:
     bands = tf.signal.linear_to_mel_weight_matrix(8, 33, 8000, 100, 3800)
     return lambda x: tf.math.log(tf.abs(tf.signal.stft(x, 60, 20, 64, pad_end=True)) @ bands + 0.1)
@@ -86,6 +101,7 @@ def stateful_program() -> Callable[..., Any]:
 
 PROGRAMS = {
     recurrent_network: ((2, 5, 3), {"WHILE"}),
+    normalised_unrolled_network: ((2, 4, 8), {"UNPACK", "RSQRT"}),
     transformer: ((2, 6, 9), {"BATCH_MATMUL", "GATHER"}),
     image_network: ((1, 9, 8, 3), {"TRANSPOSE_CONV"}),
     sound_front_end: ((2, 300), {"RFFT2D"}),
