@@ -13,8 +13,10 @@ list(FILTER engine_sources EXCLUDE REGEX "/kernels/loops/|/src/api/tflite_c/[^/]
 # Code that runs once for each model, or only to report on it, is compiled to be small.
 set(compact_folders "import(/builder|/onnx|/tflite)?|inspect|passes|backends/opencl(/operators)?")
 set(compact_files
-    api/builder api/inspect base/big_cores base/cpu_count base/format base/system_file
-    graph/control_flow graph/foreseen_shapes graph/known_shapes graph/widen_float16
+    api/builder api/inspect api/load_model api/model api/program
+    base/big_cores base/cpu_count base/format base/system_file
+    graph/control_flow graph/foreseen_shapes graph/imported_model graph/known_shapes graph/prune
+    graph/widen_float16
     runtime/backend_list runtime/node_support runtime/offload_cost runtime/placement runtime/settings)
 list(JOIN compact_files "|" compact_files)
 set(compact_paths "/src/((${compact_folders})/[^/]*|(${compact_files}).cpp)$")

@@ -1,7 +1,6 @@
 #include "graph/imported_model.h"
 
 #include <algorithm>
-#include <functional>
 #include <map>
 
 namespace ranvier {
@@ -30,8 +29,14 @@ std::vector<OperatorCount> tally_operators(const std::vector<std::string>& names
   std::vector<OperatorCount> operators;
   operators.reserve(counts.size());
   for (const auto& [name, count] : counts) operators.push_back({name, count});
-  std::ranges::stable_sort(operators, std::greater{}, &OperatorCount::count);
+  sort_commonest_first(operators);
   return operators;
+}
+
+void sort_commonest_first(std::span<OperatorCount> operators) {
+  std::ranges::sort(operators, [](const OperatorCount& a, const OperatorCount& b) {
+    return a.count != b.count ? a.count > b.count : a.name < b.name;
+  });
 }
 
 }  // namespace ranvier

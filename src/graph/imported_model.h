@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -46,5 +47,7 @@ Shape with_default_extents(const std::optional<Shape>& shape);
 
 /// How often each of `names` occurs, as a summary lists them.
 std::vector<OperatorCount> tally_operators(const std::vector<std::string>& names);
+/// Ties go by name.
+void sort_commonest_first(std::span<OperatorCount> operators);
 
 }  // namespace ranvier

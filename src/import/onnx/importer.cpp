@@ -87,7 +87,7 @@ Model::Contents import_model(const FileBytes& bytes, const std::filesystem::path
     }
   }
   expect_none_missing(std::move(missing));
-  std::ranges::stable_sort(model.summary.operators, std::greater{}, &OperatorCount::count);
+  sort_commonest_first(model.summary.operators);
 
   GraphBuilder builder(file);
   // Most nodes bring a constant or a transpose with them. Room that stays unused gets no pages.
