@@ -55,7 +55,7 @@ TEST(RankKernels, TopK) {
   check_every_row<RankKernel>({.tolerance = {0, 0}}, [](const RankKernel& row, Random& random) {
     const Shape shape{random.pick({1, 7}), awkward_extent(random, random.pick({20, 3000}))};
     const std::int64_t k =
-        random.between(1, std::min(shape[1], random.pick<std::int64_t>({5, 200})));
+        random.between(1, std::min(shape[1], random.pick<std::int64_t>({5, 200, 2000})));
     TestGraph test;
     const ValueId x = test.input(to_be_ranked(random, row.dtype, shape));
     test.graph.outputs = {test.graph.add_value({.type = test.graph.type(x)}),

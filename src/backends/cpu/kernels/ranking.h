@@ -54,6 +54,13 @@ struct RankKernel {
   /// those at each position modulo `groups`, which is such a multiple.
   void (*list_keys)(const RankedLines& lines, std::int32_t* keys, std::size_t groups,
                     std::int32_t* best_of_groups);
+  /// The positions of the listed keys that are at least `floor`, in order. Returns how many.
+  std::size_t (*find_keys)(const std::int32_t* keys, std::size_t count, std::int32_t floor,
+                           std::int32_t* positions);
+  /// How many of `count` keys come before each: the better ones, and equal ones that are earlier.
+  /// Both arrays have room up to a multiple of `key_grain`.
+  void (*place_keys)(const std::int32_t* keys, std::size_t count, std::int32_t* places);
+  std::size_t most_placed;  ///< It compares every pair, so sorting is quicker for more keys.
 };
 
 }  // namespace ranvier::cpu

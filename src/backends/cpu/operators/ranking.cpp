@@ -17,7 +17,7 @@ namespace ranvier::cpu {
 namespace {
 
 // Deals a row's keys into groups. The k-th best of the groups' winners is a floor for the k best
-// keys, so only those few groups that reach it are looked at again, and about k keys are sorted.
+// keys, and only about k keys reach it.
 struct TopKStep {
   const RankKernel* kernel;
   ops::TopK op;
@@ -30,36 +30,56 @@ struct TopKStep {
   std::size_t groups = round_up(std::min(2 * k, extent), RankKernel::key_grain);
   std::size_t key_count = round_up(extent, RankKernel::key_grain);
 
+  struct Scratch {
+    Ranked* ranked;
+    std::int32_t* keys;
+    std::int32_t* contenders;  // The keys of the groups' winners, and then of the candidates.
+    std::int32_t* positions;   // Of the candidates.
+    std::int32_t* order;
+  };
+
   [[nodiscard]] std::size_t scratch_bytes() const {
-    return key_count * sizeof(Ranked) + (key_count + 2 * groups) * sizeof(std::int32_t);
+    return key_count * (sizeof(Ranked) + 4 * sizeof(std::int32_t));
   }
 
-  void run(const std::byte* x, std::byte* values, IndexArray indices, std::byte* scratch) const {
-    auto* ranked = reinterpret_cast<Ranked*>(scratch);
-    auto* keys = reinterpret_cast<std::int32_t*>(ranked + key_count);
-    std::int32_t* winners = keys + key_count;
-    std::int32_t* sorted = winners + groups;
-    kernel->list_keys({x, x + extent * element_bytes, 1, extent, 0, rule}, keys, groups, winners);
-    std::copy_n(winners, groups, sorted);
-    std::nth_element(sorted, sorted + k - 1, sorted + groups, std::greater{});
-    const std::int32_t floor = sorted[k - 1];
+  [[nodiscard]] Scratch lay_out(std::byte* memory) const {
+    auto* const ranked = reinterpret_cast<Ranked*>(memory);
+    auto* const keys = reinterpret_cast<std::int32_t*>(ranked + key_count);
+    return {ranked, keys, keys + key_count, keys + 2 * key_count, keys + 3 * key_count};
+  }
 
-    const std::uint32_t mirror = op.later_wins_ties ? ~0U : 0;
-    std::size_t count = 0;
-    for (std::size_t group = 0; group < groups; ++group) {
-      if (winners[group] < floor) continue;
-      for (std::size_t at = group; at < extent; at += groups) {
-        ranked[count] = Ranked::of(keys[at], static_cast<std::uint32_t>(at) ^ mirror);
-        count += keys[at] >= floor ? 1 : 0;
-      }
+  // Begins `order` with the numbers of the k best of `count` contenders. Unless it `sorts` them,
+  // only the k-th need be in its place.
+  void find_best(const Scratch& scratch, std::size_t count, bool sorts) const {
+    if (count <= kernel->most_placed) {
+      auto* const places = reinterpret_cast<std::int32_t*>(scratch.ranked);
+      kernel->place_keys(scratch.contenders, count, places);
+      for (std::size_t at = 0; at < count; ++at)
+        scratch.order[places[at]] = static_cast<std::int32_t>(at);
+      return;
     }
-    if (count > 2 * k) {
-      std::nth_element(ranked, ranked + k, ranked + count, std::greater{});
-      count = k;
-    }
-    std::sort(ranked, ranked + count, std::greater{});
+    Ranked* const ranked = scratch.ranked;
+    for (std::size_t at = 0; at < count; ++at)
+      ranked[at] = Ranked::of(scratch.contenders[at], static_cast<std::uint32_t>(at));
+    std::nth_element(ranked, ranked + k - 1, ranked + count, std::greater{});
+    if (sorts) std::sort(ranked, ranked + k, std::greater{});
+    for (std::size_t at = 0; at < k; ++at)
+      scratch.order[at] = static_cast<std::int32_t>(ranked[at].position());
+  }
+
+  void run(const std::byte* x, std::byte* values, IndexArray indices, std::byte* memory) const {
+    const Scratch scratch = lay_out(memory);
+    kernel->list_keys({x, x + extent * element_bytes, 1, extent, 0, rule}, scratch.keys, groups,
+                      scratch.contenders);
+    find_best(scratch, groups, false);
+    const std::int32_t floor = scratch.contenders[scratch.order[k - 1]];
+    const std::size_t count = kernel->find_keys(scratch.keys, extent, floor, scratch.positions);
+    if (op.later_wins_ties) std::reverse(scratch.positions, scratch.positions + count);
+    for (std::size_t at = 0; at < count; ++at)
+      scratch.contenders[at] = scratch.keys[scratch.positions[at]];
+    find_best(scratch, count, true);
     for (std::size_t place = 0; place < k; ++place) {
-      const std::uint32_t index = ranked[place].position() ^ mirror;
+      const auto index = static_cast<std::uint32_t>(scratch.positions[scratch.order[place]]);
       if (element_bytes == 1) {
         values[place] = x[index];
       } else {

@@ -1,5 +1,8 @@
 #include "backends/cpu/kernels/ranking.h"
 
+#include <bit>
+
+// The set's region comes after every other header.
 #include "backends/cpu/kernels/begin_set.h"
 
 // Inside the set's region.
@@ -165,9 +168,87 @@ void list_keys(const RankedLines& lines, std::int32_t* keys, std::size_t groups,
   }
 }
 
+// A bit for each of 32 keys that reaches `floor`, spread over the lanes. Those beyond the vector at
+// `last` repeat its keys.
+RANVIER_INLINE U32 mark_keys(const std::int32_t* keys, std::size_t first, std::size_t last,
+                             std::int32_t floor) {
+  U32 marks{};
+  RANVIER_UNROLL
+  for (std::size_t at = 0; at < 32; at += lanes) {
+    const U32 bits = splat<U32>(1U << at) << as<U32>(lane_positions());
+    marks = load<I32>(keys + std::min(first + at, last)) >= floor ? marks | bits : marks;
+  }
+  return marks;
+}
+
+struct EitherMark {
+  RANVIER_INLINE U32 operator()(U32 a, U32 b) const { return a | b; }
+};
+
+std::size_t find_keys(const std::int32_t* keys, std::size_t count, std::int32_t floor,
+                      std::int32_t* positions) {
+  const std::size_t last = (count - 1) / lanes * lanes;
+  std::size_t found = 0;
+  for (std::size_t first = 0; first < count;) {
+    U32 marks[lanes];
+    for (std::size_t word = 0; word < lanes; ++word)
+      marks[word] = mark_keys(keys, first + 32 * word, last, floor);
+    std::uint64_t words[lanes / 2];
+    store(words, fold_each(marks, EitherMark{}));
+    for (std::size_t word = 0; word < lanes / 2 && first < count; ++word, first += 64) {
+      std::uint64_t left = words[word];
+      if (count - first < 64) left &= (std::uint64_t{1} << (count - first)) - 1;
+      for (; left != 0; left &= left - 1)
+        positions[found++] = static_cast<std::int32_t>(first) + std::countr_zero(left);
+    }
+  }
+  return found;
+}
+
+RANVIER_INLINE I32 counting(I32 count, I32 holds) {
+  return has_masks ? (holds ? count + 1 : count) : count - holds;
+}
+
+// No branch depends on the keys, where a sort would mispredict one comparison in three.
+void place_keys(const std::int32_t* keys, std::size_t count, std::int32_t* places) {
+  for (std::size_t first = 0; first < count; first += lanes) {
+    const I32 own = load<I32>(keys + first);
+    I32 worse[4]{};  // Of the earlier keys. There are four, so that none waits for the last.
+    I32 ahead[4]{};  // Of the others.
+    std::size_t at = 0;
+    for (; at < first; at += 4) {
+      RANVIER_UNROLL
+      for (std::size_t part = 0; part < 4; ++part)
+        worse[part] = counting(worse[part], own > keys[at + part]);
+    }
+    for (; at < std::min(first + lanes, count); ++at) {
+      const I32 is_later = lane_positions() > static_cast<std::int32_t>(at - first);
+      ahead[0] = counting(ahead[0], keys[at] > own);
+      ahead[1] = counting(ahead[1], (keys[at] == own) & is_later);
+    }
+    for (; at + 4 <= count; at += 4) {
+      RANVIER_UNROLL
+      for (std::size_t part = 0; part < 4; ++part)
+        ahead[part] = counting(ahead[part], keys[at + part] > own);
+    }
+    for (; at < count; ++at) ahead[0] = counting(ahead[0], keys[at] > own);
+    I32 place = splat<I32>(static_cast<std::int32_t>(first));
+    RANVIER_UNROLL
+    for (std::size_t part = 0; part < 4; ++part) place += ahead[part] - worse[part];
+    store(places + first, place);
+  }
+}
+
 template <class T>
 constexpr RankKernel rank_row(std::string_view type, DataType dtype) {
-  return {kernel_info(type, "_rank"), dtype, best_of_rows<T>, best_of_columns<T>, list_keys<T>};
+  return {kernel_info(type, "_rank"),
+          dtype,
+          best_of_rows<T>,
+          best_of_columns<T>,
+          list_keys<T>,
+          find_keys,
+          place_keys,
+          32 * lanes};
 }
 
 constexpr std::array rank_rows{
