@@ -68,7 +68,6 @@ class QueryLanes {
  private:
   static constexpr std::ptrdiff_t stride = width * lanes;
   static constexpr std::ptrdiff_t size = sizeof(float);
-  static constexpr std::ptrdiff_t tile_rows = 4;
 
   // From a row for each query.
   static void turn_in(const AttentionTile& tile, const SteppedMatrix<const float>& from,
@@ -95,38 +94,48 @@ class QueryLanes {
   [[gnu::noinline]] static void multiply(SteppedMatrix<const float> a, std::ptrdiff_t rows,
                                          std::ptrdiff_t depth, const float* b, float* c,
                                          const F32* carried) {
-    for (std::ptrdiff_t top = 0; top < rows; top += tile_rows) {
-      // Past the end, the last row is worked out again.
-      const float* from[tile_rows];
-      float* to[tile_rows];
-      F32 sums[tile_rows][width];
+    std::ptrdiff_t top = 0;
+    if constexpr (width == 4) {
+      for (; rows - top >= 6 && rows - top != 8; top += 6)
+        multiply_tile<6>(a, top, top + 6, depth, b, c, carried);
+    }
+    for (; top < rows; top += 4) multiply_tile<4>(a, top, rows, depth, b, c, carried);
+  }
+
+  template <std::ptrdiff_t tile_rows>
+  RANVIER_INLINE static void multiply_tile(SteppedMatrix<const float> a, std::ptrdiff_t top,
+                                           std::ptrdiff_t rows, std::ptrdiff_t depth,
+                                           const float* b, float* c, const F32* carried) {
+    // Past the end, the last row is worked out again.
+    const float* from[tile_rows];
+    float* to[tile_rows];
+    F32 sums[tile_rows][width];
+    RANVIER_UNROLL
+    for (std::ptrdiff_t row = 0; row < tile_rows; ++row) {
+      from[row] = a.data + std::min(top + row, rows - 1) * a.row_step;
+      to[row] = c + std::min(top + row, rows - 1) * stride;
+      RANVIER_UNROLL
+      for (std::size_t part = 0; part < width; ++part) {
+        sums[row][part] =
+            carried == nullptr ? F32{} : load<F32>(to[row] + part * lanes) * carried[part];
+      }
+    }
+    for (std::ptrdiff_t at = 0; at < depth; ++at) {
       RANVIER_UNROLL
       for (std::ptrdiff_t row = 0; row < tile_rows; ++row) {
-        from[row] = a.data + std::min(top + row, rows - 1) * a.row_step;
-        to[row] = c + std::min(top + row, rows - 1) * stride;
+        const F32 factor = splat<F32>(from[row][at * a.column_step]);
         RANVIER_UNROLL
         for (std::size_t part = 0; part < width; ++part) {
           sums[row][part] =
-              carried == nullptr ? F32{} : load<F32>(to[row] + part * lanes) * carried[part];
+              multiply_add(factor, load<F32>(b + at * stride + part * lanes), sums[row][part]);
         }
       }
-      for (std::ptrdiff_t at = 0; at < depth; ++at) {
-        RANVIER_UNROLL
-        for (std::ptrdiff_t row = 0; row < tile_rows; ++row) {
-          const F32 factor = splat<F32>(from[row][at * a.column_step]);
-          RANVIER_UNROLL
-          for (std::size_t part = 0; part < width; ++part) {
-            sums[row][part] =
-                multiply_add(factor, load<F32>(b + at * stride + part * lanes), sums[row][part]);
-          }
-        }
-      }
+    }
+    RANVIER_UNROLL
+    for (std::ptrdiff_t row = 0; row < tile_rows; ++row) {
       RANVIER_UNROLL
-      for (std::ptrdiff_t row = 0; row < tile_rows; ++row) {
-        RANVIER_UNROLL
-        for (std::size_t part = 0; part < width; ++part)
-          store(to[row] + part * lanes, sums[row][part]);
-      }
+      for (std::size_t part = 0; part < width; ++part)
+        store(to[row] + part * lanes, sums[row][part]);
     }
   }
 
