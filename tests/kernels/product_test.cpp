@@ -240,6 +240,44 @@ TEST(Kernels, ASingleRowOfFloatsMeetsSeveralPanelsAtOnce) {
       });
 }
 
+// More threads leave each fewer panels than it could join, and so take the other way.
+TEST(Kernels, ADeepRowOfFloatsDoesSoInEachBlock) {
+  check_every_row<cpu::FloatGemmKernel>(
+      {4, {1e-3, 1e-5}},
+      [](const cpu::GemmKernel& kernel, Random& random) {
+        const auto columns = static_cast<std::int64_t>(kernel.columns);
+        const std::int64_t depth = random.between(1025, 1700);
+        return SumCase(random, true, WeightZeros::none, {1, depth},
+                       {random.between(4 * columns, 9 * columns), depth}, 0)
+            .graph(ops::MatMul{.transpose_b = true});
+      },
+      {}, [](const cpu::FloatGemmKernel& row) { return row.run_row != nullptr; });
+}
+
+// Short signals that lie either way, and windows as high as their images, or nearly.
+TEST(Kernels, SmallImagesOfABatchShareTiles) {
+  check_against_reference("_gemm_", {}, {200, sum_tolerance}, [](Random& random) {
+    const std::int64_t groups = random.pick({1, 1, 2});
+    const std::int64_t inputs = random.between(2, 7);
+    const std::int64_t lines = random.pick({1, 1, 2, 4});
+    const std::int64_t taps = random.pick({1, 2, 4});
+    const ops::WindowAxis along{random.between(1, 3), random.between(1, 2), random.between(0, 2),
+                                random.between(0, 2)};
+    const std::int64_t length = (taps - 1) * along.dilation + random.between(1, 9);
+    const ops::WindowAxis down{2, 1, random.pick({0, 0, 0, 1}), 0};
+    const std::int64_t height = lines + random.pick({0, 0, 1});
+    const bool stands = random.one_in(3);
+    const auto shape = [&](std::int64_t count, std::int64_t y, std::int64_t x, std::int64_t depth) {
+      return Shape{count, stands ? x : y, stands ? y : x, depth};
+    };
+    const Conv conv{.window = {{stands ? along : down, stands ? down : along}}, .groups = groups};
+    return SumCase(random, random.one_in(2), random.pick({WeightZeros::none, WeightZeros::one}),
+                   shape(random.between(2, 40), height, length, groups * inputs),
+                   shape(groups * random.between(9, 40), lines, taps, inputs), 0)
+        .graph(conv);
+  });
+}
+
 // The way is chosen for an image of typical size, which a run need not have.
 TEST(Kernels, TapsThatMeetPaddingAreLeftOut) {
   check_against_reference("trimmed+", {}, {30, sum_tolerance}, [](Random& random) {

@@ -275,11 +275,11 @@ const std::byte* Gemm::no_bias() {
 }
 
 void Gemm::multiply_in_blocks(const GemmKernel& tile, const GemmRows& rows, GemmPanel panel,
-                              const Epilogue& epilogue) {
+                              std::size_t panel_step, const Epilogue& epilogue) {
   const std::size_t depth = rows.segment_bytes / sizeof(float);
   const std::size_t piece = divide_up(depth, divide_up(depth, block_depth));
   const std::size_t together = std::max<std::size_t>(block_depth / depth, 1);
-  panel.weights = panel.packed + tile.row_bytes();
+  const std::byte* weights = panel.packed + tile.row_bytes();
   const std::size_t last_gap = std::exchange(panel.gap, 0);
   const float* const slopes = std::exchange(panel.slopes, nullptr);
   GemmRows block = rows;
@@ -295,9 +295,12 @@ void Gemm::multiply_in_blocks(const GemmKernel& tile, const GemmRows& rows, Gemm
         panel.gap = last_gap;
         panel.slopes = slopes;
       }
-      tile.run(block, panel, is_last ? epilogue : unbounded_floats);
+      const Epilogue& bounds = is_last ? epilogue : unbounded_floats;
+      panel_step != 0 ? tile.run_row(block, panel, panel_step, bounds)
+                      : tile.run(block, panel, bounds);
+      weights += block.segments.size() * floats * tile.row_bytes();
       panel.packed = no_bias();
-      panel.weights += block.segments.size() * floats * tile.row_bytes();
+      panel.weights = weights;
       panel.addends = panel.y;
     }
   }
@@ -316,15 +319,16 @@ void Gemm::multiply_plainly(const GemmRows& rows, const std::byte* packed,
       whole.gap =
           packed_bytes_ + some_panels.front().offset - panel.offset - panel_bytes(*panel.kernel);
     }
+    const bool joins = rows.count == 1 && fills_row_kernel(some_panels.subspan(index));
+    const std::size_t panel_step = joins ? some_panels[index + 1].offset - panel.offset : 0;
     if (sums_in_blocks_ && panel.kernel->span == 1) {
-      multiply_in_blocks(*panel.kernel, rows, whole, output.epilogue);
-    } else if (rows.count == 1 && fills_row_kernel(some_panels.subspan(index))) {
-      panel.kernel->run_row(rows, whole, some_panels[index + 1].offset - panel.offset,
-                            output.epilogue);
-      index += panel.kernel->row_panels - 1;
+      multiply_in_blocks(*panel.kernel, rows, whole, panel_step, output.epilogue);
+    } else if (joins) {
+      panel.kernel->run_row(rows, whole, panel_step, output.epilogue);
     } else {
       panel.kernel->run(rows, whole, output.epilogue);
     }
+    if (joins) index += panel.kernel->row_panels - 1;
   }
 }
 

@@ -90,6 +90,10 @@ class Gemm {
   }
   /// About what one core takes for each row.
   [[nodiscard]] double cycles_per_row() const;
+  /// One row runs no faster than its weights arrive, which is as long as several rows take.
+  [[nodiscard]] double cycles(std::int64_t rows) const {
+    return cycles_per_row() * static_cast<double>(rows + 4);
+  }
 
   [[nodiscard]] std::size_t packed_bytes() const { return packed_bytes_; }
   /// Packs columns `first_column` onwards of `weights`, with their elements of `bias`, which may be
@@ -177,8 +181,9 @@ class Gemm {
   [[nodiscard]] bool pairs() const { return pairing_.kernel != nullptr; }
   [[nodiscard]] const GemmKernel& kernel() const { return *panels_.front().kernel; }
   static const std::byte* no_bias();
+  // A `panel_step` other than 0 is for the tile's `run_row`.
   static void multiply_in_blocks(const GemmKernel& tile, const GemmRows& rows, GemmPanel panel,
-                                 const Epilogue& epilogue);
+                                 std::size_t panel_step, const Epilogue& epilogue);
   void multiply_plainly(const GemmRows& rows, const std::byte* packed,
                         std::span<const Panel> some_panels, const GemmOutput& output) const;
   [[nodiscard]] std::size_t paired_scratch_bytes(std::size_t rows) const;

@@ -28,6 +28,21 @@ WindowGeometry WindowGeometry::of_rows(std::int64_t count, std::int64_t channels
   return {1, {.input = count, .output = count}, {}, channels, groups};
 }
 
+WindowGeometry WindowGeometry::stacked() const {
+  constexpr std::int64_t enough_windows = 96;
+  const bool is_column = width.is_trivial();
+  ops::SlidingAxis down = is_column ? width : height;
+  const ops::SlidingAxis across = is_column ? height : width;
+  if (images <= 1 || !depth.is_trivial() || down.output != 1 || reads_padding(down) ||
+      across.output >= enough_windows) {
+    return *this;
+  }
+  down.stride = down.input;
+  down.input *= images;
+  down.output = images;
+  return {1, down, across, channels, groups};
+}
+
 WindowProduct::WindowProduct(const Gemm& gemm, const WindowGeometry& geometry,
                              std::uint8_t input_flip, std::uint8_t output_flip, int threads)
     : segment_bytes_(static_cast<std::size_t>(gemm.layout().depth) * gemm.operand_bytes()),
@@ -92,9 +107,8 @@ void WindowProduct::split_work() {
   const std::int64_t rows = height.output * width.output;
   std::int64_t bands = std::max<std::int64_t>(rows / rows_per_band(row_bytes, weight_bytes), 1);
 
-  // One row runs no faster than its weights arrive, which is as long as several rows take.
-  const double cycles = gemm_->cycles_per_row() * static_cast<double>(groups) *
-                        static_cast<double>(planes) * static_cast<double>(rows + 4);
+  const double cycles =
+      gemm_->cycles(rows) * static_cast<double>(groups) * static_cast<double>(planes);
   const auto threads = static_cast<int>(threads_);
   std::int64_t tasks =
       divide_up((planes * rows < 8 ? task_count : row_task_count)(cycles, threads), planes);

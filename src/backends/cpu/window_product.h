@@ -37,6 +37,10 @@ struct WindowGeometry {
                                : *this;
   }
 
+  /// Small images with one line of outputs each become the lines of one, so that their windows
+  /// share tiles.
+  [[nodiscard]] WindowGeometry stacked() const;
+
   /// `count` plain rows of `channels`, as a matrix product or a 1x1 convolution has.
   static WindowGeometry of_rows(std::int64_t count, std::int64_t channels, std::int64_t groups = 1);
 };

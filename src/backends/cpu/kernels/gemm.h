@@ -91,7 +91,8 @@ struct GemmKernel {
   /// Null, or reorders one segment's `count` rows of packed weights for the set's instructions.
   void (*arrange)(std::byte* rows, std::size_t count) = nullptr;
   /// Null, or for a single row: runs `row_panels` full panels, `panel_step` bytes apart, at once.
-  /// The few sums of one panel would wait for each other.
+  /// The few sums of one panel would wait for each other. If the first has `weights` apart, its
+  /// header serves them all.
   void (*run_row)(const GemmRows& a, const GemmPanel& first, std::size_t panel_step,
                   const Epilogue& epilogue) = nullptr;
   std::size_t row_panels = 1;

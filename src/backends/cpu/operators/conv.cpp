@@ -27,7 +27,8 @@ class ConvOperator final : public WeightedOperator<ops::Conv, Matrices>, public 
     const Packed packed = plan_weights(builder, [&](Operands operands) {
       return matrices(operands, x.back() / op().checked_filter(operands).group_inputs);
     });
-    Product product = plan_product(builder, packed, builder.options().threads);
+    Product product = plan_product(builder, packed, geometry(builder, packed).stacked(),
+                                   builder.options().threads);
     builder.take_over_through(*product.ending.last);
     const Slot from = builder.read(inputs[0]);
     const ConvOutput output = plan_conv_output(builder, product.ending);
@@ -49,7 +50,7 @@ class ConvOperator final : public WeightedOperator<ops::Conv, Matrices>, public 
     const Packed& packed = *compiled;
     const auto [depth, height, width] =
         op().window.slide(x, ops::Conv::taps(builder.shape(node().inputs[1])));
-    const Product product = plan_product(builder, packed, 1);
+    const Product product = plan_product(builder, packed, geometry(builder, packed), 1);
     const bool is_rows = is_pointwise(height) && is_pointwise(width);
     const std::int64_t rows_in_line = is_rows ? width.output : 1;
     LineStage stage{.last = product.ending.last,
@@ -74,13 +75,15 @@ class ConvOperator final : public WeightedOperator<ops::Conv, Matrices>, public 
     ConvEnding ending;
   };
 
+  [[nodiscard]] WindowGeometry geometry(const PlanBuilder& builder, const Packed& packed) const {
+    return conv_geometry(op().window, builder.shape(inputs[0]), builder.shape(node().inputs[1]),
+                         packed.scheme->count);
+  }
+
   [[nodiscard]] Product plan_product(PlanBuilder& builder, const Packed& packed,
-                                     int threads) const {
-    const WindowGeometry geometry =
-        conv_geometry(op().window, builder.shape(inputs[0]), builder.shape(node().inputs[1]),
-                      packed.scheme->count);
+                                     const WindowGeometry& windows, int threads) const {
     Product product{
-        {packed.scheme->gemm, geometry, sign_flip(inputs[0]), sign_flip(outputs[0]), threads},
+        {packed.scheme->gemm, windows, sign_flip(inputs[0]), sign_flip(outputs[0]), threads},
         plan_conv_ending(builder, *this, op().activation, followers_)};
     product.windows.set_bounds(product.ending.bounds);
     if (!product.ending.slopes.empty()) product.windows.set_slopes(product.ending.slopes);

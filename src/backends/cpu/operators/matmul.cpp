@@ -51,9 +51,8 @@ class MatMulOperator final : public WeightedOperator<ops::MatMul, Matrices> {
         is_single ? std::vector<BatchOffsets>(1) : batch_offsets(a, b, gemm, rows);
     // Threads take whole products if there are enough, and otherwise share each one.
     const int threads = builder.options().threads;
-    const std::int64_t tasks = task_count(
-        gemm.cycles_per_row() * static_cast<double>(rows) * static_cast<double>(batches.size()),
-        threads);
+    const std::int64_t tasks =
+        task_count(gemm.cycles(rows) * static_cast<double>(batches.size()), threads);
     const bool splits_batches = std::ssize(batches) >= tasks;
     const WorkSplit split(std::ssize(batches), splits_batches ? tasks : 1);
     WindowProduct product(gemm, WindowGeometry::of_rows(rows, depth), sign_flip(inputs[0]),

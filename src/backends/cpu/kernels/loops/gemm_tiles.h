@@ -219,15 +219,19 @@ void multiply_row(const GemmRows& a, const GemmPanel& first, std::size_t panel_s
   constexpr bool are_floats = Output::group == 1;
   constexpr std::size_t panels = row_sums / vectors;
   constexpr std::size_t row_bytes = vectors * vector_bytes;
-  const std::byte* weights = first.packed;
+  const bool is_apart = are_floats && first.weights != nullptr;
+  const std::byte* weights =
+      is_apart ? first.weights : first.packed + header_rows(Output::group) * row_bytes;
+  const std::size_t header_step = is_apart ? 0 : panel_step;
   const auto place = [&](std::size_t v) {
     return weights + v / vectors * panel_step + v % vectors * vector_bytes;
   };
   Sum sums[panels][1][vectors];
   RANVIER_UNROLL
-  for (std::size_t v = 0; v < row_sums; ++v)
-    sums[v / vectors][0][v % vectors] = load<Sum>(place(v));
-  weights += header_rows(Output::group) * row_bytes;
+  for (std::size_t v = 0; v < row_sums; ++v) {
+    sums[v / vectors][0][v % vectors] =
+        load<Sum>(first.packed + v / vectors * header_step + v % vectors * vector_bytes);
+  }
   for (const std::ptrdiff_t segment : a.segments) {
     for (std::size_t at = 0; at < a.segment_bytes; at += lane_bytes, weights += row_bytes) {
       const Operand operand = load_repeated<Operand, 1>(a.data + segment + at);
@@ -249,7 +253,7 @@ void multiply_row(const GemmRows& a, const GemmPanel& first, std::size_t panel_s
       are_floats || epilogue.kind == Epilogue::Kind::sums ? row_bytes : vectors * lanes;
   RANVIER_UNROLL
   for (std::size_t index = 0; index < panels; ++index) {
-    GemmPanel panel{first.packed + index * panel_step, vectors * lanes, first.y + index * y_bytes,
+    GemmPanel panel{first.packed + index * header_step, vectors * lanes, first.y + index * y_bytes,
                     0, first.addends};
     if (are_floats && panel.addends != nullptr) panel.addends += index * row_bytes;
     if (are_floats && first.slopes != nullptr)
