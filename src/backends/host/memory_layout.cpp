@@ -94,20 +94,23 @@ std::size_t MemoryLayout::finish(int threads) {
       if (parent.kind == Kind::fixed) addresses_[index] = addresses_[entry.base] + entry.offset;
       entry = {parent.kind, parent.base, parent.offset + entry.offset};
     }
+    if (entry.kind == Kind::input || entry.kind == Kind::output) edges_.push_back(index);
   }
   return arena.bytes;
 }
 
 std::span<std::byte* const> MemoryLayout::bind(const Bindings& bindings) {
-  for (std::size_t index = 0; index < entries_.size(); ++index) {
-    const Entry& entry = entries_[index];
-    if (entry.kind == Kind::temporary) {
-      addresses_[index] = bindings.arena + entry.offset;
-    } else if (entry.kind == Kind::input) {
-      addresses_[index] = as_bytes(bindings.inputs[entry.base]) + entry.offset;
-    } else if (entry.kind == Kind::output) {
-      addresses_[index] = as_bytes(bindings.outputs[entry.base]) + entry.offset;
+  if (std::exchange(bound_arena_, bindings.arena) != bindings.arena) {
+    for (std::size_t index = 0; index < entries_.size(); ++index) {
+      if (entries_[index].kind == Kind::temporary)
+        addresses_[index] = bindings.arena + entries_[index].offset;
     }
+  }
+  for (const std::size_t index : edges_) {
+    const Entry& entry = entries_[index];
+    addresses_[index] = as_bytes(entry.kind == Kind::input ? bindings.inputs[entry.base]
+                                                           : bindings.outputs[entry.base]) +
+                        entry.offset;
   }
   return addresses_;
 }

@@ -62,6 +62,8 @@ class MemoryLayout {
   std::vector<Entry> entries_;
   std::vector<std::byte*> addresses_;
   std::vector<std::size_t> live_bytes_;
+  std::vector<std::size_t> edges_;  // The slots that lie in inputs and outputs.
+  const std::byte* bound_arena_ = nullptr;
 };
 
 }  // namespace ranvier::host
