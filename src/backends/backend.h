@@ -24,7 +24,8 @@ struct CompileOptions {
   Rounding rounding = Rounding::nearest_even;
   Isa isa = Isa::generic;  ///< A cap.
   int threads = 1;
-  std::size_t cache_bytes = core_cache_bytes();  ///< What a working set should fit in.
+  std::size_t cache_bytes = core_cache_bytes();          ///< What a working set should fit in.
+  std::size_t streamed_bytes = streamed_tensor_bytes();  ///< Larger tensors are fetched ahead.
   bool bf16 = false;    ///< Whether float32 products may round their operands to bfloat16.
   bool strict = false;  ///< Whether it is an error if the first back end leaves a node.
   ModelLimits limits{};

@@ -15,4 +15,11 @@ std::size_t core_cache_bytes() {
   return bytes;
 }
 
+// The last cache also holds the weights, the other tensors, and what other cores use.
+std::size_t streamed_tensor_bytes() {
+  static const auto share =
+      static_cast<std::size_t>(std::clamp(sysconf(_SC_LEVEL3_CACHE_SIZE) / 8, 0L, 4L << 20));
+  return std::max(share, core_cache_bytes());
+}
+
 }  // namespace ranvier

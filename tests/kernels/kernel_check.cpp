@@ -112,8 +112,11 @@ void check_against_reference(std::string_view kernel, const cpu::PinnedKernels& 
                              describe_operands(test)));
 
     const std::vector<Tensor> expected = test.run({"reference", 1, exact, "generic"});
-    CompileOptions options{
-        .rounding = rounding, .isa = best, .cache_bytes = check.cache_bytes, .bf16 = check.bf16};
+    CompileOptions options{.rounding = rounding,
+                           .isa = best,
+                           .cache_bytes = check.cache_bytes,
+                           .streamed_bytes = check.cache_bytes / 64,
+                           .bf16 = check.bf16};
     const Outcome alone = run_guarded(test, *backend, options, true);
     options.threads = 3;
     const Outcome shared = run_guarded(test, *backend, options, false);

@@ -43,10 +43,13 @@ void run_link(const StepContext& context, const ChainLink& link, std::int64_t im
 void fill_buffer(const StepContext& context, const ChainLink& link, std::int64_t image,
                  LineTask task, IndexRange fresh, const LineRing& ring) {
   const std::int64_t wrap = ring.first + ring.capacity;
+  const Upcoming upcoming = task.upcoming;
   for (task.first_line = fresh.first; task.first_line < fresh.end;
        task.first_line = task.end_line) {
     task.end_line = task.first_line < wrap ? std::min(wrap, fresh.end) : fresh.end;
     task.y = task.scratch + (ring.line(task.first_line, link.line_bytes) - task.scratch);
+    task.upcoming =
+        upcoming.share(task.first_line - fresh.first, task.end_line - fresh.first, fresh.count());
     run_link(context, link, image, task);
   }
 }
@@ -83,8 +86,26 @@ std::optional<ChainLayout> ChainLayout::within(std::size_t cache_bytes,
 }
 
 ChainStep::ChainStep(std::vector<ChainLink> links, const ChainLayout& layout,
-                     std::size_t input_bytes)
-    : links_(std::move(links)), layout_(layout), input_bytes_(input_bytes) {}
+                     std::size_t input_bytes, Streams streams)
+    : links_(std::move(links)), layout_(layout), input_bytes_(input_bytes), streams_(streams) {
+  const auto idlest = std::ranges::max_element(
+      links_, {}, [](const ChainLink& link) { return link.stage.fetches; });
+  if (streams_.input && idlest->stage.fetches >= input_bytes / 2) {
+    fetcher_ = static_cast<std::size_t>(idlest - links_.begin());
+    streams_.input = false;
+  }
+}
+
+// What the first link will read anew, if it goes on for as many lines as its last `lines`.
+Upcoming ChainStep::input_after(const std::byte* image, IndexRange lines) const {
+  const ops::SlidingAxis& height = links_[0].stage.height;
+  const auto line_bytes = static_cast<std::int64_t>(input_bytes_) / height.input;
+  const std::int64_t first = lines_read(height, lines).end;
+  const std::int64_t end =
+      lines_read(height, {lines.end, std::min(lines.end + lines.count(), height.output)}).end;
+  return {image + first * line_bytes,
+          static_cast<std::size_t>(IndexRange{first, end}.count() * line_bytes)};
+}
 
 host::StepCost ChainStep::cost() {
   host::StepCost total;
@@ -115,12 +136,21 @@ void ChainStep::run(const StepContext& context, const std::byte* x, std::byte* y
     LineTask task{
         .x = {x + static_cast<std::size_t>(image) * input_bytes_, 0, links_[0].stage.height.input},
         .scratch = scratch};
+    // The first step fetches the weights.
+    const Upcoming upcoming =
+        fetcher_ && line > lines.first ? input_after(task.x.data, fresh[0]) : Upcoming{};
+    const auto give_fetching = [&](std::size_t index) {
+      task.upcoming = fetcher_ == index ? upcoming : Upcoming{};
+      task.streams = {streams_.input && index == 0, streams_.output && index == last};
+    };
     for (std::size_t index = 0; index < last; ++index) {
+      give_fetching(index);
       const LineRing ring = make_room(index, scratch, held[index], fresh[index], fresh[index + 1]);
       fill_buffer(context, links_[index], image, task, fresh[index], ring);
       held[index] = ring.first;
       task.x = ring;
     }
+    give_fetching(last);
     task.first_line = line;
     task.end_line = fresh[last].end;
     task.y = y + links_[last].offset_of(image, line);

@@ -51,7 +51,8 @@ struct ChainLayout {
 class ChainStep {
  public:
   /// `input_bytes` are of one image.
-  ChainStep(std::vector<ChainLink> links, const ChainLayout& layout, std::size_t input_bytes);
+  ChainStep(std::vector<ChainLink> links, const ChainLayout& layout, std::size_t input_bytes,
+            Streams streams);
 
   /// The result refers to this object for its name.
   host::StepCost cost();
@@ -61,12 +62,15 @@ class ChainStep {
            IndexRange lines, std::byte* scratch) const;
 
  private:
+  [[nodiscard]] Upcoming input_after(const std::byte* image, IndexRange lines) const;
   LineRing make_room(std::size_t index, std::byte* scratch, std::int64_t held, IndexRange fresh,
                      IndexRange next) const;
 
   std::vector<ChainLink> links_;
   ChainLayout layout_;
   std::size_t input_bytes_;
+  Streams streams_;                     // For the first link and the last to fetch by themselves.
+  std::optional<std::size_t> fetcher_;  // The link that fetches the input instead.
   std::string name_;
 };
 

@@ -65,6 +65,7 @@ DepthwiseTask DepthwiseProduct::task_for(const std::byte* packed, const LineTask
   task.first_line = lines.first_line;
   task.end_line = lines.end_line;
   task.scratch = lines.scratch;
+  task.streams = lines.streams;
   return task;
 }
 
@@ -110,7 +111,8 @@ void DepthwiseProduct::run_task(const Memory& memory, std::int64_t index) const 
                                                 .y = memory.y + y_pixel * whole_.pixel_bytes,
                                                 .first_line = lines_.begin(band),
                                                 .end_line = lines_.end(band),
-                                                .scratch = memory.scratch});
+                                                .scratch = memory.scratch,
+                                                .streams = whole_.streams});
   task.width.output = columns_.end(part) - columns_.begin(part);
   task.width.pad_before -= columns_.begin(part) * task.width.stride;
   task.depth.input -= skipped;

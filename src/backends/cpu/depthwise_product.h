@@ -25,6 +25,8 @@ class DepthwiseProduct {
   /// It is fastest on a multiple of this many lines.
   [[nodiscard]] std::int64_t tile_lines() const;
 
+  void set_streams(Streams streams) { whole_.streams = streams; }
+
   /// `team` is no larger than the threads that it was made for.
   void run(const Memory& memory, Team& team) const;
   /// Computes some lines of an image, on this thread.

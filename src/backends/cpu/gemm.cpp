@@ -274,6 +274,16 @@ const std::byte* Gemm::no_bias() {
   return reinterpret_cast<const std::byte*>(zeros.data());
 }
 
+// Only the last block of a deep product fetches.
+std::size_t Gemm::fetched_in_each_step(const Upcoming& upcoming, const GemmKernel& tile,
+                                       std::int64_t rows) const {
+  const std::size_t all_steps =
+      panel_bytes(tile) / tile.row_bytes() - header_rows(tile.group) - pairing_.tail_rows;
+  const std::size_t steps = sums_in_blocks_ ? block_depth : all_steps;
+  const std::size_t tiles = divide_up(static_cast<std::size_t>(rows), tile_rows());
+  return std::min(upcoming.bytes / (tiles * steps) + 1, buffer_alignment);
+}
+
 void Gemm::multiply_in_blocks(const GemmKernel& tile, const GemmRows& rows, GemmPanel panel,
                               std::size_t panel_step, const Epilogue& epilogue) {
   const std::size_t depth = rows.segment_bytes / sizeof(float);
@@ -281,6 +291,7 @@ void Gemm::multiply_in_blocks(const GemmKernel& tile, const GemmRows& rows, Gemm
   const std::size_t together = std::max<std::size_t>(block_depth / depth, 1);
   const std::byte* weights = panel.packed + tile.row_bytes();
   const std::size_t last_gap = std::exchange(panel.gap, 0);
+  const std::size_t fetched = std::exchange(panel.fetched, 0);
   const float* const slopes = std::exchange(panel.slopes, nullptr);
   GemmRows block = rows;
   for (std::size_t segment = 0; segment < rows.segments.size(); segment += together) {
@@ -293,6 +304,7 @@ void Gemm::multiply_in_blocks(const GemmKernel& tile, const GemmRows& rows, Gemm
       const bool is_last = segment + together >= rows.segments.size() && first + piece >= depth;
       if (is_last) {
         panel.gap = last_gap;
+        panel.fetched = fetched;
         panel.slopes = slopes;
       }
       const Epilogue& bounds = is_last ? epilogue : unbounded_floats;
@@ -315,7 +327,12 @@ void Gemm::multiply_plainly(const GemmRows& rows, const std::byte* packed,
     GemmPanel whole{packed + panel.offset, panel.columns, output.y + at, output.row_step,
                     output.addends + (has_column_addends ? at : 0)};
     if (output.slopes != nullptr) whole.slopes = output.slopes + panel.first_column;
-    if (output.is_in_series && index + 1 == some_panels.size()) {
+    if (output.upcoming.bytes != 0) {
+      const Upcoming share = output.upcoming.share(index, index + 1, some_panels.size());
+      whole.gap = share.offset_from(whole.packed + panel_bytes(*panel.kernel) -
+                                    pairing_.tail_rows * panel.kernel->row_bytes());
+      whole.fetched = fetched_in_each_step(share, *panel.kernel, rows.count);
+    } else if (output.is_in_series && index + 1 == some_panels.size()) {
       whole.gap =
           packed_bytes_ + some_panels.front().offset - panel.offset - panel_bytes(*panel.kernel);
     }

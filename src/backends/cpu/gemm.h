@@ -11,7 +11,9 @@
 #include "backends/cpu/kernels/copy.h"
 #include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/kernels/paired_gemm.h"
+#include "backends/cpu/kernels/upcoming.h"
 #include "backends/cpu/sum_arithmetic.h"
+#include "base/buffer.h"
 #include "base/function_ref.h"
 #include "graph/graph.h"
 
@@ -62,6 +64,7 @@ struct GemmOutput {
   /// The same panels of a like matrix, which follows this one in memory, will be used next.
   bool is_in_series = false;
   const float* slopes = nullptr;  ///< As in `GemmPanel`, from column 0 on.
+  Upcoming upcoming{};            ///< Fetched instead of the weights, which must be in the cache.
 };
 
 /// The product of any number of rows with one matrix of weights: the kernels for it, and the panels
@@ -93,6 +96,14 @@ class Gemm {
   /// One row runs no faster than its weights arrive, which is as long as several rows take.
   [[nodiscard]] double cycles(std::int64_t rows) const {
     return cycles_per_row() * static_cast<double>(rows + 4);
+  }
+
+  /// The upcoming bytes that it has time to fetch for each row: a cache line in each step of a tile
+  /// of floats. Other tiles have no register to spare, and their inputs are a quarter of the size.
+  [[nodiscard]] std::size_t fetches_per_row() const {
+    return kernel().group != 1
+               ? 0
+               : packed_bytes_ / kernel().row_bytes() * buffer_alignment / tile_rows();
   }
 
   [[nodiscard]] std::size_t packed_bytes() const { return packed_bytes_; }
@@ -181,6 +192,8 @@ class Gemm {
   [[nodiscard]] bool pairs() const { return pairing_.kernel != nullptr; }
   [[nodiscard]] const GemmKernel& kernel() const { return *panels_.front().kernel; }
   static const std::byte* no_bias();
+  [[nodiscard]] std::size_t fetched_in_each_step(const Upcoming& upcoming, const GemmKernel& tile,
+                                                 std::int64_t rows) const;
   // A `panel_step` other than 0 is for the tile's `run_row`.
   static void multiply_in_blocks(const GemmKernel& tile, const GemmRows& rows, GemmPanel panel,
                                  std::size_t panel_step, const Epilogue& epilogue);

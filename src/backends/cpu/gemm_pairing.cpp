@@ -163,6 +163,11 @@ void Gemm::multiply_paired(const GemmRows& rows, const std::byte* packed,
           panel.next =
               some_panels.front().offset - offset + (has_more_rows ? 0 : scaled.depth * row_bytes);
         }
+        if (output.upcoming.bytes != 0 && is_last && !has_more_rows) {
+          const Upcoming share = output.upcoming.share(index, index + 1, some_panels.size());
+          panel.next = share.offset_from(panel.weights);
+          panel.fetched = fetched_in_each_step(share, *tile, some.count);
+        }
         pairing_.kernel->run(scaled, panel, is_last ? output.epilogue : unbounded_floats);
       }
     }

@@ -134,8 +134,10 @@ bool try_plan_chain(PlanBuilder& builder, const host::HostOperator& first) {
                                       divide_up<std::int64_t>(threads, images), layout->step_lines);
   if (images * bands.ranges() < threads) return false;
 
-  const auto chain = std::make_shared<ChainStep>(std::move(links), *layout,
-                                                 input.bytes() / static_cast<std::size_t>(images));
+  const std::size_t streamed = builder.options().streamed_bytes;
+  const auto chain = std::make_shared<ChainStep>(
+      std::move(links), *layout, input.bytes() / static_cast<std::size_t>(images),
+      Streams{input.bytes() > streamed, builder.shapes()[last.outputs[0]].bytes() > streamed});
   const std::size_t thread_bytes = layout->thread_bytes;
   builder.take_over_through(last);
   const Slot x = builder.read(first.inputs[0]);

@@ -12,6 +12,7 @@
 
 #include "backends/cpu/cpu_operator.h"
 #include "backends/cpu/kernels/line_ring.h"
+#include "backends/cpu/kernels/upcoming.h"
 #include "ops/window.h"
 
 namespace ranvier::cpu {
@@ -24,6 +25,8 @@ struct LineTask {
   std::int64_t end_line = 0;
   std::byte* scratch = nullptr;
   std::size_t offset_in_output = 0;  ///< Where `y` would be in the whole tensor.
+  Upcoming upcoming{};               ///< For a stage that `fetches`.
+  Streams streams{};                 ///< For the others.
 };
 
 /// An operator on [images, height, width, channels], planned to compute any of its lines.
@@ -40,6 +43,7 @@ struct LineStage {
   host::StepCost cost;
   std::size_t weight_bytes;
   std::size_t scratch_bytes;
+  std::size_t fetches = 0;  ///< The upcoming bytes that it has time to fetch, for a whole image.
   std::function<void(const StepContext&, const LineTask&)> run{};
 };
 

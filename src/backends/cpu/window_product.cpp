@@ -96,6 +96,26 @@ void WindowProduct::set_slopes(std::span<const float> slopes) {
     to = std::copy_n(slopes.begin(), std::min(std::ssize(slopes), slopes_.end() - to), to);
 }
 
+void WindowProduct::fetch_ahead(const CompileOptions& options) {
+  const auto input_bytes =
+      static_cast<std::size_t>(geometry_.images * geometry_.height.input * stored_line_bytes_);
+  const std::size_t weight_bytes =
+      gemm_->packed_bytes() * static_cast<std::size_t>(geometry_.groups);
+  fetches_input_ = gemm_->fetches_per_row() != 0 && geometry_.depth.is_trivial() &&
+                   input_bytes > options.streamed_bytes && weight_bytes <= options.cache_bytes / 2;
+}
+
+// What it reads beyond the band before.
+Upcoming WindowProduct::input_of_band(const std::byte* image, std::int64_t band) const {
+  const ops::SlidingAxis& height = geometry_.height;
+  const auto end_of = [&](std::int64_t lines) {
+    return std::clamp<std::int64_t>(height.source(0, 0) + height.span(lines), 0, height.input) *
+           stored_line_bytes_;
+  };
+  const std::int64_t begin = end_of(bands_.begin(band));
+  return {image + begin, static_cast<std::size_t>(end_of(bands_.end(band)) - begin)};
+}
+
 void WindowProduct::split_work() {
   const auto& [images, height, width, channels, groups, depth] = geometry_;
   const std::int64_t planes = geometry_.planes();
@@ -226,6 +246,9 @@ void WindowProduct::run(const Memory& memory, Team& team) const {
     Memory part = advanced(memory, plane * geometry_.height.output + first);
     part.x += geometry_.first_input_line(plane) * stored_line_bytes_;
     part.scratch += static_cast<std::size_t>(thread) * thread_bytes_;
+    // The first band fetches the weights, and the last those of the next layer.
+    if (fetches_input_ && band > 0 && band + 1 < bands_.ranges())
+      part.upcoming = input_of_band(part.x, band + 1);
     run_piece(part, {0, first, bands_.end(band) - first, panels.first, panels.end,
                      plane % geometry_.depth.output});
   };
@@ -237,8 +260,10 @@ void WindowProduct::run_lines(const Memory& memory, std::int64_t x_line, std::in
   const std::int64_t band = bands_.longest();
   const std::int64_t panels = std::ssize(gemm_->panels()) * geometry_.groups;
   for (std::int64_t line = first; line < end; line += band) {
-    run_piece(advanced(memory, line - first),
-              {x_line, line, std::min(band, end - line), 0, panels});
+    const std::int64_t lines = std::min(band, end - line);
+    Memory part = advanced(memory, line - first);
+    part.upcoming = memory.upcoming.share(line - first, line - first + lines, end - first);
+    run_piece(part, {x_line, line, lines, 0, panels});
   }
 }
 
@@ -316,6 +341,7 @@ void WindowProduct::run_piece(const Memory& memory, const Piece& piece) const {
     rows.data = group == 0 ? band_data : band_data + group * (pixel_bytes_ / groups);
     GemmOutput output{memory.y + y_at, y_step_, epilogue_, nullptr, scratch + gemm_scratch_at_};
     if (memory.residual != nullptr) output.addends = memory.residual + y_at;
+    output.upcoming = memory.upcoming.share(group, group + 1, groups);
     if (!slopes_.empty()) output.slopes = slopes_.data() + group * gemm_->layout().columns;
     if (gemm_->needs_row_sums()) {
       gemm_->sum_rows(rows, reinterpret_cast<std::int32_t*>(scratch + gemm_scratch_at_));

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "backends/backend.h"
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/work_split.h"
 #include "base/thread_pool.h"
@@ -55,6 +56,7 @@ class WindowProduct {
     std::byte* y = nullptr;
     std::byte* scratch = nullptr;
     const std::byte* residual = nullptr;  ///< Floats to add, laid out as `y`, which it may be.
+    Upcoming upcoming{};                  ///< For `run_lines`.
   };
 
   /// The layout of `gemm`, which must outlive it, has a segment for each tap or each line of taps.
@@ -77,6 +79,8 @@ class WindowProduct {
     epilogue_.min = activation.min;
     epilogue_.max = activation.max;
   }
+  /// Has each band fetch the next one's input, if that is streamed and the weights stay cached.
+  void fetch_ahead(const CompileOptions& options);
   /// From one pixel of `y` to the next, in bytes, if they lie apart. There is then no residual.
   void set_output_step(std::ptrdiff_t step) { y_step_ = step; }
   /// Has a product of floats multiply its negative results, before those bounds. There is one
@@ -100,6 +104,7 @@ class WindowProduct {
   void lay_out_scratch();
   void list_segments();
   [[nodiscard]] Memory advanced(Memory memory, std::int64_t output_lines) const;
+  [[nodiscard]] Upcoming input_of_band(const std::byte* image, std::int64_t band) const;
   void run_one_window(const Memory& memory) const;
   void run_piece(const Memory& memory, const Piece& piece) const;
   void prepare_planes(const std::byte* x, const Piece& piece, std::byte* to) const;
@@ -122,6 +127,7 @@ class WindowProduct {
   std::ptrdiff_t tap_plane_step_ = 0;  // Between the planes that a window reads.
   std::ptrdiff_t y_step_;
   std::vector<float> slopes_;
+  bool fetches_input_ = false;
   WorkSplit bands_;                  // Of an image's output lines.
   WorkSplit chunks_;                 // Of the panels of all groups.
   std::size_t gemm_scratch_at_ = 0;  // Its own, or the sums of rows.

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/kernels/kernel_table.h"
 #include "backends/cpu/kernels/line_ring.h"
+#include "backends/cpu/kernels/upcoming.h"
 #include "backends/cpu/kernels/weighted_sum.h"
 #include "base/arithmetic.h"
 #include "base/buffer.h"
@@ -115,6 +116,7 @@ struct DepthwiseTask {
   std::int64_t end_line = 0;
   std::byte* scratch = nullptr;  ///< See `DepthwiseKernel::scratch_bytes`.
   Epilogue epilogue;
+  Streams streams{};  ///< Those are whole images.
 
   [[nodiscard]] constexpr std::size_t taps() const {
     return static_cast<std::size_t>(depth.taps * height.taps * width.taps);

@@ -66,6 +66,8 @@ struct GemmPanel {
   /// After the last column they start again, for `spare_slopes` more.
   const float* slopes = nullptr;
   std::size_t gap = 0;  ///< From its end to the weights that are used next, which it prefetches.
+  /// For floats: if not 0, `Upcoming` memory lies there, and each step of a tile fetches so much.
+  std::size_t fetched = 0;
 };
 
 struct GemmKernel {

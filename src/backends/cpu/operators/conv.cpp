@@ -32,6 +32,7 @@ class ConvOperator final : public WeightedOperator<ops::Conv, Matrices>, public 
     builder.take_over_through(*product.ending.last);
     const Slot from = builder.read(inputs[0]);
     const ConvOutput output = plan_conv_output(builder, product.ending);
+    product.windows.fetch_ahead(builder.options());
     product.windows.set_output_step(output.pixel_step);
     const Slot scratch = builder.scratch(product.windows.scratch_bytes());
     builder.add_step(cost(builder, packed.scheme->gemm.kernel_name(packed.owner.get())),
@@ -53,18 +54,22 @@ class ConvOperator final : public WeightedOperator<ops::Conv, Matrices>, public 
     const Product product = plan_product(builder, packed, geometry(builder, packed), 1);
     const bool is_rows = is_pointwise(height) && is_pointwise(width);
     const std::int64_t rows_in_line = is_rows ? width.output : 1;
-    LineStage stage{.last = product.ending.last,
-                    .height = height,
-                    .input = LineStage::Input::in_order,
-                    .cost = cost(builder, packed.scheme->gemm.kernel_name(packed.owner.get())),
-                    .weight_bytes = packed.scheme->packed_bytes(),
-                    .scratch_bytes = product.windows.scratch_bytes()};
+    LineStage stage{
+        .last = product.ending.last,
+        .height = height,
+        .input = LineStage::Input::in_order,
+        .cost = cost(builder, packed.scheme->gemm.kernel_name(packed.owner.get())),
+        .weight_bytes = packed.scheme->packed_bytes(),
+        .scratch_bytes = product.windows.scratch_bytes(),
+        .fetches = packed.scheme->gemm.fetches_per_row() *
+                   static_cast<std::size_t>(height.output * width.output * packed.scheme->count)};
     stage.run = [=](const StepContext& context, const LineTask& task) {
       const std::byte* residual = context.at(product.ending.residual);
-      product.windows.run_lines({task.x.data, context.at(packed.slot), task.y, task.scratch,
-                                 residual == nullptr ? nullptr : residual + task.offset_in_output},
-                                task.x.first * rows_in_line, task.first_line * rows_in_line,
-                                task.end_line * rows_in_line);
+      product.windows.run_lines(
+          {task.x.data, context.at(packed.slot), task.y, task.scratch,
+           residual == nullptr ? nullptr : residual + task.offset_in_output, task.upcoming},
+          task.x.first * rows_in_line, task.first_line * rows_in_line,
+          task.end_line * rows_in_line);
     };
     return stage;
   }

@@ -73,8 +73,12 @@ class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilt
     WindowGeometry windows = geometry(builder);
     // The kernels take several pixels of a line at once, so a column is laid down as one line.
     if (windows.width.is_trivial()) std::swap(windows.height, windows.width);
-    const DepthwiseProduct product(*packed.scheme, windows, sign_flip(outputs[0]),
-                                   builder.options().threads);
+    DepthwiseProduct product(*packed.scheme, windows, sign_flip(outputs[0]),
+                             builder.options().threads);
+    const auto streams = [&](ValueId id) {
+      return builder.shapes()[id].bytes() > builder.options().streamed_bytes;
+    };
+    product.set_streams({streams(inputs[0]), streams(outputs[0])});
     const Slot scratch = builder.scratch(product.scratch_bytes());
     const Slot y = builder.write(outputs[0]);
     builder.add_step(

@@ -65,6 +65,7 @@ class MatMulOperator final : public WeightedOperator<ops::MatMul, Matrices> {
                                     ? ConvEnding{this, op().activation}
                                     : plan_conv_ending(builder, *this, op().activation, followers_);
       product.set_bounds(ending.bounds);
+      product.fetch_ahead(builder.options());
       if (!ending.slopes.empty()) product.set_slopes(ending.slopes);
       builder.take_over_through(*ending.last);
       const Slot to = builder.write(ending.last->outputs[0]);

@@ -72,8 +72,8 @@ class SumSlider {
  public:
   static constexpr int first_column = tile.size - in_flight * tile.stride;
 
-  template <class Finisher>
-  RANVIER_INLINE static void run(ColumnReader<tile> reader, const Finisher& block,
+  template <class Fetcher, class Finisher>
+  RANVIER_INLINE static void run(ColumnReader<tile> reader, Fetcher& fetcher, const Finisher& block,
                                  const std::byte* header, std::byte* y, std::int64_t outputs,
                                  std::size_t line_bytes, std::int64_t live_lines) {
     const std::size_t pixel_bytes = reader.step();
@@ -84,6 +84,7 @@ class SumSlider {
     }
     // Each step reads the last columns of one output. The first few only fill `waiting`.
     for (std::int64_t output = 1 - in_flight; output < outputs; ++output) {
+      fetcher.fetch();
       TileColumn columns[tile.stride];
       RANVIER_UNROLL
       for (TileColumn& column : columns) reader.read_next(column);
@@ -136,10 +137,11 @@ struct PairSlider {
   static constexpr int first_column = 0;
   static constexpr int kept = tile.size - tile.stride;  ///< Columns that the next pair reads too.
 
-  template <class Finisher>
-  RANVIER_INLINE static void run(ColumnReader<tile> reader, const Finisher& block,
-                                 const std::byte* header, std::byte* y, std::int64_t outputs,
-                                 std::size_t line_bytes, std::int64_t live_lines) {
+  template <class Fetcher, class Finisher>
+  RANVIER_INLINE static void run(ColumnReader<tile> reader, Fetcher& /*fetcher*/,
+                                 const Finisher& block, const std::byte* header, std::byte* y,
+                                 std::int64_t outputs, std::size_t line_bytes,
+                                 std::int64_t live_lines) {
     const std::size_t pixel_bytes = reader.step();
     Column<Block, tile, planes> columns[tile.size + tile.stride];
     RANVIER_UNROLL
@@ -178,8 +180,15 @@ template <class Block>
 constexpr LastBlock last_slid_block =
     has_masks || Block::group == 1 ? LastBlock::is_partial : LastBlock::overlaps;
 
-template <class Block, DepthwiseTile tile, std::size_t planes>
-void depthwise_sliding(const DepthwiseTask& task) {
+template <class Block, DepthwiseTile tile, std::size_t planes, bool fetches = false>
+[[gnu::noinline]] void depthwise_sliding(const DepthwiseTask& task) {
+  // A test within the loop would cost every layer a few percent, and a second loop costs room.
+  constexpr bool has_fetching_twin =
+      set_isa != Isa::generic && tile.lines > 1 && Block::group == 1 && tile.size + tile.stride < 9;
+  if constexpr (has_fetching_twin && !fetches) {
+    if ((task.streams.input || task.streams.output) && task.height.dilation == 1)
+      return depthwise_sliding<Block, tile, planes, true>(task);
+  }
   constexpr bool holds_columns = tile.size == 3 && Block::group == 4 && vector_registers == 32 &&
                                  (tile.stride == 1 || has_masks);
   using Slider = std::conditional_t<holds_columns, PairSlider<Block, tile, planes>,
@@ -199,6 +208,7 @@ void depthwise_sliding(const DepthwiseTask& task) {
     for (int index = 0; index < input_lines<tile>; ++index)
       starts[index] = input_line(task, task.height.source(line, 0) + index * down);
     const std::int64_t live_lines = share(task.end_line - line, down);
+    LineFetcher<tile, fetches> fetcher(task, line);
     for (std::int64_t column = 0; column < std::min(across, task.width.output); ++column) {
       std::byte* const y =
           output_line(task, line) + static_cast<std::size_t>(column) * task.pixel_bytes;
@@ -210,7 +220,7 @@ void depthwise_sliding(const DepthwiseTask& task) {
         block.with_finisher(header, [&](const auto& finisher) __attribute__((always_inline)) {
           Slider::run({task, starts, place, column + Slider::first_column * across,
                        static_cast<std::size_t>(across) * task.pixel_bytes},
-                      finisher, header, y + place.at, outputs, line_bytes, live_lines);
+                      fetcher, finisher, header, y + place.at, outputs, line_bytes, live_lines);
         });
       }
     }

@@ -124,6 +124,46 @@ RANVIER_INLINE std::byte* output_line(const DepthwiseTask& task, std::int64_t li
          static_cast<std::size_t>((line - task.first_line) * task.width.output) * task.pixel_bytes;
 }
 
+/// A tile's passes over its lines, one for each block, jump from pixel to pixel. So they fetch the
+/// next tile's new lines of a streamed tensor meanwhile, in the order of memory. If only one
+/// tensor is streamed, both of its addresses go through that.
+template <DepthwiseTile tile, bool is_on>
+class LineFetcher {
+ public:
+  RANVIER_INLINE LineFetcher(const DepthwiseTask& task, std::int64_t line) {
+    if constexpr (!is_on) return;
+    const auto address = [&](const std::byte* first, std::int64_t lines, std::int64_t pixels) {
+      return reinterpret_cast<std::uintptr_t>(first) +
+             static_cast<std::size_t>(lines * pixels) * task.pixel_bytes;
+    };
+    if (task.streams.input) {
+      x_ = y_ = address(task.x.data, task.height.source(line, input_lines<tile>), task.width.input);
+    }
+    if (task.streams.output) {
+      y_ = address(output_line(task, line), tile.lines, task.width.output);
+      if (x_ == 0) x_ = y_;
+    }
+  }
+
+  /// The share of one output of each line.
+  RANVIER_INLINE void fetch() {
+    if constexpr (!is_on) return;
+    fetch_next<tile.lines * tile.stride * tile.stride>(x_);
+    fetch_next<tile.lines>(y_);
+  }
+
+ private:
+  template <std::size_t vectors>
+  RANVIER_INLINE static void fetch_next(std::uintptr_t& address) {
+    RANVIER_UNROLL
+    for (std::size_t at = 0; at < vectors * vector_bytes; at += 64) prefetch<2>(address + at);
+    address += vectors * vector_bytes;
+  }
+
+  std::uintptr_t x_ = 0;
+  std::uintptr_t y_ = 0;
+};
+
 /// Makes a line of padding in the scratch, if the task reads one: a block of it every `step` bytes.
 RANVIER_INLINE void fill_padding_line(const DepthwiseTask& task, std::size_t step) {
   if (task.height.source(task.first_line, 0) >= 0 &&

@@ -106,7 +106,9 @@ class PanelProduct {
                                           : panel.packed + header_rows(Output::group) * row_bytes),
         ahead_(reinterpret_cast<std::uintptr_t>(weights_) + panel.gap +
                a.segments.size() * ((a.segment_bytes + span_bytes - 1) / span_bytes) * row_bytes),
-        ahead_step_(std::min<std::size_t>((row_bytes + tiles - 1) / tiles, 64)),
+        ahead_step_((Output::group == 1 && panel.fetched != 0) || span > 1
+                        ? panel.fetched
+                        : std::min<std::size_t>((row_bytes + tiles - 1) / tiles, 64)),
         output_(epilogue) {}
 
   [[nodiscard]] RANVIER_INLINE std::int64_t rows_left() const { return cursor_.left(); }
@@ -188,7 +190,7 @@ class PanelProduct {
       RANVIER_UNROLL
       for (std::size_t line = 0; line < fetched; line += 64)
         prefetch(reinterpret_cast<std::uintptr_t>(weights) + 2048 + line);
-    } else if constexpr (span == 1) {
+    } else if (span == 1 || ahead_step_ != 0) {
       // The next panel, or the next layer's first, comes from a slow cache while this one is used.
       prefetch<2>(ahead_);
       ahead_ += count * ahead_step_;

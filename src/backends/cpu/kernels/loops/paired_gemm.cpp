@@ -107,8 +107,10 @@ template <std::size_t rows, std::size_t vectors>
   auto ahead = reinterpret_cast<std::uintptr_t>(panel.weights) + shared_panel.next;
   const bool fetches = rows == tile_rows || (row == a.data && (rows > 1 || vectors < 4));
   const auto tiles = static_cast<std::uint32_t>((count + rows - 1) / rows);
-  const std::size_t ahead_step =
+  const std::size_t own_step =
       fetches ? (std::uint32_t{turn_places * weight_bytes} + tiles - 1) / tiles : 0;
+  const std::size_t ahead_step =
+      shared_panel.fetched != 0 ? shared_panel.fetched * turn_places : own_step;
   prefetch_rows<1, weight_bytes>(shared_panel.scales, 0);
   for (const std::byte* const end = row + count * row_bytes; row < end;
        row += rows * row_bytes, count -= rows) {
