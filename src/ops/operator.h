@@ -58,101 +58,116 @@ class Operator {
  public:
   template <OperatorHome Op>
   Operator(Op op)  // NOLINT(google-explicit-constructor): every home is an Operator
-      : home_(std::make_shared<const Holder<Op>>(std::move(op))) {}
+      : Operator(kind_of<Op>, new Op(std::move(op))) {}
 
   /// The operator's own struct, or null if it is of another kind.
   template <OperatorHome Op>
   [[nodiscard]] const Op* as() const {
-    return home_->kind == &kind_of<Op> ? &static_cast<const Holder<Op>&>(*home_).op : nullptr;
+    return kind_->tag == &tag_of<Op> ? static_cast<const Op*>(home_.get()) : nullptr;
   }
 
-  [[nodiscard]] std::string_view name() const { return home_->name(); }
+  [[nodiscard]] std::string_view name() const { return kind_->name; }
   void prefetch() const { __builtin_prefetch(home_.get()); }
-  void check(const Signature& signature) const { home_->check(signature); }
+  void check(const Signature& signature) const { kind_->check(home_.get(), signature); }
   [[nodiscard]] std::vector<Shape> infer(Operands inputs) const;
   /// The same, into a list that the caller reuses.
-  void infer(Operands inputs, std::vector<Shape>& shapes) const { home_->infer(inputs, shapes); }
+  void infer(Operands inputs, std::vector<Shape>& shapes) const {
+    kind_->infer(home_.get(), inputs, shapes);
+  }
   void evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) const;
-  [[nodiscard]] bool shape_reads(std::size_t input) const { return home_->shape_reads(input); }
-  [[nodiscard]] bool reads_shapes_only() const { return home_->reads_shapes_only(); }
-  [[nodiscard]] bool is_random() const { return home_->is_random(); }
-  [[nodiscard]] std::int64_t multiply_adds(Operands inputs, const Shape& output) const {
-    return home_->multiply_adds(inputs, output);
+  [[nodiscard]] bool shape_reads(std::size_t input) const {
+    return kind_->shape_reads != nullptr && kind_->shape_reads(home_.get(), input);
   }
-  [[nodiscard]] std::int64_t operations(Operands inputs, const Shape& output) const {
-    return home_->operations(inputs, output);
-  }
+  [[nodiscard]] bool reads_shapes_only() const { return kind_->reads_shapes_only; }
+  [[nodiscard]] bool is_random() const { return kind_->is_random; }
+  [[nodiscard]] std::int64_t multiply_adds(Operands inputs, const Shape& output) const;
+  [[nodiscard]] std::int64_t operations(Operands inputs, const Shape& output) const;
   /// `evaluate` before any run, where the work counts against the `Allowance`.
   void evaluate_early(Operands inputs, Results outputs, const Evaluation& evaluation) const;
 
  private:
-  // Only its address matters. Every pass asks about every node, and a `dynamic_cast` that fails
-  // compares names.
-  template <class Op>
-  static inline char kind_of = 0;
+  // A home's members, with null for those that it lacks. As virtual functions, with their type
+  // information and a shared pointer's for each home, they would take a fiftieth of the library.
+  struct Kind {
+    using Count = std::int64_t (*)(const void* home, Operands inputs, const Shape& output);
+
+    const char* tag;
+    std::string_view name;
+    bool reads_shapes_only;
+    bool is_random;
+    void (*destroy)(const void* home);
+    void (*check)(const void* home, const Signature& signature);
+    void (*infer)(const void* home, Operands inputs, std::vector<Shape>& shapes);
+    void (*evaluate)(const void* home, Operands inputs, Results outputs,
+                     const Evaluation& evaluation);
+    bool (*shape_reads)(const void* home, std::size_t input) = nullptr;
+    Count multiply_adds = nullptr;
+    Count operations = nullptr;
+  };
+
+  // Takes `home` over, even if it throws.
+  Operator(const Kind& kind, const void* home);
 
   static void set_only_shape(std::vector<Shape>& shapes, const Shape& shape);
 
-  struct Home {
-    explicit Home(const char* its_kind) : kind(its_kind) {}
-    virtual ~Home() = default;
-    [[nodiscard]] virtual std::string_view name() const = 0;
-    virtual void check(const Signature& signature) const = 0;
-    virtual void infer(Operands inputs, std::vector<Shape>& shapes) const = 0;
-    virtual void evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) const = 0;
-    [[nodiscard]] virtual bool shape_reads(std::size_t input) const = 0;
-    [[nodiscard]] virtual bool reads_shapes_only() const = 0;
-    [[nodiscard]] virtual bool is_random() const = 0;
-    [[nodiscard]] virtual std::int64_t multiply_adds(Operands inputs,
-                                                     const Shape& output) const = 0;
-    [[nodiscard]] virtual std::int64_t operations(Operands inputs, const Shape& output) const = 0;
-
-    const char* kind;
-  };
+  template <class Op>
+  static const Op& cast(const void* home) {
+    return *static_cast<const Op*>(home);
+  }
 
   template <class Op>
-  struct Holder final : Home {
-    explicit Holder(Op held) : Home(&kind_of<Op>), op(std::move(held)) {}
-
-    [[nodiscard]] std::string_view name() const override { return Op::name; }
-    void check(const Signature& signature) const override { op.check(signature); }
-    void infer(Operands inputs, std::vector<Shape>& shapes) const override {
-      if constexpr (std::same_as<decltype(op.infer(inputs)), Shape>) {
-        set_only_shape(shapes, op.infer(inputs));
-      } else {
-        shapes = op.infer(inputs);
-      }
-    }
-    void evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) const override {
-      op.evaluate(inputs, outputs, evaluation);
-    }
-    [[nodiscard]] bool shape_reads([[maybe_unused]] std::size_t input) const override {
-      if constexpr (requires { op.shape_reads(input); }) return op.shape_reads(input);
-      return false;
-    }
-    [[nodiscard]] bool reads_shapes_only() const override {
-      return requires { requires Op::reads_shapes_only; };
-    }
-    [[nodiscard]] bool is_random() const override {
-      return requires { requires Op::is_random; };
-    }
-    [[nodiscard]] std::int64_t multiply_adds([[maybe_unused]] Operands inputs,
-                                             [[maybe_unused]] const Shape& output) const override {
-      if constexpr (requires { op.multiply_adds(inputs, output); }) {
-        return op.multiply_adds(inputs, output);
-      }
-      return 0;
-    }
-    [[nodiscard]] std::int64_t operations(Operands inputs, const Shape& output) const override {
-      if constexpr (requires { op.operations(inputs, output); })
-        return op.operations(inputs, output);
-      return multiply_adds(inputs, output);
-    }
-
-    Op op;
-  };
-
-  std::shared_ptr<const Home> home_;
+  static constexpr Kind describe() {
+    Kind kind{.tag = &tag_of<Op>,
+              .name = Op::name,
+              .reads_shapes_only = requires {requires Op::reads_shapes_only;
+  }
+  , .is_random = requires { requires Op::is_random; },
+      .destroy = [](const void* home) { delete &cast<Op>(home); },
+      .check = [](const void* home, const Signature& given) { cast<Op>(home).check(given); },
+      .infer = infer_with<Op>, .evaluate = evaluate_with<Op>
 };
+if constexpr (requires(const Op& op) { op.shape_reads(0U); }) {
+  kind.shape_reads = [](const void* home, std::size_t input) {
+    return cast<Op>(home).shape_reads(input);
+  };
+}
+if constexpr (requires(const Op& op) { op.multiply_adds(Operands(), Shape()); }) {
+  kind.multiply_adds = [](const void* home, Operands inputs, const Shape& output) {
+    return cast<Op>(home).multiply_adds(inputs, output);
+  };
+}
+if constexpr (requires(const Op& op) { op.operations(Operands(), Shape()); }) {
+  kind.operations = [](const void* home, Operands inputs, const Shape& output) {
+    return cast<Op>(home).operations(inputs, output);
+  };
+}
+return kind;
+}  // namespace ranvier
+
+template <class Op>
+static void infer_with(const void* home, Operands inputs, std::vector<Shape>& shapes) {
+  if constexpr (std::same_as<decltype(cast<Op>(home).infer(inputs)), Shape>) {
+    set_only_shape(shapes, cast<Op>(home).infer(inputs));
+  } else {
+    shapes = cast<Op>(home).infer(inputs);
+  }
+}
+
+template <class Op>
+static void evaluate_with(const void* home, Operands inputs, Results outputs,
+                          const Evaluation& evaluation) {
+  cast<Op>(home).evaluate(inputs, outputs, evaluation);
+}
+
+// Only its address matters. Asking for it, as every pass does, brings in none of the functions.
+template <class Op>
+static inline char tag_of = 0;
+template <class Op>
+static constexpr Kind kind_of = describe<Op>();
+
+const Kind* kind_;
+std::shared_ptr<const void> home_;
+}
+;
 
 }  // namespace ranvier
