@@ -17,8 +17,20 @@ namespace {
 // How many links are weighed before the first chain of them is ended.
 constexpr std::size_t horizon = 2 * ChainLayout::longest;
 
+// The lines of wide images may overflow the second cache. The last one is still much quicker than
+// memory, through which the whole images would go.
+std::optional<ChainLayout> layout_of(const PlanBuilder& builder, std::span<const ChainLink> links) {
+  const CompileOptions& options = builder.options();
+  if (auto layout = ChainLayout::within(options.cache_bytes, links)) return layout;
+  const auto is_streamed = [&](const ChainLink& link) {
+    return link.image_bytes() > 2 * options.streamed_bytes;
+  };
+  if (!std::ranges::all_of(links.first(links.size() - 1), is_streamed)) return std::nullopt;
+  return links.size() > 1 ? ChainLayout::within(options.streamed_bytes, links) : std::nullopt;
+}
+
 bool fits(const PlanBuilder& builder, std::span<const ChainLink> links) {
-  return ChainLayout::within(builder.options().cache_bytes, links).has_value();
+  return layout_of(builder, links).has_value();
 }
 
 // Of the output of `op`.
@@ -124,7 +136,7 @@ bool try_plan_chain(PlanBuilder& builder, const host::HostOperator& first) {
   std::vector<ChainLink> links = links_ahead(builder, first);
   if (links.empty()) return false;
   links.erase(links.begin() + static_cast<std::ptrdiff_t>(first_cut(builder, links)), links.end());
-  const auto layout = ChainLayout::within(builder.options().cache_bytes, links);
+  const auto layout = layout_of(builder, links);
   if (!layout || (links.size() == 1 && links[0].reworks.empty())) return false;
   const host::HostOperator& last = *links.back().stage.last;
   const int threads = builder.options().threads;
