@@ -229,3 +229,20 @@ def test_language_model_with_its_cache(cache_dir: Path) -> None:
         assert np.array_equal(ids, expected[0][:, -1:].argmax(-1))
         cache, peers_cache = outputs[1:], expected[1:]
     expect_fused(profile(path, [ids, np.ones((2, 17), "i8"), text[2] + 1, *cache]), 13, 6)
+
+
+def test_speech_from_phases() -> None:
+    """Kokoro takes the phase of bins that hold only rounding, so no two runtimes give one wave."""
+
+    def decibels(wave: Array) -> Array:
+        frames = np.lib.stride_tricks.sliding_window_view(wave[0], 1024)[::256]
+        power = np.abs(np.fft.rfft(frames * np.hanning(1024))[:, :512]) ** 2
+        return np.asarray(10 * np.log10(power.reshape(-1, 32, 16).sum(2) + 1e-4))
+
+    path = Path(hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"))
+    phonemes = np.array([[0, 50, 157, 43, 135, 16, 53, 135, 46, 16, 43, 102, 16, 56, 156, 4, 0]])
+    style = np.random.default_rng(0).normal(0, 0.1, (1, 256)).astype("f4")
+    inputs = [phonemes, style, np.ones(1, "f4")]
+    ((actual,),), (expected,) = run_each(path, [inputs]), open_peer(path)(inputs)
+    assert actual.shape == expected.shape
+    assert np.abs(decibels(actual) - decibels(expected)).mean() < decibels(expected).std() / 4

@@ -375,3 +375,29 @@ def test_attributes_and_sparse_values_may_lie_at_any_byte_too(offset: int) -> No
         first, second = run_ranvier(model, [x], backend)
         assert difference(first, x @ dense, 1e-4, 1e-4) is None, backend
         assert difference(second, x @ spread, 1e-4, 1e-4) is None, backend
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_phase_of_a_silent_bin_is_zero(backend: str) -> None:
+    """As PyTorch exports `angle`. Any other quotient of zeros is still NaN."""
+    make = onnx.helper.make_node
+    nodes = [
+        make("STFT", ["x", "hop", "", "hop"], ["spectrum"]),
+        make("Transpose", ["spectrum"], ["turned"], perm=[0, 2, 1, 3]),
+        make("Gather", ["turned", "zero"], ["re"], axis=3),
+        make("Gather", ["turned", "one"], ["im"], axis=3),
+        make("Div", ["im", "re"], ["tangent"]),
+        make("Atan", ["tangent"], ["phase"]),
+        make("Div", ["im", "re"], ["quotient"]),
+        make("Div", ["x", "x"], ["ones"]),
+        make("Atan", ["ones"], ["angle"]),
+    ]
+    x = np.concatenate([real(1, 20, 1), np.zeros((1, 20, 1), "f4")], axis=1)
+    constants = {"hop": ints(20), "zero": ints(0), "one": ints(1)}
+    model = make_model(nodes, {"x": x}, constants, ["phase", "quotient", "angle"], 21)
+    phase, quotient, angle = run_ranvier(model, [x], backend)
+    bins = np.fft.rfft(x[0, :20, 0].astype("f8"))
+    np.testing.assert_allclose(phase[0, :, 0], np.arctan(bins.imag / bins.real), atol=1e-4)
+    assert (phase[0, :, 1] == 0).all()
+    assert np.isnan(quotient[0, :, 1]).all()
+    assert np.isnan(angle[0, 20:]).all()

@@ -12,6 +12,7 @@
 #include "import/onnx/custom_node.h"
 #include "import/onnx/deferred_node.h"
 #include "import/onnx/fuse_quantized.h"
+#include "import/onnx/guard_phases.h"
 #include "import/onnx/operator_table.h"
 #include "import/onnx/tensor_reader.h"
 #include "ops/convert.h"
@@ -351,6 +352,7 @@ Graph GraphBuilder::finish(std::span<const ValueId> outputs) {
   }
   prune(graph);
   fuse_quantized(graph);
+  guard_phases(graph);
   prune(graph);
   return std::move(graph);
 }
