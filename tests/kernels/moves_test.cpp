@@ -197,6 +197,27 @@ TEST(CopyKernels, JoinAndSplit) {
   });
 }
 
+TEST(CopyKernels, ManyShortRowsAreRescaledIntoAConcatenation) {
+  check_copies(12, [](Random& random) {
+    const DataType dtype = random.pick({DataType::int8, DataType::uint8});
+    const std::int64_t rows = random.between(1000, 5000);
+    const auto part = [&] {
+      return random.tensor(random.quantized_type(dtype, random.real(0.3F, 2)),
+                           {rows, random.between(1, 40)});
+    };
+    return single_node(ops::Concat{1}, {part(), part()}, random.quantized_type(dtype, 1), 2);
+  });
+}
+
+TEST(CopyKernels, AProfileCountsOnlyTheRowsThatAGatherReads) {
+  Random random(1);
+  const TestGraph test = single_node(
+      ops::Gather{}, {random.tensor({}, {1000, 8}), Tensor::of<std::int32_t>({2}, {7, 3})}, {}, 2);
+  const std::vector<StepProfile> steps = test.profile({.backend = "cpu"});
+  ASSERT_EQ(steps.size(), 1);
+  EXPECT_EQ(steps[0].bytes, 64 + 64 + 8);  // The rows, as read and as written, and the indices.
+}
+
 TEST(CopyKernels, Gather) {
   check_copies(100, [](Random& random) {
     const Shape shape = movable_shape(random, 3);

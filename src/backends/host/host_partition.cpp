@@ -1,5 +1,6 @@
 #include "backends/host/host_partition.h"
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
@@ -102,9 +103,13 @@ class HostPlan final : public Plan {
       // The kernels whose names begin so multiply integers, whatever they give.
       entry.integer = !is_floating(output.dtype()) || step.cost.kernel.starts_with("w8_") ||
                       step.cost.kernel.starts_with("w4_");
-      for (const ValueId id : step.owners.front()->inputs)
-        bytes += id == no_value ? 0 : shapes_[id].bytes();
-      for (const ValueId id : step.owners.back()->outputs) bytes += shapes_[id].bytes();
+      std::size_t written = 0;
+      for (const ValueId id : step.owners.back()->outputs) written += shapes_[id].bytes();
+      bytes += written;
+      for (bool picks = step.cost.picks; const ValueId id : step.owners.front()->inputs) {
+        const std::size_t whole = id == no_value ? 0 : shapes_[id].bytes();
+        bytes += std::exchange(picks, false) ? std::min(whole, written) : whole;
+      }
     }
     entry.bytes = static_cast<std::int64_t>(bytes);
     return entry;

@@ -33,6 +33,7 @@ struct StepCost {
   std::int64_t multiply_adds = 0;
   /// Read besides the operator's inputs: packed weights, say.
   std::size_t extra_bytes = 0;
+  bool picks = false;  ///< It reads no more of its first input than it writes.
 };
 
 }  // namespace ranvier::host

@@ -82,7 +82,8 @@ class ElementsOperator final : public CpuOperator {
     const Slot from = builder.read(inputs[0]);
     const Slot to = builder.write(outputs[0]);
     builder.add_step(
-        {scatters ? "scatter_elements_generic" : "gather_elements_generic"},
+        {.kernel = scatters ? "scatter_elements_generic" : "gather_elements_generic",
+         .picks = !scatters},
         [=, loop = loop_, bytes = x.bytes(), total = shape.elements(),
          index_slot = builder.read(inputs[1]),
          picked = scatters ? builder.read(inputs[2]) : to](const StepContext& context) {

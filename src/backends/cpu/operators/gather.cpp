@@ -89,7 +89,7 @@ class GatherOperator final : public CpuOperator {
     const std::int64_t units = extents.batches * extents.outer * extents.picks;
     const auto picks = static_cast<std::size_t>(extents.batches * extents.picks);
     builder.add_step(
-        {kernel_.info.name()},
+        {.kernel = kernel_.info.name(), .picks = true},
         GatherStep{&kernel_,
                    extents,
                    op.negatives,
@@ -109,7 +109,7 @@ class GatherOperator final : public CpuOperator {
       return;
     }
     builder.add_step(
-        {kernel_.info.name()},
+        {.kernel = kernel_.info.name(), .picks = true},
         [copy, parts = task_count(copy.cycles(), builder.options().threads),
          x = builder.read(inputs[0]), y = builder.write(outputs[0])](const StepContext& context) {
           context.team.parallel_for(parts, [&](std::int64_t part, int /*thread*/) {
@@ -174,7 +174,7 @@ class GatherNdOperator final : public CpuOperator {
     const std::int64_t unit =
         x.shape.elements(last_axis, x.shape.rank()) * static_cast<std::int64_t>(size_of(x.dtype()));
     builder.add_step(
-        {kernel_.info.name()},
+        {.kernel = kernel_.info.name(), .picks = true},
         GatherNdStep{&kernel_,
                      op_,
                      x.shape,

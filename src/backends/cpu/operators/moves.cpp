@@ -62,6 +62,7 @@ struct CopyStep {
   struct Rescaling {
     ops::Move move;
     const ByteTableKernel* kernel;
+    const CopyKernel* copier;
     ops::ByteTable table;
     Slot from;
     Slot to;
@@ -109,6 +110,9 @@ struct CopyStep {
     const auto* from = context.at<const std::uint8_t>(rescaling.from);
     std::uint8_t* to = context.at<std::uint8_t>(rescaling.to) + rescaling.move.to;
     if (count == 0) return;
+    if (splits_rows && length < 32) {
+      return rescale_short_rows(rescaling, from + first * length, to + first * rows.to_step, count);
+    }
     if (splits_rows) {
       return rescaling.kernel->run_rows(rescaling.table, from + first * length,
                                         to + first * rows.to_step, static_cast<std::size_t>(length),
@@ -117,6 +121,23 @@ struct CopyStep {
     for (std::int64_t row = 0; row < rows.extent; ++row) {
       rescaling.kernel->run(rescaling.table, from + row * length + first,
                             to + row * rows.to_step + first, static_cast<std::size_t>(count));
+    }
+  }
+
+  // Several of them fill a vector, and are put in their places afterwards.
+  static void rescale_short_rows(const Rescaling& rescaling, const std::uint8_t* from,
+                                 std::uint8_t* to, std::int64_t rows) {
+    const std::int64_t length = rescaling.move.axes[1].extent;
+    const std::int64_t to_step = rescaling.move.axes[0].to_step;
+    std::array<std::byte, 4096> dense;  // NOLINT(*-member-init): the table writes it
+    const std::int64_t together = std::ssize(dense) / length;
+    for (std::int64_t first = 0; first < rows; first += together) {
+      const std::int64_t count = std::min(rows - first, together);
+      rescaling.kernel->run(rescaling.table, from + first * length,
+                            reinterpret_cast<std::uint8_t*>(dense.data()),
+                            static_cast<std::size_t>(count * length));
+      rescaling.copier->copy({{}, {}, {count, length, to_step}, length}, dense.data(),
+                             reinterpret_cast<std::byte*>(to + first * to_step));
     }
   }
 };
@@ -190,15 +211,16 @@ class MoveOperator final : public CpuOperator, public JoiningOperator {
         if (y.dtype() == DataType::int8) *zero ^= sign_flip(output) ^ 0x80;
         step.copies.push_back({std::move(loops), builder.fixed(zero.get()), builder.write(output)});
       } else if (tables_[move.input]) {
-        step.rescalings.push_back({move, &table_kernel_, stored_table(builder, move.input),
-                                   builder.read(input), builder.write(output)});
+        step.rescalings.push_back({move, &table_kernel_, &kernel_,
+                                   stored_table(builder, move.input), builder.read(input),
+                                   builder.write(output)});
       } else if (flips || !share_memory(builder, loops, input, output)) {
         step.copies.push_back({std::move(loops), builder.read(input), builder.write(output)});
       }
     }
     if (step.copies.empty() && step.rescalings.empty()) return;
     step.split(builder.options().threads);
-    builder.add_step({kernel_.info.name()},
+    builder.add_step({.kernel = kernel_.info.name(), .picks = true},
                      [step = std::move(step), zero](const StepContext& context) { step(context); });
   }
 
