@@ -245,6 +245,30 @@ TEST(Fusion, AChainMayEndInAResidualAddition) {
   });
 }
 
+TEST(Fusion, LinesThatOverflowTheSecondCacheStillMakeAChainIfTheImagesAreStreamed) {
+  KernelCheck check{6, deep_sum_tolerance, 8 << 10};
+  check.streamed_bytes = 256 << 10;
+  check_against_reference(" + ", {}, check, [](Random& random) {
+    LayerStack stack(random, DataType::float32, {1, 90, random.between(60, 70), 3});
+    stack.conv(32, 1);
+    stack.depthwise(3, {random.between(1, 2)});
+    return stack.finish();
+  });
+}
+
+TEST(Fusion, WinogradsWayTakesAResidualAndSlopes) {
+  check_against_reference("f32_winograd", {}, {12, deep_sum_tolerance}, [](Random& random) {
+    const Shape y{1, 12, 12, random.between(90, 140)};
+    LayerStack stack(random, DataType::float32, {1, 12, 12, 80});
+    stack.conv(y.back(), 3);
+    if (random.one_in(2)) stack.add_to(stack.test.input(random.tensor({}, y)), {});
+    stack.slope(random.pick<std::optional<Shape>>({std::nullopt, Shape{}, Shape{1, y.back()}}));
+    const TestGraph test = stack.finish();
+    EXPECT_EQ(test.profile({.backend = "cpu"}).size(), 1);
+    return test;
+  });
+}
+
 TEST(Fusion, ChainsThatCannotBeOneArePartedAtTheNarrowestImage) {
   Random random(1);
   LayerStack stack(random, DataType::float32, {1, 2048, 24, 3});

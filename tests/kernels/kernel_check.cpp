@@ -112,11 +112,12 @@ void check_against_reference(std::string_view kernel, const cpu::PinnedKernels& 
                              describe_operands(test)));
 
     const std::vector<Tensor> expected = test.run({"reference", 1, exact, "generic"});
-    CompileOptions options{.rounding = rounding,
-                           .isa = best,
-                           .cache_bytes = check.cache_bytes,
-                           .streamed_bytes = check.cache_bytes / 64,
-                           .bf16 = check.bf16};
+    CompileOptions options{
+        .rounding = rounding,
+        .isa = best,
+        .cache_bytes = check.cache_bytes,
+        .streamed_bytes = check.streamed_bytes.value_or(index % 4 < 2 ? 1 << 30 : 0),
+        .bf16 = check.bf16};
     const Outcome alone = run_guarded(test, *backend, options, true);
     options.threads = 3;
     const Outcome shared = run_guarded(test, *backend, options, false);

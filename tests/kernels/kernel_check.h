@@ -25,6 +25,8 @@ struct KernelCheck {
   /// of a way weighs one against the other.
   bool keeps_to_its_set = false;
   std::optional<Isa> cap{};
+  /// By default, every tensor is streamed in half of the cases, and none in the others.
+  std::optional<std::size_t> streamed_bytes{};
 };
 
 /// Runs `cases` graphs on the CPU back end, in both roundings, on one thread and on several, with

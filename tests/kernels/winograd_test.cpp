@@ -185,6 +185,22 @@ TEST(Kernels, DeepFiltersOverOddWindows) {
 
 TEST(Kernels, WinogradOverDilatedImages) { check_both_kinds(5, dilated_winograd_case); }
 
+// A strip would overflow the cache, so it is cut into slabs. The padding may reach beyond one.
+TEST(Kernels, WinogradOverWideImages) {
+  for (const bool is_float : {true, false}) {
+    const KernelCheck check{8, {4e-4, 1e-5}, 64 << 10};
+    check_against_reference("+36*", products_of_int16(), check, [=](Random& random) {
+      const std::int64_t taps = is_float && random.one_in(4) ? 5 : 3;
+      const ops::WindowAxis down{1, random.pick({1, 1, 2}), 2 * taps, random.between(0, 1)};
+      const ops::WindowAxis across{1, random.pick({1, 1, 3}), random.pick({0, 1, 1, 260}),
+                                   random.pick({0, 1, 1, 260})};
+      return conv_of_unknown_shape(random, is_float, {.window = {{down, across}}, .groups = 1},
+                                   {1, random.between(2, 5), random.between(400, 700), 48},
+                                   {random.between(40, 64), taps, taps, 48});
+    });
+  }
+}
+
 TEST(Kernels, IntegerWinogradToFewChannels) {
   const auto make_case = [](const cpu::WinogradKernel& /*kernel*/, Random& random) {
     return conv_of_unknown_shape(

@@ -11,7 +11,7 @@ namespace ranvier::cpu {
 
 WinogradProduct::WinogradProduct(const WinogradFilter& filter, const WindowGeometry& geometry,
                                  std::uint8_t input_flip, const Epilogue& epilogue,
-                                 std::ptrdiff_t y_step, int threads, std::size_t cache_bytes)
+                                 std::ptrdiff_t y_step, const CompileOptions& options)
     : filter_(&filter),
       geometry_(geometry),
       down_(geometry.height, filter.kernel().outputs()),
@@ -19,7 +19,7 @@ WinogradProduct::WinogradProduct(const WinogradFilter& filter, const WindowGeome
       start_{input_flip, static_cast<std::uint8_t>(unsigned_zero_point(filter.arithmetic().x()))},
       epilogue_(epilogue),
       y_step_(y_step),
-      threads_(static_cast<std::size_t>(threads)),
+      threads_(static_cast<std::size_t>(options.threads)),
       strip_rows_(geometry.width.output),
       output_pixels_(geometry.width.output),
       stored_bytes_(static_cast<std::ptrdiff_t>(size_of(filter.arithmetic().x().dtype))),
@@ -29,11 +29,18 @@ WinogradProduct::WinogradProduct(const WinogradFilter& filter, const WindowGeome
       zeros_(static_cast<std::size_t>(geometry.width.input * geometry.channels * stored_bytes_),
              static_cast<std::byte>(start_.zero_point ^ input_flip)) {
   if (filter.is_transformed_across()) {
-    strip_rows_ = across_.rounds() * across_.spacing;
-    output_pixels_ = across_.rounds() * across_.round;
+    cut_into_slabs(options.cache_bytes);
+    strip_rows_ = slabs_.longest() * across_.spacing;
+    output_pixels_ = slabs_.longest() * across_.round;
   }
   input_pixels_ = geometry.width.span(output_pixels_);
-  split_work(cache_bytes);
+  split_work(options.cache_bytes);
+  fetches_lines_ =
+      filter.gemm().fetches_per_row() != 0 && filter.is_transformed_across() &&
+      geometry.depth.is_trivial() && down_.spacing == 1 &&
+      static_cast<std::size_t>(geometry.images * geometry.height.input) * zeros_.size() >
+          options.streamed_bytes &&
+      filter.matrix_at(winograd_points, 0) <= 2 * options.cache_bytes;
   const std::int64_t strips = bands_.longest();
   input_lines_ = add_planes(checked_multiply(strips, input_pixels_), input_pixel_bytes_);
   output_lines_ = add_planes(strips * output_pixels_, output_pixel_bytes_);
@@ -51,24 +58,51 @@ WinogradProduct::WinogradProduct(const WinogradFilter& filter, const WindowGeome
   thread_bytes_ += filter.gemm().scratch_bytes(static_cast<std::size_t>(strips * strip_rows_));
 }
 
+void WinogradProduct::set_slopes(std::span<const float> slopes) {
+  slopes_.assign(slopes.begin(), slopes.end());
+  slopes_.resize(static_cast<std::size_t>(filter_->gemm().layout().columns), slopes.front());
+}
+
+// A band should stay in the caches. But each reads all the weights, so the larger they are, the
+// more rows must share them.
+std::int64_t WinogradProduct::least_rows(std::size_t cache_bytes) const {
+  constexpr std::int64_t band_bytes = 32 << 10;
+  return std::max<std::int64_t>(
+      band_bytes / winograd_points / (input_pixel_bytes_ + output_pixel_bytes_),
+      filter_->matrix_at(winograd_points, 0) > cache_bytes / 2 ? 48 : 24);
+}
+
+void WinogradProduct::cut_into_slabs(std::size_t cache_bytes) {
+  const std::int64_t round_bytes = winograd_points * (across_.round + across_.spacing) *
+                                   (input_pixel_bytes_ + output_pixel_bytes_);
+  const std::int64_t rounds = std::max(static_cast<std::int64_t>(cache_bytes / 2) / round_bytes,
+                                       divide_up(least_rows(cache_bytes), across_.spacing));
+  const std::int64_t slabs = across_.rounds() / rounds;
+  slabs_ = WorkSplit(across_.rounds(), slabs,
+                     slabs > 1 ? static_cast<std::int64_t>(filter_->gemm().tile_rows()) : 1);
+}
+
+// The outputs of its slab, in each line.
+IndexRange WinogradProduct::pixels_of(const Band& band) const {
+  if (slabs_.ranges() == 1) return {0, geometry_.width.output};
+  return {slabs_.begin(band.slab) * across_.round,
+          std::min(slabs_.end(band.slab) * across_.round, geometry_.width.output)};
+}
+
 void WinogradProduct::split_work(std::size_t cache_bytes) {
   const Gemm& gemm = filter_->gemm();
-  // A band should stay in the caches. But each reads all the weights, so the larger they are, the
-  // more rows must share them.
-  constexpr std::int64_t band_bytes = 32 << 10;
   const std::size_t weight_bytes = filter_->matrix_at(winograd_points, 0);
-  const std::int64_t least_rows = std::max<std::int64_t>(
-      band_bytes / winograd_points / (input_pixel_bytes_ + output_pixel_bytes_),
-      weight_bytes > cache_bytes / 2 ? 48 : 24);
   const std::int64_t strips = down_.tiles();
-  const std::int64_t least_strips =
-      std::max(divide_up(least_rows, strip_rows_), is_column() ? 4 * down_.spacing : 1);
+  const std::int64_t least_strips = slabs_.ranges() > 1
+                                        ? 1
+                                        : std::max(divide_up(least_rows(cache_bytes), strip_rows_),
+                                                   is_column() ? 4 * down_.spacing : 1);
   const std::int64_t bands = std::max<std::int64_t>(strips / least_strips, 1);
 
-  const double cycles = gemm.cycles_per_row() * static_cast<double>(strips * strip_rows_) *
-                        static_cast<double>(weight_bytes) /
-                        static_cast<double>(gemm.packed_bytes()) *
-                        static_cast<double>(geometry_.planes());
+  const double cycles =
+      gemm.cycles_per_row() * static_cast<double>(strips * strip_rows_ * slabs_.ranges()) *
+      static_cast<double>(weight_bytes) / static_cast<double>(gemm.packed_bytes()) *
+      static_cast<double>(geometry_.planes());
   // Threads that share out the columns each transform all of the input, so they take one part each.
   const std::int64_t tasks = divide_up(
       std::min(task_count(cycles, static_cast<int>(threads_)), static_cast<std::int64_t>(threads_)),
@@ -76,7 +110,7 @@ void WinogradProduct::split_work(std::size_t cache_bytes) {
   // Threads that share out the columns each transform all the tiles, which only a few repay.
   constexpr std::int64_t few_tiles = 20;
   const bool splits_columns = weight_bytes > cache_bytes / 2 && bands % tasks != 0 &&
-                              strips * strip_rows_ < few_tiles * tasks;
+                              strips * strip_rows_ * slabs_.ranges() < few_tiles * tasks;
   chunks_ = WorkSplit(std::ssize(gemm.panels()), splits_columns ? tasks : 1);
   bands_ = WorkSplit(strips, round_up(bands, divide_up(tasks, chunks_.ranges())));
 }
@@ -115,13 +149,15 @@ void WinogradProduct::run(const Memory& memory, Team& team) const {
     if (memory.residual != nullptr) band.memory.residual += y_at;
     band.memory.scratch += static_cast<std::size_t>(thread) * thread_bytes_;
 
-    transform_down(band);
-    if (filter_->is_transformed_across()) {
-      for (std::int64_t point = 0; point < winograd_points; ++point) multiply_tiles(band, point);
-    } else {
-      multiply_windows(band);
+    for (; band.slab < slabs_.ranges(); ++band.slab) {
+      transform_down(band);
+      if (filter_->is_transformed_across()) {
+        for (std::int64_t point = 0; point < winograd_points; ++point) multiply_tiles(band, point);
+      } else {
+        multiply_windows(band);
+      }
+      transform_back(band);
     }
-    transform_back(band);
   };
   team.parallel_for(planes * bands_.ranges() * chunks_.ranges(), run_task);
 }
@@ -159,8 +195,11 @@ void WinogradProduct::transform_down(const Band& band) const {
 
 void WinogradProduct::transform_down(const Band& band, const StripRun& run) const {
   const auto& [images, height, width, channels, groups, depth] = geometry_;
-  const std::int64_t left = std::min(width.pad_before, input_pixels_);
-  const std::int64_t inside = std::min(width.input, input_pixels_ - left);
+  const std::int64_t first_pixel = width.source(pixels_of(band).first, 0);
+  const std::int64_t skipped = std::clamp<std::int64_t>(first_pixel, 0, width.input);
+  const std::int64_t left = std::clamp<std::int64_t>(-first_pixel, 0, input_pixels_);
+  const std::int64_t inside = std::min(width.input - skipped, input_pixels_ - left);
+  const std::byte* const x = band.memory.x + skipped * channels * stored_bytes_;
   const auto left_bytes = static_cast<std::size_t>(left * input_pixel_bytes_);
   const auto inside_bytes = static_cast<std::size_t>(inside * input_pixel_bytes_);
   const auto line_bytes = static_cast<std::size_t>(input_pixels_ * input_pixel_bytes_);
@@ -192,9 +231,8 @@ void WinogradProduct::transform_down(const Band& band, const StripRun& run) cons
       for (std::int64_t point = 0; point < winograd_points; ++point) {
         const std::int64_t line = height.source(run.first_line, part + point);
         const bool is_inside = has_plane && line >= 0 && line < height.input;
-        pass.from[point] = is_inside
-                               ? band.memory.x + (plane * height.input + line) * std::ssize(zeros_)
-                               : zeros_.data();
+        pass.from[point] =
+            is_inside ? x + (plane * height.input + line) * std::ssize(zeros_) : zeros_.data();
       }
       filter_->kernel().first_input(pass, start_);
       for (std::byte*& to : pass.to) to += piece_bytes;
@@ -261,14 +299,33 @@ void WinogradProduct::multiply_windows(const Band& band) const {
   }
 }
 
+// The lines that the next band will read and write come little by little, with half of the products
+// for each.
+Upcoming WinogradProduct::upcoming_for(const Band& band, std::int64_t product) const {
+  const ops::SlidingAxis& height = geometry_.height;
+  const bool writes = product % 2 == 0;
+  const std::int64_t next = down_.first_output(band.first_strip + band.strips);
+  const std::int64_t first = writes ? next : height.source(next - 1, height.taps);
+  const IndexRange lines = IndexRange{first, first + band.strips * down_.round}.within(
+      {0, writes ? height.output : height.input});
+  if (lines.count() == 0) return {};
+  const std::ptrdiff_t line_bytes = writes ? geometry_.width.output * y_step_ : std::ssize(zeros_);
+  const Upcoming all{(writes ? band.memory.y : band.memory.x) + lines.first * line_bytes,
+                     static_cast<std::size_t>(lines.count() * line_bytes)};
+  constexpr std::int64_t half = winograd_points * winograd_points / 2;
+  const std::int64_t part = band.slab * half + product / 2;
+  return all.share(part, part + 1, slabs_.ranges() * half);
+}
+
 void WinogradProduct::multiply_tiles(const Band& band, std::int64_t point) const {
   const Gemm& gemm = filter_->gemm();
   const WinogradKernel& kernel = filter_->kernel();
   std::byte* const scratch = band.memory.scratch;
   // The tiles of a round lie side by side, as one row of the pass.
   const std::int64_t spacing = across_.spacing;
+  const std::int64_t rounds = divide_up(pixels_of(band).count(), across_.round);
   WinogradPass pass{.width = static_cast<std::size_t>(spacing * gemm.layout().depth),
-                    .rows = across_.rounds(),
+                    .rows = rounds,
                     .from_step = across_.round * input_pixel_bytes_,
                     .to_step = spacing * input_pixel_bytes_};
   for (std::int64_t strip = 0; strip < band.strips; ++strip) {
@@ -280,7 +337,7 @@ void WinogradProduct::multiply_tiles(const Band& band, std::int64_t point) const
     kernel.input(pass);
   }
   const auto tiles = [&](std::int64_t across) {
-    return gemm.plain_rows(input_tiles_.at(scratch, across), band.strips * strip_rows_,
+    return gemm.plain_rows(input_tiles_.at(scratch, across), band.strips * rounds * spacing,
                            input_pixel_bytes_);
   };
   if (filter_->keeps_taps()) {
@@ -294,13 +351,15 @@ void WinogradProduct::multiply_tiles(const Band& band, std::int64_t point) const
     }
   } else {
     for (std::int64_t across = 0; across < winograd_points; ++across) {
+      GemmOutput output = sums_to(band, output_tiles_.at(scratch, across));
+      if (fetches_lines_) output.upcoming = upcoming_for(band, point * winograd_points + across);
       gemm.multiply(tiles(across), band.memory.packed + filter_->matrix_at(point, across),
-                    band.panels, sums_to(band, output_tiles_.at(scratch, across)));
+                    band.panels, output);
     }
   }
   // The lines have whole rounds, so the strips follow each other evenly.
   pass = {.width = band.columns,
-          .rows = band.strips * across_.rounds(),
+          .rows = band.strips * rounds,
           .from_step = spacing * output_pixel_bytes_,
           .to_step = across_.round * output_pixel_bytes_};
   for (std::int64_t tile = 0; tile < spacing; ++tile) {
@@ -321,13 +380,14 @@ void WinogradProduct::transform_back(const Band& band) const {
 
 void WinogradProduct::transform_back(const Band& band, const StripRun& run) const {
   const Memory& memory = band.memory;
-  const std::int64_t line_pixels = geometry_.width.output;
+  const IndexRange pixels = pixels_of(band);
   WinogradFinish finish{.header = memory.packed + filter_->header_at() + band.first_column_bytes,
                         .header_row_bytes = filter_->header_row_bytes(),
                         .axes = filter_->is_transformed_across() ? 2 : 1,
                         .epilogue = epilogue_};
+  if (!slopes_.empty()) finish.slopes = slopes_.data() + band.panels.front().first_column;
   WinogradPass pass{.width = band.columns,
-                    .rows = line_pixels,
+                    .rows = pixels.count(),
                     .from_step = output_pixel_bytes_,
                     .to_step = y_step_};
   if (run.count > 1) {
@@ -336,7 +396,7 @@ void WinogradProduct::transform_back(const Band& band, const StripRun& run) cons
     pass.to_step *= down_.round;
   } else if (std::cmp_equal(y_step_, band.columns) &&
              band.columns % (4 * filter_->kernel().lanes) != 0 &&
-             line_pixels * y_step_ < finish.period) {
+             pixels.count() * y_step_ < finish.period) {
     // Whole pixels of bytes that would not fill their vectors run on as one row.
     finish.period = static_cast<std::uint32_t>(band.columns);
     pass.width *= static_cast<std::size_t>(std::exchange(pass.rows, 1));
@@ -348,8 +408,8 @@ void WinogradProduct::transform_back(const Band& band, const StripRun& run) cons
   for (std::int64_t index = 0; index < filter_->kernel().outputs(); ++index) {
     const std::int64_t line = run.first_line + index * down_.spacing;
     if (line >= down_.outputs) break;
-    const std::ptrdiff_t at =
-        line * line_pixels * y_step_ + band.panels.front().first_column * stored_bytes_;
+    const std::ptrdiff_t at = (line * geometry_.width.output + pixels.first) * y_step_ +
+                              band.panels.front().first_column * stored_bytes_;
     pass.to[index] = memory.y + at;
     if (memory.residual != nullptr) finish.addends[index] = memory.residual + at;
   }

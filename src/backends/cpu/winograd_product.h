@@ -12,7 +12,7 @@ namespace ranvier::cpu {
 
 /// A convolution with a transformed filter, for one shape. A task takes a band of strips, each of
 /// which is one tile high. It transforms their lines down, takes each of the six results through
-/// its products, and transforms those back.
+/// its products, and transforms those back. A wide strip goes through all that a slab at a time.
 class WinogradProduct {
  public:
   using Memory = WindowProduct::Memory;
@@ -20,7 +20,10 @@ class WinogradProduct {
   /// `filter` must outlive it. `y_step` is from one pixel of y to the next, in bytes.
   WinogradProduct(const WinogradFilter& filter, const WindowGeometry& geometry,
                   std::uint8_t input_flip, const Epilogue& epilogue, std::ptrdiff_t y_step,
-                  int threads, std::size_t cache_bytes);
+                  const CompileOptions& options);
+
+  /// As `WindowProduct::set_slopes`.
+  void set_slopes(std::span<const float> slopes);
 
   /// For all threads together.
   [[nodiscard]] std::size_t scratch_bytes() const { return thread_bytes_ * threads_; }
@@ -47,6 +50,7 @@ class WinogradProduct {
     std::span<const Gemm::Panel> panels;
     std::ptrdiff_t first_column_bytes;  // Among sums.
     std::size_t columns;
+    std::int64_t slab = 0;
   };
 
   // Strips of a band, one from each of some successive rounds, that one pass takes.
@@ -56,7 +60,10 @@ class WinogradProduct {
     std::int64_t first_line;  // Of its outputs.
   };
 
+  [[nodiscard]] std::int64_t least_rows(std::size_t cache_bytes) const;
+  void cut_into_slabs(std::size_t cache_bytes);
   void split_work(std::size_t cache_bytes);
+  [[nodiscard]] IndexRange pixels_of(const Band& band) const;
   Planes add_planes(std::int64_t pixels, std::ptrdiff_t pixel_bytes);
   [[nodiscard]] GemmOutput sums_to(const Band& band, std::byte* plane) const;
   [[nodiscard]] bool is_column() const;
@@ -68,6 +75,7 @@ class WinogradProduct {
   void multiply_windows(const Band& band) const;
   void multiply_panel(const Band& band, const GemmRows& rows, const Gemm::Panel& panel,
                       const std::byte* weights, std::int64_t turn, std::byte* plane) const;
+  [[nodiscard]] Upcoming upcoming_for(const Band& band, std::int64_t product) const;
   void multiply_tiles(const Band& band, std::int64_t point) const;
   void transform_back(const Band& band) const;
   void transform_back(const Band& band, const StripRun& run) const;
@@ -87,11 +95,14 @@ class WinogradProduct {
   std::ptrdiff_t input_pixel_bytes_;  // In scratch, as the operands of each plane and part in turn.
   std::ptrdiff_t output_pixel_bytes_;  // In scratch, as sums.
   std::vector<std::byte> zeros_;       // A line of padding.
+  std::vector<float> slopes_;
+  WorkSplit slabs_;  // Of the rounds across. If there are several, a band has one strip.
   WorkSplit bands_;
   WorkSplit chunks_;  // Of the panels.
   Planes input_lines_, input_tiles_, output_tiles_, output_lines_;
   Planes
       panel_;  // Where the filter keeps its taps. Without points across, only the first is there.
+  bool fetches_lines_ = false;
   std::size_t gemm_scratch_at_ = 0;
   std::size_t thread_bytes_ = 0;
 };

@@ -43,6 +43,8 @@ struct WinogradFinish {
   int axes = 1;  ///< That have been transformed.
   /// For floats: null, or laid out as the outputs, which they may be.
   std::array<const std::byte*, winograd_points> addends{};
+  /// For floats: null, or what each column's negative results are multiplied by, after those.
+  const float* slopes = nullptr;
   Epilogue epilogue;
 };
 

@@ -38,9 +38,7 @@ WindowGeometry typical_geometry(const ops::Window& window, const Shape& filter) 
 class WinogradConvOperator final : public WeightedOperator<ops::Conv, WinogradFilter> {
  public:
   WinogradConvOperator(const Node& node, Lowering& lowering)
-      : WeightedOperator(node, lowering), followers_(node, op().activation, lowering) {
-    followers_.slope = nullptr;  // The last transform has no slopes.
-  }
+      : WeightedOperator(node, lowering), followers_(node, op().activation, lowering) {}
 
   bool try_pack(Lowering& lowering) {
     const Node& conv = node();
@@ -68,11 +66,11 @@ class WinogradConvOperator final : public WeightedOperator<ops::Conv, WinogradFi
     builder.take_over_through(*ending.last);
     const Slot from = builder.read(inputs[0]);
     const ConvOutput output = plan_conv_output(builder, ending);
-    const WinogradProduct product(
+    WinogradProduct product(
         *packed.scheme,
         winograd_geometry(op().window, builder.shape(inputs[0]), builder.shape(node().inputs[1])),
-        sign_flip(inputs[0]), epilogue, output.pixel_step, builder.options().threads,
-        builder.options().cache_bytes);
+        sign_flip(inputs[0]), epilogue, output.pixel_step, builder.options());
+    if (!ending.slopes.empty()) product.set_slopes(ending.slopes);
     const Slot scratch = builder.scratch(product.scratch_bytes());
     builder.add_step(
         cost(builder, packed.scheme->name(packed.owner.get())), [=](const StepContext& context) {
