@@ -35,12 +35,16 @@ def transposed_conv(op: OneOperator, dtype: str) -> bytes:
     return op.write("TRANSPOSE_CONV", operands, "TransposeConvOptions", strideW=2, strideH=2)
 
 
-def thin_depthwise(op: OneOperator, dtype: str) -> bytes:
-    x, spread = op.input(dtype, [1, 64, 64, 24]), 0.2
-    operands = [x, op.weights(dtype, [1, 3, 3, 24], spread), op.bias(dtype, 24, spread)]
-    op.output(dtype, [1, 32, 32, 24])
-    options = "DepthwiseConv2DOptions"
-    return op.write("DEPTHWISE_CONV_2D", operands, options, strideW=2, strideH=2, depthMultiplier=1)
+def depthwise(height: int, width: int, channels: int, taps: int, stride: int) -> Writer:
+    def write(op: OneOperator, dtype: str) -> bytes:
+        x, spread = op.input(dtype, [1, height, width, channels]), 0.6 / taps
+        weights = op.weights(dtype, [1, taps, taps, channels], spread)
+        operands = [x, weights, op.bias(dtype, channels, spread)]
+        op.output(dtype, [1, height // stride, width // stride, channels])
+        fields = {"strideW": stride, "strideH": stride, "depthMultiplier": 1}
+        return op.write("DEPTHWISE_CONV_2D", operands, "DepthwiseConv2DOptions", (), **fields)
+
+    return write
 
 
 def conv_3d(op: OneOperator, dtype: str) -> bytes:
@@ -130,7 +134,10 @@ BOTH_TYPES: dict[str, Writer] = {
         for groups in (8, 32, 64)
     },
     "transposed_conv_32x32x128_to_64x64x64": transposed_conv,
-    "depthwise_64x64x24_stride_2": thin_depthwise,
+    "depthwise_64x64x24_stride_2": depthwise(64, 64, 24, 3, 2),
+    "depthwise_368x640x64": depthwise(368, 640, 64, 3, 1),
+    "depthwise_368x640x64_stride_2": depthwise(368, 640, 64, 3, 2),
+    "depthwise_5x5_368x640x64": depthwise(368, 640, 64, 5, 1),
     "batch_matmul_12x128x64": batch_matmul,
     "transpose_channels_64x64x64": plain("TRANSPOSE", IMAGE, [[0, 3, 1, 2]], IMAGE),
     "transpose_heads_128x12x64": plain(

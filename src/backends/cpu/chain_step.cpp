@@ -88,10 +88,10 @@ std::optional<ChainLayout> ChainLayout::within(std::size_t cache_bytes,
 ChainStep::ChainStep(std::vector<ChainLink> links, const ChainLayout& layout,
                      std::size_t input_bytes, Streams streams)
     : links_(std::move(links)), layout_(layout), input_bytes_(input_bytes), streams_(streams) {
-  const auto idlest = std::ranges::max_element(
+  const auto longest = std::ranges::max_element(
       links_, {}, [](const ChainLink& link) { return link.stage.fetches; });
-  if (streams_.input && idlest->stage.fetches >= input_bytes / 2) {
-    fetcher_ = static_cast<std::size_t>(idlest - links_.begin());
+  if (streams_.input && longest->stage.fetches >= input_bytes / 2) {
+    fetcher_ = static_cast<std::size_t>(longest - links_.begin());
     streams_.input = false;
   }
 }

@@ -73,8 +73,9 @@ std::int64_t WinogradProduct::least_rows(std::size_t cache_bytes) const {
 }
 
 void WinogradProduct::cut_into_slabs(std::size_t cache_bytes) {
-  const std::int64_t round_bytes = winograd_points * (across_.round + across_.spacing) *
-                                   (input_pixel_bytes_ + output_pixel_bytes_);
+  const std::int64_t round_bytes =
+      checked_multiply(across_.round + across_.spacing,
+                       winograd_points * (input_pixel_bytes_ + output_pixel_bytes_));
   const std::int64_t rounds = std::max(static_cast<std::int64_t>(cache_bytes / 2) / round_bytes,
                                        divide_up(least_rows(cache_bytes), across_.spacing));
   const std::int64_t slabs = across_.rounds() / rounds;

@@ -116,7 +116,7 @@ struct DepthwiseTask {
   std::int64_t end_line = 0;
   std::byte* scratch = nullptr;  ///< See `DepthwiseKernel::scratch_bytes`.
   Epilogue epilogue;
-  Streams streams{};  ///< Those are whole images.
+  Streams streams{};  ///< A streamed `x` is a whole image.
 
   [[nodiscard]] constexpr std::size_t taps() const {
     return static_cast<std::size_t>(depth.taps * height.taps * width.taps);

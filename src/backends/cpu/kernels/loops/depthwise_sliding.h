@@ -138,15 +138,16 @@ struct PairSlider {
   static constexpr int kept = tile.size - tile.stride;  ///< Columns that the next pair reads too.
 
   template <class Fetcher, class Finisher>
-  RANVIER_INLINE static void run(ColumnReader<tile> reader, Fetcher& /*fetcher*/,
-                                 const Finisher& block, const std::byte* header, std::byte* y,
-                                 std::int64_t outputs, std::size_t line_bytes,
-                                 std::int64_t live_lines) {
+  RANVIER_INLINE static void run(ColumnReader<tile> reader, Fetcher& fetcher, const Finisher& block,
+                                 const std::byte* header, std::byte* y, std::int64_t outputs,
+                                 std::size_t line_bytes, std::int64_t live_lines) {
     const std::size_t pixel_bytes = reader.step();
     Column<Block, tile, planes> columns[tile.size + tile.stride];
     RANVIER_UNROLL
     for (int index = 0; index < kept; ++index) reader.read_next(columns[index]);
     for (; outputs > 0; outputs -= 2, y += 2 * pixel_bytes) {
+      fetcher.fetch();
+      fetcher.fetch();
       RANVIER_UNROLL
       for (int index = kept; index < tile.size + 1; ++index) reader.read_next(columns[index]);
       RANVIER_UNROLL
@@ -176,22 +177,29 @@ struct PairSlider {
   }
 };
 
+template <class Block, DepthwiseTile tile>
+constexpr bool holds_columns = tile.size == 3 && Block::group == 4 && vector_registers == 32 &&
+                               (tile.stride == 1 || has_masks);
+
 template <class Block>
 constexpr LastBlock last_slid_block =
     has_masks || Block::group == 1 ? LastBlock::is_partial : LastBlock::overlaps;
 
+/// Whether the loop has a second form, for streamed tensors. A test within it would cost every
+/// layer a few percent, and a second form takes room, so only the commonest have one.
+template <class Block, DepthwiseTile tile, std::size_t planes>
+constexpr bool may_fetch = set_isa != Isa::generic && tile.lines > 1 &&
+                           (Block::group == 1
+                                ? tile.size < 7 || tile.stride == 1
+                                : holds_columns<Block, tile> && planes == 1 && has_masks);
+
 template <class Block, DepthwiseTile tile, std::size_t planes, bool fetches = false>
 [[gnu::noinline]] void depthwise_sliding(const DepthwiseTask& task) {
-  // A test within the loop would cost every layer a few percent, and a second loop costs room.
-  constexpr bool has_fetching_twin =
-      set_isa != Isa::generic && tile.lines > 1 && Block::group == 1 && tile.size + tile.stride < 9;
-  if constexpr (has_fetching_twin && !fetches) {
+  if constexpr (may_fetch<Block, tile, planes> && !fetches) {
     if ((task.streams.input || task.streams.output) && task.height.dilation == 1)
       return depthwise_sliding<Block, tile, planes, true>(task);
   }
-  constexpr bool holds_columns = tile.size == 3 && Block::group == 4 && vector_registers == 32 &&
-                                 (tile.stride == 1 || has_masks);
-  using Slider = std::conditional_t<holds_columns, PairSlider<Block, tile, planes>,
+  using Slider = std::conditional_t<holds_columns<Block, tile>, PairSlider<Block, tile, planes>,
                                     SumSlider<Block, tile, planes>>;
   const Block block(task.epilogue);
   fill_padding_line(task, task.pixel_bytes);  // Every block reads a pixel's first.

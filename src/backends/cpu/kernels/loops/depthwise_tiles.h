@@ -126,7 +126,7 @@ RANVIER_INLINE std::byte* output_line(const DepthwiseTask& task, std::int64_t li
 
 /// A tile's passes over its lines, one for each block, jump from pixel to pixel. So they fetch the
 /// next tile's new lines of a streamed tensor meanwhile, in the order of memory. If only one
-/// tensor is streamed, both of its addresses go through that.
+/// tensor is streamed, it is fetched twice, which spares a test.
 template <DepthwiseTile tile, bool is_on>
 class LineFetcher {
  public:

@@ -192,6 +192,7 @@ class PanelProduct {
         prefetch(reinterpret_cast<std::uintptr_t>(weights) + 2048 + line);
     } else if (span == 1 || ahead_step_ != 0) {
       // The next panel, or the next layer's first, comes from a slow cache while this one is used.
+      // A tile for few columns only fetches upcoming memory.
       prefetch<2>(ahead_);
       ahead_ += count * ahead_step_;
     }
