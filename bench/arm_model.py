@@ -60,7 +60,7 @@ def products_in(loop: list[str]) -> list[str]:
 def kernel_name(function: str) -> str | None:
     name = output_of(["llvm-cxxfilt-19"], function)
     kind = "float32" if "Float" in name or "SpanOutput" in name else "8-bit"
-    if tile := re.search(r"multiply_panel<.*, (\d+)ul, (\d+)ul, 1ul>\(", name):
+    if tile := re.search(r"multiply_panel<.*, (\d+)ul, (\d+)ul, 1ul, ", name):
         return f"{kind} product, {tile[1]}x{4 * int(tile[2])}"
     if tile := re.search(r"depthwise_sliding<.*DepthwiseTile\{3, (\d)", name):
         return f"{kind} 3x3 depthwise, stride {tile[1]}"
@@ -111,6 +111,8 @@ def main(program: Path, models: list[Path]) -> None:
                 name = kernel_name(function)
                 if name and f"{len(isa)}{isa}" in function:
                     loops.setdefault((name, isa), hottest_loop(trace, blocks))
+    if not any("product" in name for name, _ in loops):
+        raise SystemExit("no hot function is a product: kernel_name may not know their names")
     print("| Millions of instructions |", " | ".join(f"`{isa}`" for isa in SETS), "|")
     print("|---|--:|--:|--:|", *counts, sep="\n", end="\n\n")
     print(
