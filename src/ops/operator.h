@@ -53,6 +53,11 @@ concept OperatorHome = requires(const Op& op, const Signature& signature, Operan
   op.evaluate(inputs, outputs, evaluation);
 };
 
+template <class Op>
+concept ReadsShapesOnly = Op::reads_shapes_only;
+template <class Op>
+concept IsRandom = Op::is_random;
+
 /// Any operator, immutable and cheap to copy.
 class Operator {
  public:
@@ -117,57 +122,56 @@ class Operator {
 
   template <class Op>
   static constexpr Kind describe() {
-    Kind kind{.tag = &tag_of<Op>,
-              .name = Op::name,
-              .reads_shapes_only = requires {requires Op::reads_shapes_only;
+    Kind kind{
+        .tag = &tag_of<Op>,
+        .name = Op::name,
+        .reads_shapes_only = ReadsShapesOnly<Op>,
+        .is_random = IsRandom<Op>,
+        .destroy = [](const void* home) { delete &cast<Op>(home); },
+        .check = [](const void* home, const Signature& given) { cast<Op>(home).check(given); },
+        .infer = infer_with<Op>,
+        .evaluate = evaluate_with<Op>};
+    if constexpr (requires(const Op& op) { op.shape_reads(0U); }) {
+      kind.shape_reads = [](const void* home, std::size_t input) {
+        return cast<Op>(home).shape_reads(input);
+      };
+    }
+    if constexpr (requires(const Op& op) { op.multiply_adds(Operands(), Shape()); }) {
+      kind.multiply_adds = [](const void* home, Operands inputs, const Shape& output) {
+        return cast<Op>(home).multiply_adds(inputs, output);
+      };
+    }
+    if constexpr (requires(const Op& op) { op.operations(Operands(), Shape()); }) {
+      kind.operations = [](const void* home, Operands inputs, const Shape& output) {
+        return cast<Op>(home).operations(inputs, output);
+      };
+    }
+    return kind;
   }
-  , .is_random = requires { requires Op::is_random; },
-      .destroy = [](const void* home) { delete &cast<Op>(home); },
-      .check = [](const void* home, const Signature& given) { cast<Op>(home).check(given); },
-      .infer = infer_with<Op>, .evaluate = evaluate_with<Op>
+
+  template <class Op>
+  static void infer_with(const void* home, Operands inputs, std::vector<Shape>& shapes) {
+    if constexpr (std::same_as<decltype(cast<Op>(home).infer(inputs)), Shape>) {
+      set_only_shape(shapes, cast<Op>(home).infer(inputs));
+    } else {
+      shapes = cast<Op>(home).infer(inputs);
+    }
+  }
+
+  template <class Op>
+  static void evaluate_with(const void* home, Operands inputs, Results outputs,
+                            const Evaluation& evaluation) {
+    cast<Op>(home).evaluate(inputs, outputs, evaluation);
+  }
+
+  // Only its address matters. Asking for it, as every pass does, brings in none of the functions.
+  template <class Op>
+  static inline char tag_of = 0;
+  template <class Op>
+  static constexpr Kind kind_of = describe<Op>();
+
+  const Kind* kind_;
+  std::shared_ptr<const void> home_;
 };
-if constexpr (requires(const Op& op) { op.shape_reads(0U); }) {
-  kind.shape_reads = [](const void* home, std::size_t input) {
-    return cast<Op>(home).shape_reads(input);
-  };
-}
-if constexpr (requires(const Op& op) { op.multiply_adds(Operands(), Shape()); }) {
-  kind.multiply_adds = [](const void* home, Operands inputs, const Shape& output) {
-    return cast<Op>(home).multiply_adds(inputs, output);
-  };
-}
-if constexpr (requires(const Op& op) { op.operations(Operands(), Shape()); }) {
-  kind.operations = [](const void* home, Operands inputs, const Shape& output) {
-    return cast<Op>(home).operations(inputs, output);
-  };
-}
-return kind;
-}  // namespace ranvier
-
-template <class Op>
-static void infer_with(const void* home, Operands inputs, std::vector<Shape>& shapes) {
-  if constexpr (std::same_as<decltype(cast<Op>(home).infer(inputs)), Shape>) {
-    set_only_shape(shapes, cast<Op>(home).infer(inputs));
-  } else {
-    shapes = cast<Op>(home).infer(inputs);
-  }
-}
-
-template <class Op>
-static void evaluate_with(const void* home, Operands inputs, Results outputs,
-                          const Evaluation& evaluation) {
-  cast<Op>(home).evaluate(inputs, outputs, evaluation);
-}
-
-// Only its address matters. Asking for it, as every pass does, brings in none of the functions.
-template <class Op>
-static inline char tag_of = 0;
-template <class Op>
-static constexpr Kind kind_of = describe<Op>();
-
-const Kind* kind_;
-std::shared_ptr<const void> home_;
-}
-;
 
 }  // namespace ranvier
