@@ -1,0 +1,175 @@
+#include "backends/cpu/kernels/binary.h"
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "kernels/kernel_check.h"
+#include "kernels/random_operands.h"
+#include "ops/compare.h"
+#include "ops/unary.h"
+
+namespace ranvier::test {
+namespace {
+
+using namespace cpu;
+using namespace ops;
+using enum DataType;
+
+// Operands that broadcast to one random shape, in many ways.
+class Broadcaster {
+ public:
+  explicit Broadcaster(Random& random)
+      : random_(random), whole_(random.one_in(12) ? Shape{2, 130, 123} : any_shape(random, 4)) {}
+
+  // `dtype` is a kernel's, so uint8 stands for either sign.
+  TensorType type(DataType dtype) {
+    return dtype == uint8 ? bytes_of(random_, byte_type_) : TensorType{dtype};
+  }
+
+  std::vector<ValueId> operands(const std::vector<TensorType>& types) {
+    const std::int64_t largest = random_.between(0, std::ssize(types) - 1);
+    std::vector<ValueId> ids;
+    ids.reserve(types.size());
+    for (const TensorType& type : types) {
+      ids.push_back(operand(type, std::ssize(ids) == largest ? 8 : random_.pick({2, 2, 100})));
+    }
+    return ids;
+  }
+
+  TestGraph test;
+
+ private:
+  template <class T>
+  Tensor with_extremes(const Tensor& tensor) {
+    std::vector<T> elements = tensor.values<T>();
+    for (T& element : elements) {
+      element = random_.pick<T>({element, element, element, 0, -1, 7, -7,
+                                 std::numeric_limits<T>::min(), std::numeric_limits<T>::max()});
+    }
+    return Tensor::of(tensor.shape, elements);
+  }
+
+  ValueId operand(const TensorType& type, std::int64_t odds_of_one) {
+    Shape shape;
+    const std::int64_t skipped = random_.one_in(odds_of_one) ? random_.between(0, 4) : 0;
+    for (auto axis = static_cast<std::size_t>(skipped); axis < whole_.rank(); ++axis) {
+      shape.push_back(random_.one_in(odds_of_one) ? 1 : whole_[axis]);
+    }
+    Tensor tensor = values(random_, type, shape, 4, {0.F, 2.F, -3.F, infinity, not_a_number});
+    if (type.dtype == int32) tensor = with_extremes<std::int32_t>(tensor);
+    if (type.dtype == int64) tensor = with_extremes<std::int64_t>(tensor);
+    if (type.dtype == boolean) {
+      for (std::byte& byte : tensor.bytes) byte <<= random_.between(0, 7);
+    }
+    const ValueId id = test.input(tensor);
+    if (type.dtype == float32 && random_.one_in(2)) {
+      return test.node(Unary{Unary::Function::neg}, {id}, {});
+    }
+    return shape.rank() == 3 ? pass_on(random_, test, id) : id;
+  }
+
+  Random& random_;
+  Shape whole_;
+  DataType byte_type_ = random_.pick({int8, uint8});
+};
+
+TEST(BinaryKernels, Arithmetic) {
+  // A cube is rounded twice.
+  check_every_row<BinaryKernel>(
+      {.cases = 40, .tolerance = {0, 2e-7}}, [](const BinaryKernel& row, Random& random) {
+        using enum Binary::Function;
+        Broadcaster maker(random);
+        Binary op{row.function, row.dtype == int32 || row.dtype == int64 ? Activation::none()
+                                                                         : any_activation(random)};
+        DataType dtype = row.dtype;
+        if (dtype == uint8 && (op.function == min || op.function == max) && random.one_in(3)) {
+          op = {op.function == min ? logical_and : logical_or};
+          dtype = boolean;
+        }
+        ValueId y = maker.test.node(op, maker.operands({maker.type(dtype), maker.type(dtype)}),
+                                    maker.type(dtype));
+        if (dtype != boolean && random.one_in(2)) {
+          y = maker.test.node(Unary{Unary::Function::abs}, {y}, maker.type(dtype));
+        }
+        maker.test.output(y);
+        return maker.test;
+      });
+}
+
+TEST(BinaryKernels, ExtremesOfBytesOfOneType) {
+  const auto make_case = [](const BinaryKernel& row, Random& random) {
+    Broadcaster maker(random);
+    const TensorType type = maker.type(uint8);
+    ValueId y = maker.test.node(Binary{row.function, any_activation(random)},
+                                maker.operands({type, type}), type);
+    if (random.one_in(2)) y = maker.test.node(Unary{Unary::Function::abs}, {y}, type);
+    maker.test.output(y);
+    return maker.test;
+  };
+  check_every_row<BinaryKernel>({.cases = 30}, make_case, {}, [](const BinaryKernel& row) {
+    return row.dtype == uint8 &&
+           (row.function == Binary::Function::min || row.function == Binary::Function::max);
+  });
+}
+
+TEST(BinaryKernels, AProductMayHaveAnOutputOfAnyFineness) {
+  Random random(1);
+  const auto bytes = [&](float scale, const Shape& shape) {
+    Tensor tensor = random.tensor(TensorType::quantized(uint8, scale, 3), shape);
+    for (std::size_t at = 0; at < tensor.bytes.size(); at += 3) tensor.bytes[at] &= std::byte{7};
+    return tensor;
+  };
+  for (const float b_scale : {1.0F, 1e-11F}) {
+    for (const std::int64_t b_rows : {1, 20}) {
+      const TestGraph test = single_node(Binary{Binary::Function::mul},
+                                         {bytes(1, {20, 300}), bytes(b_scale, {b_rows, 300})},
+                                         TensorType::quantized(uint8, 1e-9F, 100), 2);
+      const Tensor expected = test.run({.backend = "reference"})[0];
+      for (const Options& options : every_backend())
+        EXPECT_EQ(test.run(options)[0].bytes, expected.bytes) << describe(options);
+      EXPECT_THAT(test.profile({.backend = "cpu"})[0].kernel, testing::StartsWith("u8_mul"));
+    }
+  }
+}
+
+TEST(BinaryKernels, Comparisons) {
+  check_every_row<CompareKernel>({}, [](const CompareKernel& row, Random& random) {
+    Broadcaster maker(random);
+    const TensorType a = maker.type(row.dtype);
+    const Compare op{static_cast<Compare::Function>(random.between(0, 5))};
+    maker.test.output(maker.test.node(
+        op, maker.operands({a, random.one_in(2) ? a : maker.type(row.dtype)}), {boolean}));
+    return maker.test;
+  });
+}
+
+TEST(BinaryKernels, Selections) {
+  check_every_row<SelectKernel>({.tolerance = {0, 0}}, [](const SelectKernel& row, Random& random) {
+    Broadcaster maker(random);
+    const TensorType type = maker.type(row.element_bytes == 1   ? uint8
+                                       : row.element_bytes == 8 ? int64
+                                                                : random.pick({float32, int32}));
+    maker.test.output(maker.test.node(Select{}, maker.operands({{boolean}, type, type}), type));
+    return maker.test;
+  });
+}
+
+TEST(BinaryKernels, ASumMayHaveATermOfAFarCoarserScale) {
+  for (const Binary::Function function : {Binary::Function::add, Binary::Function::sub}) {
+    Random random(1);
+    const TensorType fine = TensorType::quantized(uint8, 0x1p-21F, 100);
+    Tensor coarse = random.tensor(TensorType::quantized(uint8, 1, 7), {300});
+    std::fill_n(coarse.bytes.begin(), 150, std::byte{7});
+    const TestGraph test =
+        single_node(Binary{function}, {random.tensor(fine, {300}), coarse}, fine, 2);
+    for (const Options& options : every_backend()) {
+      EXPECT_EQ(test.run(options)[0].bytes, test.run({"reference"})[0].bytes) << describe(options);
+    }
+    EXPECT_NE(test.profile({"cpu"})[0].kernel, "reference");
+  }
+}
+
+}  // namespace
+}  // namespace ranvier::test
