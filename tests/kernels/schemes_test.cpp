@@ -61,6 +61,11 @@ struct Layer {
     x = {random.between(1, 2)};
     weights = {is_depthwise ? conv.groups : (width / conv.groups + 1) * conv.groups};
     conv.window = random_window(random, x, weights);
+    // Images with one line of outputs each, which share tiles.
+    if (x.rank() == 3 && random.one_in(4)) {
+      conv.window.axes[0] = {2};
+      x = {random.between(2, 20), weights[1] + random.between(0, 1), x[2]};
+    }
     x.push_back(inputs * conv.groups);
     weights.push_back(inputs);
     if (random.one_in(2)) return;

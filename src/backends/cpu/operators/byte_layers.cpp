@@ -125,14 +125,17 @@ class ByteLayerOperator : public CpuOperator {
   void plan_product(PlanBuilder& builder, const WindowGeometry& windows, Slot y) const {
     const auto operand_bytes = matrix_.kernel().operand_bytes;
     const int threads = builder.options().threads;
-    Plan plan{WindowBands(windows, matrix_,
-                          size_of(x_.dtype) != operand_bytes || x_.dtype == DataType::int8,
-                          threads)};
-    const auto varies = [&](ValueId id) {
-      return id != no_value && builder.shape(id).elements() > 1;
+    const auto step_of = [&](ValueId id) {
+      return id != no_value && builder.shape(id).elements() > 1 ? 1 : 0;
     };
-    plan.scale_step = varies(inputs[ops::dynamic::x_scale]) ? 1 : 0;
-    plan.zero_step = varies(inputs[ops::dynamic::x_zero_point]) ? 1 : 0;
+    const int scale_step = step_of(inputs[ops::dynamic::x_scale]);
+    const int zero_step = step_of(inputs[ops::dynamic::x_zero_point]);
+    // A task has one scale and zero point.
+    const bool may_stack = scale_step == 0 && zero_step == 0;
+    Plan plan{.bands = {may_stack ? windows.stacked() : windows, matrix_,
+                        size_of(x_.dtype) != operand_bytes || x_.dtype == DataType::int8, threads},
+              .scale_step = scale_step,
+              .zero_step = zero_step};
     const auto codes = static_cast<std::size_t>(finish_.has_row_codes ? plan.bands.most_rows() : 1);
     plan.thread_bytes = plan.sifting_at =
         plan.bands.scratch_bytes() + round_up(codes * sizeof(RowCode), buffer_alignment);
