@@ -5,19 +5,11 @@
 #include <ranges>
 #include <utility>
 
+#include "backends/cpu/lines_read.h"
 #include "base/arithmetic.h"
 
 namespace ranvier::cpu {
 namespace {
-
-// The lines of its input that a stage reads for `outputs`.
-IndexRange lines_read(const ops::SlidingAxis& height, IndexRange outputs) {
-  if (outputs.first >= outputs.end) return {};
-  const std::int64_t first = height.source(outputs.first, 0);
-  return {
-      std::clamp<std::int64_t>(first, 0, height.input),
-      std::clamp<std::int64_t>(first + height.span(outputs.end - outputs.first), 0, height.input)};
-}
 
 // Whether every stage would get whole tiles, and enough pixels to be worth a call.
 bool is_good_step(std::span<const ChainLink> links, std::int64_t lines, std::int64_t least_pixels) {
@@ -99,12 +91,8 @@ ChainStep::ChainStep(std::vector<ChainLink> links, const ChainLayout& layout,
 // What the first link will read anew, if it goes on for as many lines as its last `lines`.
 Upcoming ChainStep::input_after(const std::byte* image, IndexRange lines) const {
   const ops::SlidingAxis& height = links_[0].stage.height;
-  const auto line_bytes = static_cast<std::int64_t>(input_bytes_) / height.input;
-  const std::int64_t first = lines_read(height, lines).end;
-  const std::int64_t end =
-      lines_read(height, {lines.end, std::min(lines.end + lines.count(), height.output)}).end;
-  return {image + first * line_bytes,
-          static_cast<std::size_t>(IndexRange{first, end}.count() * line_bytes)};
+  return read_anew(image, static_cast<std::int64_t>(input_bytes_) / height.input, height,
+                   {lines.end, std::min(lines.end + lines.count(), height.output)});
 }
 
 host::StepCost ChainStep::cost() {

@@ -13,6 +13,7 @@
 #include "backends/cpu/kernels/paired_gemm.h"
 #include "backends/cpu/kernels/upcoming.h"
 #include "backends/cpu/sum_arithmetic.h"
+#include "backends/cpu/work_split.h"
 #include "base/buffer.h"
 #include "base/function_ref.h"
 #include "graph/graph.h"
@@ -93,9 +94,8 @@ class Gemm {
   }
   /// About what one core takes for each row.
   [[nodiscard]] double cycles_per_row() const;
-  /// One row runs no faster than its weights arrive, which is as long as several rows take.
   [[nodiscard]] double cycles(std::int64_t rows) const {
-    return cycles_per_row() * static_cast<double>(rows + 4);
+    return product_cycles(cycles_per_row(), rows);
   }
 
   /// The upcoming bytes that it has time to fetch for each row: a cache line in each step of a tile

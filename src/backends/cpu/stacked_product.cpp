@@ -66,9 +66,9 @@ StackedProduct::Plan StackedProduct::plan(PlanBuilder& builder, std::int64_t row
   plan.results = builder.scratch(bytes_of_rows(rows, result_row_bytes()));
   // With one range for each thread, a thread tends to meet the weights that its cache holds.
   const int threads = builder.options().threads;
-  // One row takes as long as several, since it waits for its weights.
-  const double cycles = (bytes_ ? bytes_->cycles_per_row() : gemm_.cycles_per_row()) *
-                        static_cast<double>(rows + 3) * static_cast<double>(matrices_);
+  const double cycles =
+      product_cycles(bytes_ ? bytes_->cycles_per_row() : gemm_.cycles_per_row(), rows) *
+      static_cast<double>(matrices_);
   const std::int64_t panels = bytes_ ? bytes_->panels() : std::ssize(gemm_.panels());
   plan.panels = WorkSplit(static_cast<std::int64_t>(matrices_) * panels,
                           std::min<std::int64_t>(task_count(cycles, threads), threads));

@@ -39,8 +39,8 @@ WindowBands::WindowBands(const WindowGeometry& geometry, const ByteMatrix& matri
   const std::int64_t rows = height.output * width.output;
   const std::int64_t band_rows = std::max<std::int64_t>(96, (12 << 10) / pixel_bytes_);
   const std::int64_t panels = matrix.panels() * geometry.groups;
-  const double cycles = matrix.cycles_per_row() * static_cast<double>(geometry.groups) *
-                        static_cast<double>(geometry.images) * static_cast<double>(rows + 4);
+  const double cycles = product_cycles(matrix.cycles_per_row(), rows) *
+                        static_cast<double>(geometry.groups) * static_cast<double>(geometry.images);
   const std::int64_t tasks = divide_up(task_count(cycles, threads), geometry.images);
   std::int64_t bands = std::clamp<std::int64_t>(rows / band_rows, 1, height.output);
   const bool is_by_rows = tasks >= threads && height.taps * width.taps == 1 &&

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "backends/cpu/lines_read.h"
 #include "base/buffer.h"
 
 namespace ranvier::cpu {
@@ -103,17 +104,6 @@ void WindowProduct::fetch_ahead(const CompileOptions& options) {
       gemm_->packed_bytes() * static_cast<std::size_t>(geometry_.groups);
   fetches_input_ = gemm_->fetches_per_row() != 0 && geometry_.depth.is_trivial() &&
                    input_bytes > options.streamed_bytes && weight_bytes <= options.cache_bytes / 2;
-}
-
-// What it reads beyond the band before.
-Upcoming WindowProduct::input_of_band(const std::byte* image, std::int64_t band) const {
-  const ops::SlidingAxis& height = geometry_.height;
-  const auto end_of = [&](std::int64_t lines) {
-    return std::clamp<std::int64_t>(height.source(0, 0) + height.span(lines), 0, height.input) *
-           stored_line_bytes_;
-  };
-  const std::int64_t begin = end_of(bands_.begin(band));
-  return {image + begin, static_cast<std::size_t>(end_of(bands_.end(band)) - begin)};
 }
 
 void WindowProduct::split_work() {
@@ -247,8 +237,10 @@ void WindowProduct::run(const Memory& memory, Team& team) const {
     part.x += geometry_.first_input_line(plane) * stored_line_bytes_;
     part.scratch += static_cast<std::size_t>(thread) * thread_bytes_;
     // The first band fetches the weights, and the last those of the next layer.
-    if (fetches_input_ && band > 0 && band + 1 < bands_.ranges())
-      part.upcoming = input_of_band(part.x, band + 1);
+    if (fetches_input_ && band > 0 && band + 1 < bands_.ranges()) {
+      part.upcoming = read_anew(part.x, stored_line_bytes_, geometry_.height,
+                                {bands_.begin(band + 1), bands_.end(band + 1)});
+    }
     run_piece(part, {0, first, bands_.end(band) - first, panels.first, panels.end,
                      plane % geometry_.depth.output});
   };

@@ -104,7 +104,6 @@ class WindowProduct {
   void lay_out_scratch();
   void list_segments();
   [[nodiscard]] Memory advanced(Memory memory, std::int64_t output_lines) const;
-  [[nodiscard]] Upcoming input_of_band(const std::byte* image, std::int64_t band) const;
   void run_one_window(const Memory& memory) const;
   void run_piece(const Memory& memory, const Piece& piece) const;
   void prepare_planes(const std::byte* x, const Piece& piece, std::byte* to) const;

@@ -24,8 +24,8 @@ const WinogradKernel* kernel_for(const KernelCatalog& kernels, const SumArithmet
 }
 
 // About how long `matrices` products of `rows` take, whose weights come from a slow cache.
-double product_cycles(const Gemm& gemm, std::int64_t matrices, double rows,
-                      double bytes_per_cycle) {
+double matrices_cycles(const Gemm& gemm, std::int64_t matrices, double rows,
+                       double bytes_per_cycle) {
   const double arrival = static_cast<double>(gemm.packed_bytes()) / bytes_per_cycle;
   return static_cast<double>(matrices) *
          (std::max(gemm.cycles_per_row() * rows, arrival) + arrival / 4);
@@ -133,14 +133,14 @@ std::optional<WinogradFilter> WinogradFilter::choose(const KernelCatalog& kernel
   const double share =
       suits_sifting(kernels, arithmetic, by_lines.layout(), Shape::dynamic) ? 0.75 : 0.8;
   double least = share *
-                 product_cycles(plain, height.taps, static_cast<double>(height.output) * line,
-                                bytes_per_cycle) /
+                 matrices_cycles(plain, height.taps, static_cast<double>(height.output) * line,
+                                 bytes_per_cycle) /
                  static_cast<double>(parts);
   std::optional<WinogradFilter> best;
   const auto consider = [&](const Gemm& gemm, std::int64_t points_across, double rows,
                             double passes) {
     const double cycles =
-        product_cycles(gemm, winograd_points * points_across, rows, bytes_per_cycle) +
+        matrices_cycles(gemm, winograd_points * points_across, rows, bytes_per_cycle) +
         passes * pixel_cycles;
     const int axes = points_across > 1 ? 2 : 1;
     if (cycles >= least || !stays_below(IntegerWinogradKernel::sum_limit(axes))) return;

@@ -30,6 +30,12 @@ inline std::int64_t row_task_count(double cycles, int threads) {
   return std::max(task_count(cycles, threads), static_cast<std::int64_t>(sharers));
 }
 
+/// What one core takes for a product. One row runs no faster than its weights arrive, which is as
+/// long as several rows take.
+inline double product_cycles(double cycles_per_row, std::int64_t rows) {
+  return cycles_per_row * static_cast<double>(rows + 4);
+}
+
 /// Whether each thread should take its own rows of a pointwise product through all the weights,
 /// though those are the larger. Weights are fetched ahead, and no core has changed them, while rows
 /// would have to come from the core that wrote them. But enough rows must share each weight. Fewer

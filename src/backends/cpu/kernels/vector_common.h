@@ -67,6 +67,8 @@ RANVIER_INLINE Vector clamp(Vector value, Vector low, Vector high) {
   return min(high, max(low, value));
 }
 
+RANVIER_INLINE F32 sloped(F32 value, F32 slopes) { return value < 0 ? value * slopes : value; }
+
 RANVIER_INLINE F32 to_float(I32 value) { return __builtin_convertvector(value, F32); }
 
 /// Addition that wraps, which signed + does not promise.

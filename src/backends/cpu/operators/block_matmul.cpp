@@ -46,8 +46,7 @@ class BlockMatMulOperator final : public CpuOperator {
 
     // The choice of loop is by all the rows, since the two sum in different orders.
     const auto loop = rows <= 2 ? kernel_.run_thin : kernel_.run;
-    const double cycles =
-        static_cast<double>(rows + 4) * static_cast<double>(columns_ * depth) / 64;
+    const double cycles = product_cycles(static_cast<double>(columns_ * depth) / 64, rows);
     const std::int64_t tasks = task_count(cycles, builder.options().threads);
     const WorkSplit chunks(static_cast<std::int64_t>(panels()), tasks);
     // A band's rows should stay in the second cache, and be enough to pay for widening the codes.

@@ -39,9 +39,8 @@ struct RecurrentProduct {
 
   // With one range for each thread, a thread tends to meet the weights that its cache holds.
   [[nodiscard]] WorkSplit split(std::int64_t rows, int threads) const {
-    // One row takes as long as several, since it waits for its weights.
-    const double cycles = gemm.cycles_per_row() * static_cast<double>(rows + 3);
-    return {std::ssize(gemm.panels()), std::min<std::int64_t>(task_count(cycles, threads), threads),
+    return {std::ssize(gemm.panels()),
+            std::min<std::int64_t>(task_count(gemm.cycles(rows), threads), threads),
             static_cast<std::int64_t>(gemm.panels().front().kernel->row_panels)};
   }
 };

@@ -51,7 +51,7 @@ class FloatOutput {
       RANVIER_UNROLL
       for (std::size_t index = 0; index < rows * vectors; ++index) {
         F32& sum = sums[index % rows][index / rows];
-        sum = sloped(sum, panel.slopes + index / rows * lanes);
+        sum = sloped(sum, load<F32>(panel.slopes + index / rows * lanes));
       }
     }
     const F32 low = splat<F32>(epilogue_.min);
@@ -69,10 +69,6 @@ class FloatOutput {
   }
 
  private:
-  RANVIER_INLINE static F32 sloped(F32 sum, const float* slopes) {
-    return sum < 0 ? sum * load<F32>(slopes) : sum;
-  }
-
   [[gnu::noinline]] static void finish_narrow(const F32* sums, std::size_t live,
                                               std::size_t vectors, std::size_t columns,
                                               const GemmPanel& panel, float low, float high) {
@@ -86,7 +82,7 @@ class FloatOutput {
         const std::ptrdiff_t at = static_cast<std::ptrdiff_t>(row) * y_step;
         F32 value = sums[row * vectors + column / lanes];
         if (addends != nullptr) value += load_first<F32>(addends + at + column * 4, count);
-        if (slopes != nullptr) value = sloped(value, slopes + column);
+        if (slopes != nullptr) value = sloped(value, load<F32>(slopes + column));
         store_first(y + at, clamp(value, splat<F32>(low), splat<F32>(high)), count);
       }
     }

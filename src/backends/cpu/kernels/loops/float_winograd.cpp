@@ -104,8 +104,7 @@ struct LastStep : PassStep<Transform> {
         value += load_first<F32>(finish.addends[index] + block.to + at, block.count);
       }
       if (finish.slopes != nullptr) {
-        value =
-            value < 0 ? value * load_first<F32>(finish.slopes + block.column, block.count) : value;
+        value = sloped(value, load_first<F32>(finish.slopes + block.column, block.count));
       }
       value = clamp(value, splat<F32>(finish.epilogue.min), splat<F32>(finish.epilogue.max));
       store_first(pass.to[index] + block.to + at, value, block.count);
