@@ -9,8 +9,17 @@ function(ranvier_kernel_set set header)
     string(APPEND loops /dot)
   endif()
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${loops}/*.cpp)
-  if(set STREQUAL "sse41") # See `SkipsSse41`.
-    list(FILTER sources EXCLUDE REGEX "/(copy|fourier|float_(depthwise|grid_sample|winograd)).cpp$")
+  set(skips_sse41 "/(copy|fourier|float_(depthwise|grid_sample|winograd)).cpp$") # See `SkipsSse41`.
+  if(set STREQUAL "sse41")
+    list(FILTER sources EXCLUDE REGEX ${skips_sse41})
+  elseif(set STREQUAL "generic")
+    # Only CPUs without SSE4.1 choose these, so their size counts for more than their speed.
+    set(compact ${sources})
+    list(FILTER compact EXCLUDE REGEX "${skips_sse41}|/float_gemm.cpp$")
+    set(is_generic $<STREQUAL:$<TARGET_PROPERTY:NAME>,kernels_generic>)
+    set_source_files_properties(${compact} PROPERTIES
+                                COMPILE_OPTIONS $<$<AND:${is_generic},$<CONFIG:Release>>:-Os>
+                                COMPILE_DEFINITIONS $<${is_generic}:RANVIER_COMPACT>)
   endif()
   add_library(kernels_${set} OBJECT ${sources})
   target_include_directories(kernels_${set} PRIVATE ${PROJECT_SOURCE_DIR}/include
@@ -27,10 +36,10 @@ function(ranvier_kernel_set set header)
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
     # 8-bit depthwise loops share one index between many lines. g++ would give each line its own, and
     # x86 has too few registers for those.
-    set_source_files_properties(${all_loops}/dot/integer_depthwise.cpp PROPERTIES COMPILE_OPTIONS
+    set_source_files_properties(${all_loops}/dot/integer_depthwise.cpp PROPERTIES COMPILE_FLAGS
                                 $<$<CXX_COMPILER_ID:GNU>:-fno-ivopts>)
     # These loops use the whole width of a core, and feel where they begin.
     set_source_files_properties(${all_loops}/paired_gemm.cpp ${all_loops}/sifted_gemm.cpp
-                                PROPERTIES COMPILE_OPTIONS -falign-loops=64)
+                                PROPERTIES COMPILE_FLAGS -falign-loops=64)
   endif()
 endfunction()

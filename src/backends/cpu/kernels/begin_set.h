@@ -29,8 +29,9 @@
 #endif
 
 /// For the loops over a tile, whose arrays only become registers if they are unrolled.
-#if defined(RANVIER_SANITIZED)
-#define RANVIER_UNROLL  // With every access checked, unrolled tiles take many minutes to compile.
+/// With every access checked, unrolled tiles would take many minutes to compile.
+#if defined(RANVIER_SANITIZED) || defined(RANVIER_COMPACT)
+#define RANVIER_UNROLL
 #else
 #define RANVIER_UNROLL RANVIER_PRAGMA(GCC unroll 32)
 #endif
