@@ -13,7 +13,8 @@ TestGraph depthwise_case(const cpu::DepthwiseKernel& kernel, Random& random) {
   const cpu::DepthwiseTile& tile = kernel.tile;
   const bool is_float = tile.group == 1;
   const auto block = static_cast<std::int64_t>(kernel.block_bytes / (is_float ? 4 : 1));
-  const std::int64_t most = kernel.is_flat ? block * 6 / 10 : 2 * block + 9;
+  const bool is_flat_for_any = kernel.is_flat && tile.size == 0;
+  const std::int64_t most = kernel.is_flat && !is_flat_for_any ? block * 6 / 10 : 2 * block + 9;
   const std::int64_t multiplier =
       std::min<std::int64_t>(random.pick({1, 1, 1, 1, 2, 3, 4, 8}), kernel.wants_twins ? 2 : most);
   const auto least_blocks =
@@ -39,8 +40,9 @@ TestGraph depthwise_case(const cpu::DepthwiseKernel& kernel, Random& random) {
   if (kernel.wants_dilation) {
     for (ops::WindowAxis& axis : axes) axis.dilation = random.pick({2, 9});
   }
+  if (is_flat_for_any) axes[1].stride = 1;
   const bool is_volume = random.one_in(6);
-  const bool reads_one_plane = tile.size != 0 || kernel.wants_dilation;
+  const bool reads_one_plane = tile.size != 0 || kernel.wants_dilation || kernel.is_flat;
   if (is_volume) {
     filter.push_back(reads_one_plane ? 1 : random.between(1, 3));
     add_axis(random, {random.between(1, 2), random.between(1, 2)}, filter.back(), 2, conv.window,
@@ -49,7 +51,9 @@ TestGraph depthwise_case(const cpu::DepthwiseKernel& kernel, Random& random) {
   }
   for (const ops::WindowAxis& axis :
        std::span(axes).first(!reads_one_plane && !is_volume && random.one_in(4) ? 1 : 2)) {
-    filter.push_back(tile.size == 0 ? random.between(1, 7) : tile.size);
+    // A flat kernel takes no single column with a stride down it.
+    const bool may_be_one = !is_flat_for_any || axes[0].stride == 1 || &axis == axes.data();
+    filter.push_back(tile.size == 0 ? random.between(may_be_one ? 1 : 2, 7) : tile.size);
     add_axis(random, axis, filter.back(),
              is_volume ? 9 : random.pick({3, 10, 22, x.rank() == 2 ? 80 : 3}), conv.window, x);
   }
@@ -85,8 +89,8 @@ TestGraph signal_case(const cpu::DepthwiseKernel& kernel, Random& random) {
                        random.pick({ops::Padding::given, ops::Padding::same_upper})},
             .layout = Conv::FilterLayout::outputs_last,
             .groups = channels};
-  conv.window.axes[along] = {random.between(1, 3), dilation, random.between(0, 40),
-                             random.between(0, 40)};
+  conv.window.axes[along] = {random.between(1, kernel.is_flat ? 1 : 3), dilation,
+                             random.between(0, 40), random.between(0, 40)};
   Shape x{random.between(1, 2), 1, 1, channels};
   Shape filter{1, 1, 1, channels};
   filter[1 + along] = random.between(2, 12);

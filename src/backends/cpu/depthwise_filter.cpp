@@ -6,9 +6,21 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "base/function_ref.h"
 
 namespace ranvier::cpu {
 namespace {
+
+// Whether the flat kernel of any size is quicker than one that leaves the rest of its blocks empty.
+// It loads each input anew for every tap, so it takes more to beat one that keeps them in
+// registers.
+bool gains_by_flatness(const DepthwiseKernel& by_pixel, std::size_t pixel_bytes) {
+  const bool is_float = by_pixel.tile.group == 1;
+  const std::size_t most_eighths =
+      by_pixel.tile.size == 0 ? (is_float ? 4 : 6) : (is_float ? 1 : 3);
+  return !by_pixel.is_flat &&
+         pixel_bytes * 8 <= round_up(pixel_bytes, by_pixel.block_bytes) * most_eighths;
+}
 
 const DepthwiseKernel* choose_kernel(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
                                      const ops::Window& window, const Shape& filter_shape,
@@ -29,7 +41,7 @@ const DepthwiseKernel* choose_kernel(const KernelCatalog& kernels, const SumArit
     }
     if (kernel.wants_dilation)
       return axes.size() == 2 && std::min(axes[0].dilation, axes[1].dilation) > 1;
-    if (kernel.tile.size == 0) return true;
+    if (kernel.tile.size == 0) return !kernel.is_flat;
     if (kernel.wants_twins) {
       const std::size_t last = pixel_bytes > kernel.block_bytes ? 1 : 0;
       if (!BlockPlace::of(last, kernel.block_bytes, pixel_bytes, kernel.last_block).is_twin)
@@ -41,8 +53,20 @@ const DepthwiseKernel* choose_kernel(const KernelCatalog& kernels, const SumArit
            kernel.planes == DepthwiseFilter::planes_for(kernel, arithmetic) &&
            (is_thin || !kernel.is_flat) && kernel.slides_as(axes[0], axes[1]);
   };
-  if (arithmetic.is_float()) return kernels.find<FloatDepthwiseKernel>(suits);
-  return kernels.find<IntegerDepthwiseKernel>(suits);
+  const auto find =
+      [&](FunctionRef<bool(const DepthwiseKernel&)> wanted) -> const DepthwiseKernel* {
+    if (arithmetic.is_float()) return kernels.find<FloatDepthwiseKernel>(wanted);
+    return kernels.find<IntegerDepthwiseKernel>(wanted);
+  };
+  const DepthwiseKernel* const kernel = find(suits);
+  if (taps.empty() || taps.size() > 2) return kernel;
+  // An image of one column is laid down as a line.
+  const bool steps_by_one = axes.back().stride == 1 && (taps.back() > 1 || axes[0].stride == 1);
+  if (!steps_by_one || (kernel != nullptr && !gains_by_flatness(*kernel, pixel_bytes)))
+    return kernel;
+  const DepthwiseKernel* const flat =
+      find([](const DepthwiseKernel& row) { return row.is_flat && row.tile.size == 0; });
+  return flat != nullptr ? flat : kernel;
 }
 
 }  // namespace

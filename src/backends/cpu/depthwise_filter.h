@@ -17,6 +17,7 @@ namespace ranvier::cpu {
 /// It holds no data.
 class DepthwiseFilter {
  public:
+  /// With a `window` of no axes, it gets the kernel that takes any window.
   DepthwiseFilter(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
                   const ops::Window& window, const Shape& filter_shape,
                   const ops::Conv::Filter& filter);

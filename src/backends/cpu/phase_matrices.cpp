@@ -26,8 +26,7 @@ PhaseMatrices::PhaseMatrices(const KernelCatalog& kernels, const SumArithmetic& 
     const StridedCopy pick(kernels.best<CopyKernel>(), move, size_of(arithmetic.weights().dtype));
     const std::int64_t column = move.axes[0].to_step;
     if (is_depthwise) {
-      // As a filter of one axis, it gets the kernel that takes any window.
-      const DepthwiseFilter taps(kernels, arithmetic, {{{}}}, {groups_, column, 1},
+      const DepthwiseFilter taps(kernels, arithmetic, {}, {groups_, 1},
                                  {groups_, 1, column, column, 1, 1});
       parts_.push_back({taps, pick, matrix_bytes_});
       matrix_bytes_ += round_up(taps.packed_bytes(), buffer_alignment);

@@ -69,6 +69,7 @@ constexpr auto rows = std::to_array<FloatDepthwiseKernel>({
     {dilated_kernel<FloatBlock>()},
 #endif
     {any_size_kernel<FloatBlock, 4, set_isa != Isa::generic>()},
+    {flat_any_kernel<FloatBlock, 4>()},
 });
 
 }  // namespace

@@ -131,7 +131,7 @@ constexpr auto kernels() {
   constexpr bool has_twins = most_planes == 1 && vector_bytes == 32;
   // ConvNeXt's and FastViT's. The oldest sets are spared their size.
   constexpr bool has_sevens = most_planes != 0 && (dot_group == 4 || vector_bytes == 32);
-  std::array<IntegerDepthwiseKernel, 5 * most_planes + (has_twins ? 2 : 1) + (has_sevens ? 2 : 0)>
+  std::array<IntegerDepthwiseKernel, 5 * most_planes + (has_twins ? 3 : 2) + (has_sevens ? 2 : 0)>
       table{};
   auto row = table.begin();
   if constexpr (has_twins) {
@@ -148,7 +148,8 @@ constexpr auto kernels() {
     *row++ = {block_kernel<7, 1, 1, std::min<std::size_t>(most_planes, 1)>()};
     *row++ = {block_kernel<7, 2, 1, std::min<std::size_t>(most_planes, 1)>()};
   }
-  *row = {any_size_kernel<ByteBlock, 1, vector_registers == 32>()};
+  *row++ = {any_size_kernel<ByteBlock, 1, vector_registers == 32>()};
+  *row = {flat_any_kernel<ByteBlock, 1>()};
   for (DepthwiseKernel& kernel : table) {
     kernel.keeps_lines_apart = keeps_lines_apart;
     kernel.rescales_by_fma = rescales_by_fma;
