@@ -66,6 +66,7 @@ T pool_cells(const Pool& pool, std::span<const T> cells, std::int64_t divisor, c
 
 CoveredInputs covered_inputs(const SlidingAxis& axis, std::int64_t position) {
   const std::int64_t start = axis.source(position, 0);
+  if (start >= 0 && axis.span() <= axis.input - start) return {start, axis.taps};
   const std::int64_t first_tap = divide_up(std::max<std::int64_t>(-start, 0), axis.dilation);
   const std::int64_t end_tap =
       std::min(axis.taps, divide_up(std::max<std::int64_t>(axis.input - start, 0), axis.dilation));

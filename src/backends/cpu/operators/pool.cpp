@@ -205,8 +205,10 @@ class PoolOperator final : public FoldOperator, public LineOperator {
       run.box[2].count = static_cast<std::size_t>(stretch.covered.count);
       run.pixels = static_cast<std::size_t>(own.count());
       const std::int64_t cells = zs.count * ys.count * stretch.covered.count;
-      set_divisor(numbers, cells,
-                  op_.counts_padding ? depth.taps * height.taps * width.taps : cells);
+      if (rows.kernel->fold != Fold::max) {
+        set_divisor(numbers, cells,
+                    op_.counts_padding ? depth.taps * height.taps * width.taps : cells);
+      }
       rows.kernel->run(numbers, run);
     }
   }

@@ -22,6 +22,11 @@ class FloatTotal {
                                      std::conditional_t<fold == Fold::min, Smallest, Add>>;
   static constexpr std::size_t side_by_side = 4;
 
+  FloatTotal() = default;
+  // A sum still starts from 0, so that a box of -0 has one result in every loop.
+  RANVIER_INLINE FloatTotal(U8 first, const FoldArithmetic& /*arithmetic*/)
+      : total_(fold == Fold::sum ? as<F32>(first) + 0 : as<F32>(first)) {}
+
   RANVIER_INLINE static U8 neutral(const FoldArithmetic& /*arithmetic*/) {
     return as<U8>(splat<F32>(start));
   }
@@ -57,6 +62,10 @@ class ByteExtreme {
   using Lanes = U8;
   using Combine = std::conditional_t<fold == Fold::max, Largest, Smallest>;
   static constexpr std::size_t side_by_side = 2;
+
+  ByteExtreme() = default;
+  RANVIER_INLINE ByteExtreme(U8 first, const FoldArithmetic& arithmetic)
+      : extreme_(first ^ arithmetic.x_flip) {}
 
   RANVIER_INLINE static U8 neutral(const FoldArithmetic& arithmetic) {
     return splat<U8>(start ^ arithmetic.x_flip);
@@ -214,36 +223,27 @@ RANVIER_INLINE void add_channels(const FoldArithmetic& arithmetic, const std::by
 }
 
 // Folds `width` vectors of channels over one box. `bytes` of each are read, and `kept` stored. None
-// begins after `last`, so the last ones may overlap. A `side` other than 0 is that of a flat,
-// square box.
-template <class Total, std::size_t width, std::size_t side = 0>
+// begins after `last`, so the last ones may overlap.
+template <class Total, std::size_t width>
 RANVIER_INLINE void fold_channels(const FoldArithmetic& arithmetic, const FoldRun& run,
                                   const std::byte* x, std::byte* y, std::size_t bytes,
                                   std::size_t kept, std::size_t last = (width - 1) * vector_bytes) {
   const auto& [depth, height, across] = run.box;
   Total totals[width];
-  if constexpr (side > 0) {
-    RANVIER_UNROLL
-    for (std::size_t cell = 0; cell < side * side; ++cell) {
-      add_channels(arithmetic, x + cell / side * height.step + cell % side * across.step, bytes,
-                   totals, last);
-    }
-  } else {
-    for (std::size_t plane = 0; plane < depth.count; ++plane) {
-      for (std::size_t row = 0; row < height.count; ++row) {
-        const std::byte* cells = x + plane * depth.step + row * height.step;
-        std::size_t column = 0;
-        if constexpr (std::is_same_v<Total, ByteSum>) {
-          for (; column + 4 <= across.count; column += 4) {
-            RANVIER_UNROLL
-            for (std::size_t part = 0; part < width; ++part)
-              totals[part].add_four(cells + column * across.step + place_of(part, last),
-                                    across.step, bytes, arithmetic);
-          }
+  for (std::size_t plane = 0; plane < depth.count; ++plane) {
+    for (std::size_t row = 0; row < height.count; ++row) {
+      const std::byte* cells = x + plane * depth.step + row * height.step;
+      std::size_t column = 0;
+      if constexpr (std::is_same_v<Total, ByteSum>) {
+        for (; column + 4 <= across.count; column += 4) {
+          RANVIER_UNROLL
+          for (std::size_t part = 0; part < width; ++part)
+            totals[part].add_four(cells + column * across.step + place_of(part, last), across.step,
+                                  bytes, arithmetic);
         }
-        for (; column < across.count; ++column) {
-          add_channels(arithmetic, cells + column * across.step, bytes, totals, last);
-        }
+      }
+      for (; column < across.count; ++column) {
+        add_channels(arithmetic, cells + column * across.step, bytes, totals, last);
       }
     }
   }
@@ -274,11 +274,11 @@ template <class Total>
   store_bytes(y, total.finish(arithmetic), bytes);
 }
 
-template <class Total, std::size_t side>
+template <class Total>
 void fold_boxes(const FoldArithmetic& shared_arithmetic, const FoldRun& shared_run) {
   // A cache line is best read once.
-  constexpr std::size_t least = vector_bytes == 32 ? 2 : 1;
-  constexpr std::size_t width = side > 0 ? least : std::max(Total::side_by_side, least);
+  constexpr std::size_t width =
+      std::max<std::size_t>(Total::side_by_side, vector_bytes == 32 ? 2 : 1);
   const FoldArithmetic arithmetic = shared_arithmetic;  // Copies, which no store can change.
   FoldRun run = shared_run;
   const bool is_dense = run.y_step == run.cell_bytes;
@@ -291,7 +291,7 @@ void fold_boxes(const FoldArithmetic& shared_arithmetic, const FoldRun& shared_r
   std::size_t reach = vector_bytes;
   for (const FoldRun::Axis& axis : run.box) reach += (axis.count - 1) * axis.step;
   // Over many cells, one vector waits for its own sums for as long as several would take.
-  const bool is_long = side == 0 && run.box[1].count * run.box[2].count >= 16;
+  const bool is_long = run.box[1].count * run.box[2].count >= 16;
   const std::size_t least_together = is_long ? vector_bytes + 1 : width * vector_bytes;
   for (std::size_t pixel = 0; pixel < run.pixels; ++pixel) {
     const std::byte* x = run.x + pixel * run.x_step;
@@ -299,9 +299,8 @@ void fold_boxes(const FoldArithmetic& shared_arithmetic, const FoldRun& shared_r
     std::size_t at = 0;
     if constexpr (width > 1) {
       for (; at + least_together <= run.cell_bytes; at += width * vector_bytes) {
-        fold_channels<Total, width, side>(
-            arithmetic, run, x + at, y + at, vector_bytes, vector_bytes,
-            side > 0 ? vector_bytes : run.cell_bytes - at - vector_bytes);
+        fold_channels<Total, width>(arithmetic, run, x + at, y + at, vector_bytes, vector_bytes,
+                                    run.cell_bytes - at - vector_bytes);
       }
     }
     for (; at < run.cell_bytes; at += vector_bytes) {
@@ -311,7 +310,7 @@ void fold_boxes(const FoldArithmetic& shared_arithmetic, const FoldRun& shared_r
       // Whole vectors are quicker to read, and what they hold of other cells is not stored.
       const std::size_t kept = std::min(run.cell_bytes - at, vector_bytes);
       if (reach <= static_cast<std::size_t>(run.x_end - (x + at))) [[likely]] {
-        fold_channels<Total, 1, side>(
+        fold_channels<Total, 1>(
             arithmetic, run, x + at, y + at, vector_bytes,
             y_end - (y + at) >= std::ptrdiff_t{vector_bytes} ? vector_bytes : kept);
       } else {
@@ -321,17 +320,67 @@ void fold_boxes(const FoldArithmetic& shared_arithmetic, const FoldRun& shared_r
   }
 }
 
+// Nearly every pool has one of two square windows, which are too small to hide any other work.
+template <class Total, std::size_t side>
+RANVIER_INLINE U8 fold_square(const FoldArithmetic& arithmetic, const std::byte* x,
+                              std::size_t down, std::size_t across) {
+  Total total(load<U8>(x), arithmetic);
+  RANVIER_UNROLL
+  for (std::size_t cell = 1; cell < side * side; ++cell)
+    total.add(load<U8>(x + cell / side * down + cell % side * across), arithmetic);
+  return total.finish(arithmetic);
+}
+
+template <class Total, std::size_t side>
+void fold_squares(const FoldArithmetic& shared_arithmetic, const FoldRun& run) {
+  const FoldArithmetic arithmetic = shared_arithmetic;  // Copies, which no store can change.
+  const std::size_t down = run.box[1].step;
+  const std::size_t across = run.box[2].step;
+  const std::size_t x_step = run.x_step;
+  const std::size_t y_step = run.y_step;
+  const bool is_dense = y_step == run.cell_bytes;
+  // With a stride of 1, pixels are channels of one wide pixel.
+  const bool is_flat = is_dense && x_step == y_step;
+  const std::size_t bytes = run.cell_bytes * (is_flat ? run.pixels : 1);
+  std::size_t left = is_flat ? 1 : run.pixels;
+  const std::byte* x = run.x;
+  std::byte* y = run.y;
+  if (bytes >= vector_bytes) {
+    // The last vector overlaps the one before.
+    const std::size_t last = bytes - vector_bytes;
+    for (; left > 0; --left, x += x_step, y += y_step) {
+      for (std::size_t at = 0; at < last; at += vector_bytes)
+        store(y + at, fold_square<Total, side>(arithmetic, x + at, down, across));
+      store(y + last, fold_square<Total, side>(arithmetic, x + last, down, across));
+    }
+    return;
+  }
+  // Whole vectors are quicker to read. Without masks they are quicker to store too, where the next
+  // pixels replace what they hold beyond their own.
+  const auto reach = static_cast<std::ptrdiff_t>((side - 1) * (down + across) + vector_bytes);
+  const std::byte* const x_end = run.x_end;
+  for (; left > 0 && x_end - x >= reach; --left, x += x_step, y += y_step) {
+    const U8 folded = fold_square<Total, side>(arithmetic, x, down, across);
+    if (!has_masks && is_dense && left * bytes >= vector_bytes) {
+      store(y, folded);
+    } else {
+      store_bytes(y, folded, bytes);
+    }
+  }
+  for (; left > 0; --left, x += x_step, y += y_step)
+    fold_last_channels<Total>(shared_arithmetic, run, x, y, bytes);
+}
+
 template <class Total>
 void fold_cells(const FoldArithmetic& arithmetic, const FoldRun& run) {
-  // Nearly every pool has one of two windows, which are too small to pay for their loops.
   if constexpr (std::is_same_v<typename Total::Combine, Largest> ||
                 std::is_same_v<Total, FloatTotal<Fold::sum>>) {
     const auto& [depth, height, across] = run.box;
     const std::size_t side = depth.count == 1 && height.count == across.count ? height.count : 0;
-    if (side == 2) return fold_boxes<Total, 2>(arithmetic, run);
-    if (side == 3) return fold_boxes<Total, 3>(arithmetic, run);
+    if (side == 2) return fold_squares<Total, 2>(arithmetic, run);
+    if (side == 3) return fold_squares<Total, 3>(arithmetic, run);
   }
-  fold_boxes<Total, 0>(arithmetic, run);
+  fold_boxes<Total>(arithmetic, run);
 }
 
 void sum_float_stretch(const FoldArithmetic& /*arithmetic*/, const FoldRun& run) {
