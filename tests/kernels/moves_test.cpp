@@ -306,8 +306,11 @@ TestGraph resize_graph(Random& random, ops::Resize::Method method, const TensorT
   const std::int64_t flags = random.between(0, 2);
   const Shape shape{random.between(1, 2), random.between(1, 9), random.between(1, 20),
                     random.one_in(2) ? random.between(1, 4) : awkward_extent(random, 70)};
-  // Doubling makes ties.
-  const Integers size = random.one_in(3) ? Integers{2 * shape[1], 2 * shape[2]}
+  // Powers of two make ties.
+  const auto grown = [&, times = random.pick({2, 2, 4, 8})](std::int64_t extent) {
+    return flags == 1 ? times * (extent - 1) + 1 : times * extent;
+  };
+  const Integers size = random.one_in(3) ? Integers{grown(shape[1]), grown(shape[2])}
                                          : Integers{random.between(1, 20), random.between(1, 40)};
   return single_node(ops::Resize{method, flags == 1, flags == 2, random.one_in(3)},
                      {random.tensor(type, shape), list_of(size)}, type);
@@ -320,7 +323,7 @@ TEST(CopyKernels, ResizeNearest) {
 }
 
 TEST(BilinearKernels, MatchTheReference) {
-  check_every_row<cpu::BilinearKernel>({120}, [](const cpu::BilinearKernel&, Random& random) {
+  check_every_row<cpu::BilinearKernel>({200}, [](const cpu::BilinearKernel&, Random& random) {
     const TensorType type = random.pick<TensorType>(
         {{}, random.quantized_type(DataType::int8, 1), random.quantized_type(DataType::uint8, 1)});
     TestGraph test = resize_graph(random, ops::Resize::Method::bilinear, type);

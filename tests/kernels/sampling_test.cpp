@@ -94,6 +94,20 @@ TEST(ResampleSteps, KeepAnInfinityToThePlacesThatReadIt) {
   }
 }
 
+TEST(ResampleSteps, KeepAnInfinityToThePlacesThatReadItInAnImage) {
+  const ops::Resample op{ops::Interpolation::linear, ops::Resample::Mapping::align_corners};
+  const TestGraph test = single_node(op,
+                                     {Tensor::of<float>({1, 3, 2, 1}, {2, 4, 6, endless, 10, 12}),
+                                      Tensor::of<std::int64_t>({4}, {1, 5, 3, 1})},
+                                     {});
+  for (const Options& options : every_backend()) {
+    EXPECT_THAT(test.run(options)[0].values<float>(),
+                testing::ElementsAre(2, 3, 4, 4, endless, endless, 6, endless, endless, 8, endless,
+                                     endless, 10, 11, 12))
+        << describe(options);
+  }
+}
+
 TestGraph elements_case(Random& random, bool scatters) {
   using enum DataType;
   const bool adds = scatters && random.one_in(2);

@@ -37,15 +37,33 @@ struct BilinearRow {
   std::uint8_t output_flip;
 };
 
+/// One output row, and the two input rows that it lies between, already as wide as itself.
+struct StretchedRows {
+  const std::byte* top;  ///< Four bytes for each element, then `BilinearKernel::stretched_slack`.
+  const std::byte* bottom;
+  std::size_t elements;
+  BilinearFraction down;
+  std::byte* y;
+  std::uint8_t output_flip;
+  std::uint8_t zero;  ///< For bytes: ties go away from this unsigned value.
+};
+
 /// The integer ones round exactly as `ops::Resize` does.
 struct BilinearKernel {
   static constexpr int fixed_bits = 10;
   static constexpr std::size_t line_slack = 64;
+  static constexpr std::size_t stretched_slack = 256;
 
   KernelInfo info;
+  std::ptrdiff_t lanes;
   void (*floats)(const BilinearRow& row);
-  void (*bytes_in_float)(const BilinearRow& row);  ///< uint8's rule.
-  void (*bytes_in_fixed)(const BilinearRow& row);  ///< int8's rule.
+  void (*floats_across_first)(const BilinearRow& row);  ///< Rounds as `blend_floats` does.
+  void (*bytes_in_float)(const BilinearRow& row);       ///< uint8's rule.
+  void (*bytes_in_fixed)(const BilinearRow& row);       ///< int8's rule.
+  /// Blends `top` across, into int32 with `fixed_bits` of fraction. `floats` does that for floats.
+  void (*stretch_bytes)(const BilinearRow& row);
+  void (*blend_floats)(const StretchedRows& rows);
+  void (*blend_bytes)(const StretchedRows& rows);
 };
 
 }  // namespace ranvier::cpu

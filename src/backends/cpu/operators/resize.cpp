@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "backends/cpu/operators/enlarging_resize.h"
 #include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/operators/ranked_resize.h"
 #include "backends/cpu/strided_copy.h"
@@ -182,6 +183,8 @@ class BilinearOperator final : public ImageOperator {
     common.channels = y[3];
     common.input_flip = sign_flip(inputs[0]);
     common.output_flip = sign_flip(outputs[0]);
+    const bool stretches = gains_by_stretching(kernel_, x, y, dtype_ == DataType::float32);
+    const auto floats = stretches ? kernel_.floats_across_first : kernel_.floats;
     const auto bytes = uses_fixed_point() ? kernel_.bytes_in_fixed : kernel_.bytes_in_float;
     const auto* ranker = dynamic_cast<const ArgReduceOperator*>(builder.sole_successor(*this));
     if (pass.is_last && ranker != nullptr && ranker->lines(builder).inner == 1 &&
@@ -192,7 +195,7 @@ class BilinearOperator final : public ImageOperator {
     }
     const ValueId output = ranker == nullptr ? outputs[0] : ranker->outputs[0];
     BilinearStep step{
-        dtype_ == DataType::float32 ? kernel_.floats : bytes,
+        dtype_ == DataType::float32 ? floats : bytes,
         common,
         samples(builder, pass, 1, line),
         samples(builder, pass, 2, x[3]),
@@ -206,7 +209,8 @@ class BilinearOperator final : public ImageOperator {
         builder.scratch(2 * line_bytes * static_cast<std::size_t>(threads))};
     if (ranker != nullptr)
       return add_ranked_resize(builder, kernel_.info.name(), std::move(step), *ranker);
-    builder.add_step({kernel_.info.name()}, std::move(step));
+    if (!stretches || !try_add_enlarging_resize(builder, kernel_, step))
+      builder.add_step({kernel_.info.name()}, std::move(step));
   }
 
  private:

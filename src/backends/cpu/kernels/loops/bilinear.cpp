@@ -1,5 +1,6 @@
 // A row is blended vertically first, over the input's width, into lines that have room for whole
-// vectors. Each output pixel then blends two places in those lines.
+// vectors. Each output pixel then blends two places in those lines. Where an image grows, its
+// rows may be blended across first instead, once for all the output rows that read them.
 
 #include "backends/cpu/kernels/bilinear.h"
 
@@ -28,6 +29,21 @@ struct Floats {
                                   BilinearFraction fraction) {
     return as<U8>(blend(load<F32>(row.lines[0] + 4 * left), load<F32>(row.lines[0] + 4 * right),
                         fraction.real));
+  }
+};
+
+struct FloatsAcrossFirst : Floats {
+  RANVIER_INLINE static void down(const BilinearRow& row, std::ptrdiff_t at, std::size_t count) {
+    store(row.lines[0] + 4 * at, load_first<F32>(row.top + 4 * at, count));
+    store(row.lines[1] + 4 * at, load_first<F32>(row.bottom + 4 * at, count));
+  }
+  RANVIER_INLINE static U8 across(const BilinearRow& row, std::ptrdiff_t left, std::ptrdiff_t right,
+                                  BilinearFraction fraction) {
+    return as<U8>(blend(blend(load<F32>(row.lines[0] + 4 * left),
+                              load<F32>(row.lines[0] + 4 * right), fraction.real),
+                        blend(load<F32>(row.lines[1] + 4 * left),
+                              load<F32>(row.lines[1] + 4 * right), fraction.real),
+                        row.down.real));
   }
 };
 
@@ -68,6 +84,10 @@ struct BytesInFixed : Bytes {
   RANVIER_INLINE static I32 blend(I32 a, I32 b, std::int32_t fraction) {
     return a * (1 << bits) + (b - a) * fraction;
   }
+  // Of two blends. Ties go away from `zero`. A true comparison is -1.
+  RANVIER_INLINE static I32 rounded(I32 sum, std::int32_t zero) {
+    return (sum + (1 << (2 * bits - 1)) + (sum < (zero << (2 * bits)))) >> (2 * bits);
+  }
   RANVIER_INLINE static void down(const BilinearRow& row, std::ptrdiff_t at, std::size_t count) {
     store(row.lines[0] + 4 * at,
           blend(widen(row.top + at, count, row.input_flip),
@@ -77,9 +97,20 @@ struct BytesInFixed : Bytes {
                                   BilinearFraction fraction) {
     const I32 sum = blend(load<I32>(row.lines[0] + 4 * left), load<I32>(row.lines[0] + 4 * right),
                           fraction.fixed);
-    // Ties go away from int8's zero, which is 128 here. A true comparison is -1.
-    const I32 rounded = sum + (1 << (2 * bits - 1)) + (sum < (128 << (2 * bits)));
-    return narrow(rounded >> (2 * bits), row.output_flip);
+    return narrow(rounded(sum, 128), row.output_flip);
+  }
+};
+
+struct StretchedBytes {
+  static constexpr std::ptrdiff_t element_bytes = 4;
+
+  RANVIER_INLINE static void down(const BilinearRow& row, std::ptrdiff_t at, std::size_t count) {
+    store(row.lines[0] + 4 * at, Bytes::widen(row.top + at, count, row.input_flip));
+  }
+  RANVIER_INLINE static U8 across(const BilinearRow& row, std::ptrdiff_t left, std::ptrdiff_t right,
+                                  BilinearFraction fraction) {
+    return as<U8>(BytesInFixed::blend(load<I32>(row.lines[0] + 4 * left),
+                                      load<I32>(row.lines[0] + 4 * right), fraction.fixed));
   }
 };
 
@@ -95,7 +126,14 @@ void resize_row(const BilinearRow& given) {
 
   // A pixel's last vector spills into the next pixels, which are written after it.
   const std::ptrdiff_t elements = row.column_count * row.channels;
-  for (std::ptrdiff_t index = 0; index < row.column_count; ++index) {
+  std::ptrdiff_t index = 0;
+  for (; row.channels <= width && index * row.channels + width <= elements; ++index) {
+    const BilinearColumn column = row.columns[index];
+    store_bytes<lanes * size>(row.y + index * row.channels * Arithmetic::element_bytes,
+                              Arithmetic::across(row, column.left, column.right, column.fraction),
+                              lanes * size);
+  }
+  for (; index < row.column_count; ++index) {
     const BilinearColumn column = row.columns[index];
     for (std::ptrdiff_t channel = 0; channel < row.channels; channel += width) {
       const U8 result =
@@ -111,12 +149,51 @@ void resize_row(const BilinearRow& given) {
   }
 }
 
-constexpr std::array rows{BilinearKernel{kernel_info("bilinear"), resize_row<Floats>,
-                                         resize_row<BytesInFloat>, resize_row<BytesInFixed>}};
+// Stores `make(offset)` at each offset of an output row.
+template <class Make>
+RANVIER_INLINE void fill_row(std::byte* y, std::size_t bytes, const Make& make) {
+  for (std::size_t at = 0; at < bytes; at += vector_bytes) {
+    const U8 vector = make(at);
+    if (at + vector_bytes <= bytes) [[likely]] {
+      store(y + at, vector);
+    } else {
+      store_bytes(y + at, vector, bytes - at);
+    }
+  }
+}
+
+void blend_floats(const StretchedRows& given) {
+  const StretchedRows rows = given;
+  fill_row(rows.y, 4 * rows.elements, [&](std::size_t at) __attribute__((always_inline)) {
+    return as<U8>(
+        Floats::blend(load<F32>(rows.top + at), load<F32>(rows.bottom + at), rows.down.real));
+  });
+}
+
+void blend_bytes(const StretchedRows& given) {
+  const StretchedRows rows = given;
+  fill_row(rows.y, rows.elements, [&](std::size_t at) __attribute__((always_inline)) {
+    I32 parts[4];
+    RANVIER_UNROLL
+    for (std::size_t part = 0; part < 4; ++part) {
+      const std::size_t from = 4 * at + part * vector_bytes;
+      parts[part] =
+          BytesInFixed::rounded(BytesInFixed::blend(load<I32>(rows.top + from),
+                                                    load<I32>(rows.bottom + from), rows.down.fixed),
+                                rows.zero);
+    }
+    return narrow_to_bytes(parts[0], parts[1], parts[2], parts[3]) ^ rows.output_flip;
+  });
+}
+
+constexpr std::array bilinear_rows{BilinearKernel{
+    kernel_info("bilinear"), width, resize_row<Floats>, resize_row<FloatsAcrossFirst>,
+    resize_row<BytesInFloat>, resize_row<BytesInFixed>, resize_row<StretchedBytes>, blend_floats,
+    blend_bytes}};
 
 }  // namespace
 }  // namespace ranvier::cpu::RANVIER_SET
 
 #include "backends/cpu/kernels/end_set.h"
 
-RANVIER_KERNEL_ROWS(BilinearKernel, rows);
+RANVIER_KERNEL_ROWS(BilinearKernel, bilinear_rows);

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "backends/cpu/operators/bilinear_step.h"
+
+namespace ranvier::cpu {
+
+/// Where an image grows from `x` to `y`, it may be quicker to blend each input row across once, and
+/// then each output row from two of those, in whole vectors however few the channels are.
+bool gains_by_stretching(const BilinearKernel& kernel, const Shape& x, const Shape& y,
+                         bool is_float);
+
+/// Adds such a step in place of `resize`, unless their bits would differ. For floats, `resize` has
+/// to be by `floats_across_first`.
+bool try_add_enlarging_resize(PlanBuilder& builder, const BilinearKernel& kernel,
+                              BilinearStep& resize);
+
+}  // namespace ranvier::cpu
