@@ -262,6 +262,10 @@ void add_lines() {
   add_family<ByteSoftmaxKernel>([](const auto&) {
     return single_node(Softmax{}, {noise(uint8)}, TensorType::quantized(uint8, 0x1p-8F, 0));
   });
+  add_family<ByteSoftmaxColumnsKernel>([](const auto&) {
+    return single_node(Softmax{1}, {noise(uint8, {1, 8, 1024})},
+                       TensorType::quantized(uint8, 0x1p-8F, 0));
+  });
   add_family<RankKernel>([](const RankKernel& row) {
     return single_node(ArgReduce{}, {noise(row.dtype), list({1})}, {int32});
   });

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "kernels/kernel_check.h"
 #include "kernels/random_operands.h"
 #include "ops/normalization.h"
@@ -50,6 +52,30 @@ TEST(NormKernels, Floats) {
   });
 }
 
+TEST(NormKernels, LayerNormsOfShortAndLongRows) {
+  const auto make_case = [](const FloatNormKernel& /*row*/, Random& random) {
+    const Shape row{awkward_extent(random, random.pick({40, 256, 600}))};
+    return single_node(MomentNorm{1, 1, 0.01F},
+                       {values(random, {}, {awkward_extent(random, 70), row[0]}, 4,
+                               {0.F, random.one_in(4) ? not_a_number : 1}),
+                        values(random, {}, row), values(random, {}, row)},
+                       {});
+  };
+  check_every_row<FloatNormKernel>({}, make_case, {}, [](const FloatNormKernel& row) {
+    return row.norm == Norm::moments && !row.takes_columns;
+  });
+}
+
+TEST(NormKernels, ABatchNormTakesShortPixelsTogether) {
+  check_against_reference("f32_batch_norm_rows", {}, {}, [](Random& random) {
+    const std::int64_t channels = awkward_extent(random, 70);
+    std::vector<Tensor> operands{
+        values(random, {}, {awkward_extent(random, random.pick({20, 900})), channels})};
+    for (int more = 0; more < 4; ++more) operands.push_back(random.tensor({}, {channels}));
+    return single_node(BatchNorm{1, 1.5F}, operands, {});
+  });
+}
+
 TEST(NormKernels, LongColumnsGoByStretches) {
   check_every_row<ColumnMomentsKernel>({.cases = 12}, [](const auto& /*row*/, Random& random) {
     const std::int64_t inner = awkward_extent(random, 200) + 1;
@@ -91,61 +117,71 @@ TEST(NormKernels, StretchesWithMeansOfTheirOwnAreJoined) {
 TEST(NormKernels, ManyShortRowsRunAsColumns) {
   check_against_reference("_columns", {}, {.cases = 30}, [](Random& random) {
     const Tensor x =
-        values(random, {}, {random.between(17, 5000), random.between(1, 4)}, 20, {-infinity});
+        values(random, {}, {random.between(17, 2000), random.between(1, 24)}, 20, {-infinity});
     return single_node(random.one_in(3) ? Operator(L2Norm{}) : Softmax{-1, 1, random.one_in(2)},
                        {x}, {});
   });
 }
 
-// `add_node(test, x, axis, lowest)` normalises `x`, whose type begins at `lowest`.
-template <class AddNode>
-TestGraph byte_norm_case(Random& random, const AddNode& add_node) {
-  const TensorType type = any_bytes(random);
-  const Shape shape{random.between(1, 2), random.pick({1, 3, 20, 70}),
-                    awkward_extent(random, random.pick({20, 130, 260, 1200, 9000}))};
-  const std::int64_t axis = shape[2] > 1200 ? -1 : random.pick({-1, -1, 1});
-  TestGraph test;
-  const ValueId x = pass_on(random, test, test.input(random.tensor(type, shape)));
-  const auto lowest = static_cast<std::int32_t>(range_of(type.dtype).min);
-  test.output(pass_on(random, test, add_node(test, x, axis, lowest)));
-  return test;
-}
-
 TEST(NormKernels, ByteL2) {
   check_every_row<ByteL2Kernel>({}, [](const ByteL2Kernel& /*row*/, Random& random) {
-    return byte_norm_case(random, [](TestGraph& test, ValueId x, std::int64_t axis, int lowest) {
-      return test.node(L2Norm{.axis = axis}, {x},
-                       TensorType::quantized(test.graph.type(x).dtype, 1.F / 128, lowest + 128));
-    });
+    const TensorType type = any_bytes(random);
+    const Shape shape{random.between(1, 2), random.pick({1, 3, 20, 70}),
+                      awkward_extent(random, random.pick({20, 130, 260, 1200, 9000}))};
+    const std::int64_t axis = shape[2] > 1200 ? -1 : random.pick({-1, -1, 1});
+    TestGraph test;
+    const ValueId x = pass_on(random, test, test.input(random.tensor(type, shape)));
+    const ValueId y =
+        test.node(L2Norm{.axis = axis}, {x},
+                  TensorType::quantized(type.dtype, 1.F / 128, type.dtype == int8 ? 0 : 128));
+    test.output(pass_on(random, test, y));
+    return test;
   });
+}
+
+TestGraph byte_softmax_case(Random& random, const Shape& shape, std::int64_t axis) {
+  const TensorType type = any_bytes(random);
+  Tensor scores = random.tensor(type, shape);
+  // Then every sum is the largest that there is.
+  if (random.one_in(10)) std::ranges::fill(scores.bytes, std::byte{77});
+  TestGraph test;
+  const ValueId x = pass_on(random, test, test.input(scores));
+  const bool rescales = random.one_in(2);
+  const float scale = rescales ? random.pick({0x1p-20F, 1e-4F, 1.F / 255, 0.3F, 9.F}) : 0x1p-8F;
+  const ValueId y =
+      test.node(Softmax{axis, random.pick({0.001F, 0.1F, 1.F, 1.F, 500.F}), false, rescales}, {x},
+                TensorType::quantized(type.dtype, scale, type.dtype == int8 ? -128 : 0));
+  test.output(pass_on(random, test, y));
+  return test;
 }
 
 TEST(NormKernels, ByteSoftmax) {
   check_every_row<ByteSoftmaxKernel>({}, [](const ByteSoftmaxKernel& /*row*/, Random& random) {
-    return byte_norm_case(random, [&](TestGraph& test, ValueId x, std::int64_t axis, int lowest) {
-      const bool rescales = random.one_in(2);
-      const float scale = rescales ? random.pick({0x1p-20F, 1e-4F, 1.F / 255, 0.3F, 9.F}) : 0x1p-8F;
-      return test.node(Softmax{axis, random.pick({0.001F, 1.F, 1.F, 500.F}), false, rescales}, {x},
-                       TensorType::quantized(test.graph.type(x).dtype, scale, lowest));
-    });
+    const std::int64_t last = awkward_extent(random, random.pick({20, 130, 260, 1200, 9000}));
+    const std::int64_t axis = last > 1200 ? -1 : random.pick({-1, -1, 1});
+    // Many short lines are for the kernel of columns.
+    const std::int64_t middle =
+        axis == 1 ? (last < 64 ? random.pick({1, 3, 20, 70}) : random.pick({33, 70}))
+                  : random.pick({1, 3, 20, last > 32 ? 70 : 31});
+    return byte_softmax_case(random, {random.between(1, 2), middle, last}, axis);
+  });
+}
+
+TEST(NormKernels, ByteSoftmaxOfManyShortLines) {
+  check_every_row<ByteSoftmaxColumnsKernel>({}, [](const auto& row, Random& random) {
+    const std::int64_t lines = random.between(64, random.pick({130, 3000}));
+    if (random.one_in(2))
+      return byte_softmax_case(random, {random.between(1, 3), awkward_extent(random, 32), lines},
+                               1);
+    return byte_softmax_case(
+        random, {1, lines, random.between(3, static_cast<std::int64_t>(row.longest_turned))}, -1);
   });
 }
 
 TEST(NormKernels, ByteSoftmaxOfManyPairs) {
   check_every_row<ByteSoftmaxKernel>(
       {.cases = 30}, [](const ByteSoftmaxKernel& /*row*/, Random& random) {
-        const TensorType type = any_bytes(random);
-        const int lowest = type.dtype == int8 ? -128 : 0;
-        const bool rescales = random.one_in(2);
-        TestGraph test;
-        const ValueId x = pass_on(
-            random, test, test.input(random.tensor(type, {1, random.between(500, 6000), 2})));
-        const ValueId y = test.node(
-            Softmax{-1, random.pick({0.1F, 1.F, 500.F}), false, rescales}, {x},
-            TensorType::quantized(
-                type.dtype, rescales ? random.pick({1e-4F, 1.F / 255, 0.3F}) : 0x1p-8F, lowest));
-        test.output(pass_on(random, test, y));
-        return test;
+        return byte_softmax_case(random, {1, random.between(500, 6000), 2}, -1);
       });
 }
 

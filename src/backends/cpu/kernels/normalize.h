@@ -84,4 +84,15 @@ struct ByteSoftmaxKernel : ByteNormKernel {
   static constexpr bool uses_dot = true;  ///< As `ByteTableKernel`, for its permutations.
 };
 
+/// Its lines are columns, which lie side by side. The elements of one are `step` apart.
+struct ByteSoftmaxColumnsKernel {
+  static constexpr bool uses_dot = true;
+  /// The sum of a longer column might not fit a float.
+  static constexpr std::size_t longest = 1 << (24 - ops::QuantizedSoftmax::sum_fraction_bits);
+
+  KernelInfo info;
+  std::size_t longest_turned;  ///< Up to this length, it pays to turn rows into columns.
+  void (*run)(const ByteLines& columns, std::size_t step);
+};
+
 }  // namespace ranvier::cpu

@@ -11,6 +11,7 @@
 #include "backends/cpu/operators/column_moments.h"
 #include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/operators/split_step.h"
+#include "base/function_ref.h"
 #include "ops/normalization.h"
 
 namespace ranvier::cpu {
@@ -26,35 +27,30 @@ const FloatNormKernel& find_norm_kernel(const KernelCatalog& kernels, Norm norm,
   });
 }
 
+constexpr std::size_t longest_turned_floats = 24;
+static_assert(longest_turned_floats <= ByteSoftmaxColumnsKernel::longest);
+
 // Rows of a few elements, such as a detector's two classes, would leave most lanes idle. So they
-// are turned into columns, a strip at a time.
-struct ShortRows {
-  static constexpr std::size_t longest = 4;
-  static constexpr std::size_t strip = 256;
-
-  const FloatNormKernel* kernel;
-  const CopyKernel* copier;
-  NormAttributes attributes;
-  std::size_t extent;
-  Slot x;
-  Slot y;
-
-  void operator()(const StepContext& context, std::size_t first, std::size_t count) const {
-    constexpr std::ptrdiff_t size = sizeof(float);
-    const auto width = static_cast<std::ptrdiff_t>(extent);
-    alignas(buffer_alignment) std::array<float, longest * strip> columns;
-    auto* turned = reinterpret_cast<std::byte*>(columns.data());
-    for (std::size_t row = first; row < first + count; row += strip) {
-      const std::size_t rows = std::min(first + count - row, strip);
-      const auto height = static_cast<std::ptrdiff_t>(rows);
-      copier->copy({{}, {width, size, strip * size}, {height, width * size, size}, size},
-                   context.at(x) + row * extent * size, turned);
-      kernel->run(attributes, {columns.data(), columns.data(), rows, extent, strip});
-      copier->copy({{}, {height, size, width * size}, {width, strip * size, size}, size}, turned,
-                   context.at(y) + row * extent * size);
-    }
+// are turned into columns, a strip at a time, which `run(columns, count, step)` rewrites.
+void rewrite_as_columns(const CopyKernel& copier, const std::byte* x, std::byte* y,
+                        std::size_t rows, std::size_t extent, std::size_t size,
+                        FunctionRef<void(std::byte*, std::size_t, std::size_t)> run) {
+  constexpr std::size_t line_bytes = 512;
+  constexpr auto step = static_cast<std::ptrdiff_t>(line_bytes + buffer_alignment);
+  alignas(buffer_alignment) std::array<std::byte, ByteSoftmaxColumnsKernel::longest * step> columns;
+  const std::size_t strip = line_bytes / size;
+  const auto element = static_cast<std::ptrdiff_t>(size);
+  const auto width = static_cast<std::ptrdiff_t>(extent);
+  for (std::size_t row = 0; row < rows; row += strip) {
+    const std::size_t count = std::min(rows - row, strip);
+    const auto height = static_cast<std::ptrdiff_t>(count);
+    copier.copy({{}, {width, element, step}, {height, width * element, element}, element},
+                x + row * extent * size, columns.data());
+    run(columns.data(), count, step / size);
+    copier.copy({{}, {height, element, width * element}, {width, step, element}, element},
+                columns.data(), y + row * extent * size);
   }
-};
+}
 
 class FloatNormOperator final : public CpuOperator {
  public:
@@ -99,11 +95,21 @@ class FloatNormOperator final : public CpuOperator {
     }
     const auto* by_columns = kernels_.find<FloatNormKernel>(
         [&](const FloatNormKernel& row) { return row.norm == norm_ && row.takes_columns; });
-    if (!takes_columns && extent <= ShortRows::longest && lines.outer > 16 &&
+    if (!takes_columns && extent <= longest_turned_floats && lines.outer > 16 &&
         by_columns != nullptr && norm_ != Norm::moments && norm_ != Norm::local_response) {
       add_split_step(builder, by_columns->info.name(), lines.outer, 2 * static_cast<double>(extent),
                      column_block,
-                     ShortRows{by_columns, &kernels_.best<CopyKernel>(), attributes, extent, x, y});
+                     [=, &copier = kernels_.best<CopyKernel>()](
+                         const StepContext& context, std::size_t first, std::size_t count) {
+                       const std::size_t at = first * extent * sizeof(float);
+                       rewrite_as_columns(
+                           copier, context.at(x) + at, context.at(y) + at, count, extent,
+                           sizeof(float),
+                           [&](std::byte* columns, std::size_t width, std::size_t step) {
+                             auto* const floats = reinterpret_cast<float*>(columns);
+                             by_columns->run(attributes, {floats, floats, width, extent, step});
+                           });
+                     });
       return;
     }
     const auto run = [=, &kernel, scale = *scale, bias = *bias](
@@ -168,6 +174,7 @@ class ByteNormOperator final : public CpuOperator {
       : CpuOperator(node),
         node_(node),
         kernel_(byte_kernel(lowering.kernels, norm)),
+        columns_kernel_(lowering.kernels.best<ByteSoftmaxColumnsKernel>()),
         copier_(lowering.kernels.best<CopyKernel>()),
         axis_(axis) {
     if (const auto* softmax = node.op.as<ops::Softmax>()) {
@@ -194,6 +201,7 @@ class ByteNormOperator final : public CpuOperator {
         .is_signed = input.dtype() == DataType::int8};
     const Slot x = builder.read(inputs[0]);
     const Slot y = builder.write_in_place(outputs[0], inputs);
+    if (tables_ && try_plan_short_lines(builder, lines, origin, x, y)) return;
     if (lines.inner > 1) return plan_columns(builder, lines, origin, x, y);
     add_split_step(builder, kernel_.info.name(), lines.outer,
                    3 * static_cast<double>(lines.extent) + 100, 1,
@@ -207,6 +215,46 @@ class ByteNormOperator final : public CpuOperator {
   }
 
  private:
+  bool try_plan_short_lines(PlanBuilder& builder, const ops::Lines& lines, const ByteLines& origin,
+                            Slot x, Slot y) const {
+    constexpr std::int64_t enough_lines = 64;
+    const std::size_t extent = origin.extent;
+    const bool are_rows = lines.inner == 1;
+    // The kernel for rows has its own way for pairs.
+    if (are_rows
+            ? extent <= 2 || extent > columns_kernel_.longest_turned || lines.outer < enough_lines
+            : extent > ByteSoftmaxColumnsKernel::longest || lines.inner < enough_lines) {
+      return false;
+    }
+    const auto run = [origin, this](const std::byte* from, std::byte* to, std::size_t count,
+                                    std::size_t step) {
+      ByteLines part = origin;
+      part.x = reinterpret_cast<const std::uint8_t*>(from);
+      part.y = reinterpret_cast<std::uint8_t*>(to);
+      part.count = count;
+      columns_kernel_.run(part, step);
+    };
+    add_split_step(builder, columns_kernel_.info.name(), lines.outer * lines.inner,
+                   static_cast<double>(extent), buffer_alignment,
+                   [=, this, inner = static_cast<std::size_t>(lines.inner)](
+                       const StepContext& context, std::size_t first, std::size_t count) {
+                     if (are_rows) {
+                       return rewrite_as_columns(
+                           copier_, context.at(x) + first * extent, context.at(y) + first * extent,
+                           count, extent, 1,
+                           [&](std::byte* columns, std::size_t width, std::size_t step) {
+                             run(columns, columns, width, step);
+                           });
+                     }
+                     for (const std::size_t end = first + count; first < end; first += count) {
+                       count = std::min(end - first, inner - first % inner);
+                       const std::size_t at = first / inner * inner * extent + first % inner;
+                       run(context.at(x) + at, context.at(y) + at, count, inner);
+                     }
+                   });
+    return true;
+  }
+
   // Columns are turned into rows and back, a strip at a time.
   void plan_columns(PlanBuilder& builder, const ops::Lines& lines, const ByteLines& origin, Slot x,
                     Slot y) const {
@@ -239,6 +287,7 @@ class ByteNormOperator final : public CpuOperator {
 
   const Node& node_;
   const ByteNormKernel& kernel_;
+  const ByteSoftmaxColumnsKernel& columns_kernel_;
   const CopyKernel& copier_;
   std::int64_t axis_;
   std::optional<ops::QuantizedSoftmax> tables_;

@@ -210,9 +210,60 @@ RANVIER_INLINE F32 squared_distance(const Line& line, F32 centre) {
   }
 }
 
+// Calls `use` with each place in a row.
+template <class Use>
+RANVIER_INLINE void for_each_place(std::size_t extent, const Use& use) {
+  std::size_t at = 0;
+  for (; !has_masks && at + lanes <= extent; at += lanes) use(Place{at, lanes});
+  for (; at < extent; at += lanes) use(Place{at, std::min(extent - at, lanes)});
+}
+
+// A short row would not repay the start of a loop, so each pass goes down a batch of them.
+[[gnu::flatten, gnu::noinline]] void moments_of_short_rows(float epsilon,
+                                                           const FloatLines& shared_lines) {
+  const FloatLines lines = shared_lines;
+  const auto extent = static_cast<float>(lines.extent);
+  for (std::size_t first = 0; first < lines.count; first += lanes) {
+    const std::size_t count = std::min(lines.count - first, lanes);
+    const Line<false> top(lines, first);
+    // The last row stands in for any that the batch lacks.
+    const auto sum_rows = [&](const auto& term) {
+      F32 totals[lanes]{};
+      for_each_place(lines.extent, [&](Place place) {
+        const float* x = top.x + place.at;
+        RANVIER_UNROLL
+        for (std::size_t row = 0; row < lanes; ++row) {
+          totals[row] += term(load_first<F32>(x, place.count), row, place);
+          x += row + 1 < count ? lines.extent : 0;
+        }
+      });
+      return fold_each(totals, Add{});
+    };
+    float means[lanes];
+    float inverses[lanes];
+    store(means, sum_rows([](F32 x, std::size_t, Place) { return x; }) / extent);
+    const F32 squares = sum_rows([&](F32 x, std::size_t row, Place place) {
+      const F32 distance =
+          lane_positions() < static_cast<std::int32_t>(place.count) ? x - means[row] : F32{};
+      return distance * distance;
+    });
+    store(inverses, 1 / square_root(squares / extent + epsilon));
+    for_each_place(lines.extent, [&](Place place) {
+      const F32 scale = top.read(lines.scale, place);
+      const F32 bias = top.read(lines.bias, place);
+      for (std::size_t row = 0, at = place.at; row < count; ++row, at += lines.extent) {
+        const F32 centred = load_first<F32>(top.x + at, place.count) - means[row];
+        store_first(top.y + at, multiply_add(centred * inverses[row], scale, bias), place.count);
+      }
+    });
+  }
+}
+
 // Rows go together as in `softmax_rows`, so that each division and root serves many.
 [[gnu::flatten]] void moments_of_rows(const NormAttributes& attributes,
                                       const FloatLines& shared_lines) {
+  if (vector_bytes > 16 && shared_lines.extent <= 256)
+    return moments_of_short_rows(attributes.epsilon, shared_lines);
   const FloatLines lines = shared_lines;
   const float epsilon = attributes.epsilon;
   const auto extent = static_cast<float>(lines.extent);

@@ -11,46 +11,17 @@
 
 // Inside the set's region.
 #include "backends/cpu/kernels/loops/across_lanes.h"
-#include "backends/cpu/kernels/loops/byte_lanes.h"
+#include "backends/cpu/kernels/loops/softmax_lanes.h"
 
 namespace ranvier::cpu::RANVIER_SET {
 namespace {
 
 using ops::QuantizedSoftmax;
 
-// Whether looking up each byte of a vector of words is quicker than looking the words up singly.
-constexpr bool looks_up_quickly = vector_bytes == 64;
 // Beyond this length, it pays to work out the output for every gap.
 constexpr std::size_t longest_short_row = looks_up_quickly ? 192 : 63;
 
-// The low `places` bytes of 256 words, each in a table of its own.
-template <std::size_t places>
-struct BytePlanes {
-  RANVIER_INLINE void fill(const std::int32_t* words) {
-    for (std::size_t gap = 0; gap < 256; gap += vector_bytes) {
-      for (std::size_t place = 0; place < places; ++place) {
-        I32 parts[4];
-        RANVIER_UNROLL
-        for (std::size_t part = 0; part < 4; ++part)
-          parts[part] = load<I32>(words + gap + part * lanes) >> (8 * place) & 0xFF;
-        store(bytes[place] + gap, narrow_to_bytes(parts[0], parts[1], parts[2], parts[3]));
-      }
-    }
-  }
-
-  std::uint8_t bytes[places][256];
-};
-
-// Turns a row's powers into its outputs.
-struct Normaliser {
-  std::int32_t mantissa;
-  std::int32_t shift;  // All of it but the last bit, which rounds, since nothing is negative.
-
-  RANVIER_INLINE I32 operator()(I32 power) const {
-    const I32 halves = multiply_q31(power, splat<I32>(mantissa)) >> shift;
-    return halves - (halves >> 1);
-  }
-};
+using RowNormaliser = Normaliser<std::int32_t>;
 
 class SoftmaxRows {
  public:
@@ -86,7 +57,7 @@ class SoftmaxRows {
   [[nodiscard]] RANVIER_INLINE std::uint8_t top(std::size_t row) const {
     return static_cast<std::uint8_t>(tops_[row]);
   }
-  [[nodiscard]] RANVIER_INLINE Normaliser normaliser(std::size_t row) const {
+  [[nodiscard]] RANVIER_INLINE RowNormaliser normaliser(std::size_t row) const {
     return {mantissas_[row], shifts_[row]};
   }
 
@@ -146,7 +117,7 @@ class SoftmaxRows {
     }
   }
 
-  // `QuantizedSoftmax::normaliser`, with the steps of `fixed_point::reciprocal` in each lane.
+  // As `QuantizedSoftmax::normaliser`.
   RANVIER_INLINE void find_normalisers(std::size_t count) {
     const std::int32_t bits = QuantizedSoftmax::sum_fraction_bits + lines_.tables->output_bits;
     for (std::size_t row = 0; row < count; ++row) {
@@ -156,18 +127,13 @@ class SoftmaxRows {
       shifts_[row] = std::min(63 - zeros + 30 - bits, 31);
     }
     // A row's has this bit already. A lane without a row would overflow on the reciprocal of 0.
-    const I32 half = load<I32>(halves_) | 1 << 30;
-    I32 inverse = 1515870810 + multiply_q31(splat<I32>(-1010580540), half);
-    for (int step = 0; step < 3; ++step)
-      inverse += 4 * multiply_q31((1 << 29) - multiply_q31(half, inverse), inverse);
-    const U32 doubled = min(as<U32>(inverse) * 2, splat<U32>(0x7FFFFFFF));
-    store(mantissas_, doubled);
+    store(mantissas_, reciprocal_mantissas(load<I32>(halves_) | 1 << 30));
   }
 
   // The stored output for each of `count` powers, which are followed by others up to a whole
   // vector of bytes.
   RANVIER_INLINE void list_outputs(const std::int32_t* powers, std::size_t count,
-                                   Normaliser normalise, std::uint8_t* outputs) const {
+                                   RowNormaliser normalise, std::uint8_t* outputs) const {
     for (std::size_t at = 0; at < count; at += vector_bytes) {
       I32 parts[4]{};
       RANVIER_UNROLL
@@ -207,19 +173,16 @@ class SoftmaxRows {
         gaps[row][at / vector_bytes] = top(row) - read_bytes(x + at, extent - at, 0, 0);
     }
     for (std::size_t row = 0; row < count; ++row, y += extent) {
-      const Normaliser normalise = normaliser(row);
+      const RowNormaliser normalise = normaliser(row);
       for (std::size_t at = 0; at < extent; at += vector_bytes) {
         U8 bytes[4];
         RANVIER_UNROLL
         for (std::size_t place = 0; place < 4; ++place)
           bytes[place] = planes[place](gaps[row][at / vector_bytes]);
-        const U16 low[]{as<U16>(zip_low(bytes[0], bytes[1])), as<U16>(zip_low(bytes[2], bytes[3]))};
-        const U16 high[]{as<U16>(zip_high(bytes[0], bytes[1])),
-                         as<U16>(zip_high(bytes[2], bytes[3]))};
-        const U8 outputs = pack_to_u8(pack_to_i16(normalise(as<I32>(zip_low(low[0], low[1]))),
-                                                  normalise(as<I32>(zip_high(low[0], low[1])))),
-                                      pack_to_i16(normalise(as<I32>(zip_low(high[0], high[1]))),
-                                                  normalise(as<I32>(zip_high(high[0], high[1])))));
+        I32 powers[4];
+        join_planes(bytes, powers);
+        const U8 outputs = pack_to_u8(pack_to_i16(normalise(powers[0]), normalise(powers[1])),
+                                      pack_to_i16(normalise(powers[2]), normalise(powers[3])));
         store_bytes(y + at, outputs ^ flip, std::min(extent - at, vector_bytes));
       }
     }
