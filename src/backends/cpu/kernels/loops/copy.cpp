@@ -138,7 +138,7 @@ bool copy_elements(const CopyBlock& block, const std::byte* from, std::byte* to)
   return true;
 }
 
-void copy(const CopyBlock& block, const std::byte* from, std::byte* to) {
+[[gnu::noinline]] void copy_at_once(const CopyBlock& block, const std::byte* from, std::byte* to) {
   if (block.columns.to == block.unit &&
       ((block.unit == 1 && copy_elements<std::uint8_t>(block, from, to)) ||
        (block.unit == 2 && copy_elements<std::uint16_t>(block, from, to)) ||
@@ -147,11 +147,28 @@ void copy(const CopyBlock& block, const std::byte* from, std::byte* to) {
     return;
   }
   CopyBlock ordered = block;
-  // A short inner loop over small units would be mostly overhead.
-  if (block.columns.count < std::min<std::ptrdiff_t>(block.rows.count, 8) && block.unit < 32) {
-    std::swap(ordered.rows, ordered.columns);
+  // A short inner loop over small units would be mostly overhead. Of two long ones, the inner one
+  // is that whose writes lie closer.
+  if (block.columns.count < 8 && block.unit < 32) {
+    if (block.planes.count >= 8 && block.planes.to < block.rows.to) {
+      ordered = {block.rows, block.columns, block.planes, block.unit};
+    } else if (block.columns.count < block.rows.count) {
+      std::swap(ordered.rows, ordered.columns);
+    }
   }
   with_copier<EachUnit>(block.unit, ordered, from, to);
+}
+
+void copy(const CopyBlock& block, const std::byte* from, std::byte* to) {
+  // Where planes share the cache lines that they write, few rows' lines can wait for the next.
+  constexpr std::ptrdiff_t few = 8;
+  if (block.planes.to >= 64 || block.planes.count < 4 || block.rows.to < 1024 || block.unit < 4)
+    return copy_at_once(block, from, to);
+  CopyBlock part = block;
+  for (std::ptrdiff_t row = 0; row < block.rows.count; row += few) {
+    part.rows.count = std::min(block.rows.count - row, few);
+    copy_at_once(part, from + row * block.rows.from, to + row * block.rows.to);
+  }
 }
 
 void copy_flipped(const CopyBlock& block, const std::byte* from, std::byte* to) {

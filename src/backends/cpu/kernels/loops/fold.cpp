@@ -320,22 +320,21 @@ void fold_boxes(const FoldArithmetic& shared_arithmetic, const FoldRun& shared_r
   }
 }
 
-// Nearly every pool has one of two square windows, which are too small to hide any other work.
-template <class Total, std::size_t side>
-RANVIER_INLINE U8 fold_square(const FoldArithmetic& arithmetic, const std::byte* x,
+// Nearly every pool has one of a few windows, which are too small to hide any other work.
+template <class Total, std::size_t lines, std::size_t columns>
+RANVIER_INLINE U8 fold_window(const FoldArithmetic& arithmetic, const std::byte* x,
                               std::size_t down, std::size_t across) {
   Total total(load<U8>(x), arithmetic);
   RANVIER_UNROLL
-  for (std::size_t cell = 1; cell < side * side; ++cell)
-    total.add(load<U8>(x + cell / side * down + cell % side * across), arithmetic);
+  for (std::size_t cell = 1; cell < lines * columns; ++cell)
+    total.add(load<U8>(x + cell / columns * down + cell % columns * across), arithmetic);
   return total.finish(arithmetic);
 }
 
-template <class Total, std::size_t side>
-void fold_squares(const FoldArithmetic& shared_arithmetic, const FoldRun& run) {
+template <class Total, std::size_t lines, std::size_t columns>
+void fold_windows(const FoldArithmetic& shared_arithmetic, const FoldRun& run, std::size_t down,
+                  std::size_t across) {
   const FoldArithmetic arithmetic = shared_arithmetic;  // Copies, which no store can change.
-  const std::size_t down = run.box[1].step;
-  const std::size_t across = run.box[2].step;
   const std::size_t x_step = run.x_step;
   const std::size_t y_step = run.y_step;
   const bool is_dense = y_step == run.cell_bytes;
@@ -350,17 +349,18 @@ void fold_squares(const FoldArithmetic& shared_arithmetic, const FoldRun& run) {
     const std::size_t last = bytes - vector_bytes;
     for (; left > 0; --left, x += x_step, y += y_step) {
       for (std::size_t at = 0; at < last; at += vector_bytes)
-        store(y + at, fold_square<Total, side>(arithmetic, x + at, down, across));
-      store(y + last, fold_square<Total, side>(arithmetic, x + last, down, across));
+        store(y + at, fold_window<Total, lines, columns>(arithmetic, x + at, down, across));
+      store(y + last, fold_window<Total, lines, columns>(arithmetic, x + last, down, across));
     }
     return;
   }
   // Whole vectors are quicker to read. Without masks they are quicker to store too, where the next
   // pixels replace what they hold beyond their own.
-  const auto reach = static_cast<std::ptrdiff_t>((side - 1) * (down + across) + vector_bytes);
+  const auto reach =
+      static_cast<std::ptrdiff_t>((lines - 1) * down + (columns - 1) * across + vector_bytes);
   const std::byte* const x_end = run.x_end;
   for (; left > 0 && x_end - x >= reach; --left, x += x_step, y += y_step) {
-    const U8 folded = fold_square<Total, side>(arithmetic, x, down, across);
+    const U8 folded = fold_window<Total, lines, columns>(arithmetic, x, down, across);
     if (!has_masks && is_dense && left * bytes >= vector_bytes) {
       store(y, folded);
     } else {
@@ -376,9 +376,17 @@ void fold_cells(const FoldArithmetic& arithmetic, const FoldRun& run) {
   if constexpr (std::is_same_v<typename Total::Combine, Largest> ||
                 std::is_same_v<Total, FloatTotal<Fold::sum>>) {
     const auto& [depth, height, across] = run.box;
-    const std::size_t side = depth.count == 1 && height.count == across.count ? height.count : 0;
-    if (side == 2) return fold_squares<Total, 2>(arithmetic, run);
-    if (side == 3) return fold_squares<Total, 3>(arithmetic, run);
+    const FoldRun::Axis along = across.count == 1 ? height : across;
+    const std::size_t cells = depth.count == 1 ? height.count * across.count : 0;
+    const bool is_line = along.count == cells;
+    if (cells == 2) return fold_windows<Total, 1, 2>(arithmetic, run, 0, along.step);
+    if (cells == 3) return fold_windows<Total, 1, 3>(arithmetic, run, 0, along.step);
+    if (cells == 4)
+      return fold_windows<Total, 2, 2>(arithmetic, run, is_line ? 2 * along.step : height.step,
+                                       along.step);
+    if (cells == 9)
+      return fold_windows<Total, 3, 3>(arithmetic, run, is_line ? 3 * along.step : height.step,
+                                       along.step);
   }
   fold_boxes<Total>(arithmetic, run);
 }
