@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <numbers>
 
 #include "kernels/kernel_check.h"
 #include "kernels/random_operands.h"
@@ -120,6 +121,53 @@ TEST(UnaryKernels, Conversions) {
         }
         return test;
       });
+}
+
+// Few enough that each decides alone whether its block is divided.
+TEST(UnaryKernels, QuantisesWhatLiesNearATie) {
+  const auto make_case = [](const ConvertKernel& /*row*/, Random& random) {
+    const float step = std::ldexp(random.one_in(4) ? 1 : random.real(1, 2),
+                                  random.pick({-110, -7, -3, 0, 9, 110, 126}));
+    std::vector<float> floats(40'000);
+    for (std::size_t at = 0; at < floats.size(); at += 67) {
+      float value = (static_cast<float>(random.between(-256, 255)) + 0.5F) * step;
+      const float towards = random.pick({infinity, -infinity});
+      for (std::int64_t places = random.between(0, 12); places > 0; --places)
+        value = std::nextafter(value, towards);
+      floats[at] =
+          random.one_in(20) ? value * random.pick({3e4F, 1e5F, 1e6F, 1e7F, not_a_number}) : value;
+    }
+    return single_node(Convert{}, {Tensor::of({std::ssize(floats)}, floats)},
+                       random.quantized_type(random.pick({int8, uint8}), step));
+  };
+  check_every_row<ConvertKernel>(
+      {.cases = 20, .tolerance = {0, 0}}, make_case, {},
+      [](const ConvertKernel& row) { return row.kind == ConvertKernel::Kind::quantize; });
+}
+
+// At steps of 1/4096, against the C library in float64.
+TEST(UnaryKernels, GeluAndTanhAreCloseEverywhere) {
+  std::vector<float> xs;
+  for (int step = -50'000; step <= 50'000; ++step) xs.push_back(static_cast<float>(step) / 4096);
+  const auto map = [&](Unary::Function function, const Options& options) {
+    return single_node(Unary{function}, {Tensor::of({std::ssize(xs)}, xs)}, {})
+        .run(options)[0]
+        .values<float>();
+  };
+  for (const Options& options : every_backend()) {
+    if (options.backend != "cpu") continue;
+    const std::vector<float> gelus = map(Unary::Function::gelu, options);
+    const std::vector<float> tanhs = map(Unary::Function::tanh, options);
+    for (std::size_t at = 0; at < xs.size(); ++at) {
+      const double x = xs[at];
+      const double gelu = x * std::erfc(-x / std::numbers::sqrt2) / 2;
+      ASSERT_NEAR(gelus[at], gelu, 1e-6 * std::abs(gelu) + 5e-9) << x << ' ' << describe(options);
+      ASSERT_NEAR(tanhs[at], std::tanh(x), 4e-7 * std::abs(std::tanh(x)))
+          << x << ' ' << describe(options);
+      ASSERT_LE(std::abs(tanhs[at]), 1) << x << ' ' << describe(options);
+    }
+    EXPECT_EQ(tanhs.back(), 1) << describe(options);
+  }
 }
 
 TEST(UnaryKernels, Casts) {

@@ -1,7 +1,10 @@
 #include "backends/cpu/kernels/dynamic_quantize.h"
 
+#include "base/requantize.h"
+
 // The set's region comes after every other header.
 #include "backends/cpu/kernels/begin_set.h"
+#include "backends/cpu/kernels/loops/quick_quotients.h"
 #include "backends/cpu/kernels/loops/vector_math.h"
 
 namespace ranvier::cpu::RANVIER_SET {
@@ -23,23 +26,21 @@ FloatRange scan_range(const float* x, std::size_t count) {
 }
 
 template <class Round>
-RANVIER_INLINE void round_to_bytes(const float* x, std::size_t count, I32 zero_point,
-                                   std::uint8_t* y, Round round) {
+RANVIER_INLINE void round_to_bytes(const float* x, std::size_t count, std::uint8_t* y,
+                                   Round round) {
   I32 q[4];
   for (; count >= vector_bytes; count -= vector_bytes, x += vector_bytes, y += vector_bytes) {
     RANVIER_UNROLL
-    for (std::size_t v = 0; v < 4; ++v) q[v] = round(load<F32>(x + v * lanes)) + zero_point;
+    for (std::size_t v = 0; v < 4; ++v) q[v] = round(load<F32>(x + v * lanes));
     store(y, narrow_to_bytes(q[0], q[1], q[2], q[3]));
   }
   for (std::size_t at = 0; at < count; at += lanes) {
     const std::size_t part = std::min(count - at, lanes);
-    q[0] = round(load_first<F32>(x + at, part)) + zero_point;
+    q[0] = round(load_first<F32>(x + at, part));
     store_bytes<lanes>(y + at, narrow_to_bytes(q[0], q[0], q[0], q[0]), part);
   }
 }
 
-// Dividing is slow. The quotient lies between the products with two numbers on either side of the
-// reciprocal, so only a block in which those round differently has to be divided.
 void quantize_by_scale(const float* x, std::size_t count, float scale, std::int32_t zero_point,
                        std::uint8_t* y) {
   if (!(scale <= std::numeric_limits<float>::max())) {
@@ -47,20 +48,14 @@ void quantize_by_scale(const float* x, std::size_t count, float scale, std::int3
     return;
   }
   constexpr std::size_t block = 256;
-  const F32 below = splat<F32>(1 / scale * (1 - 0x1p-22F));
-  const F32 above = splat<F32>(1 / scale * (1 + 0x1p-22F));
-  const I32 zero = splat<I32>(zero_point);
+  const QuickQuotients quotients(scale, zero_point);
   for (std::size_t at = 0; at < count; at += block) {
     const std::size_t part = std::min(count - at, block);
     I32 doubts{};
-    round_to_bytes(x + at, part, zero, y + at, [&](F32 value) {
-      const I32 rounded = round_to_int(value * below);
-      doubts |= rounded ^ round_to_int(value * above);
-      return rounded;
-    });
+    round_to_bytes(x + at, part, y + at, [&](F32 value) { return quotients(value, doubts); });
     if (!any_lane(doubts)) continue;
-    round_to_bytes(x + at, part, zero, y + at,
-                   [&](F32 value) { return round_to_int(value / scale); });
+    round_to_bytes(x + at, part, y + at,
+                   [&](F32 value) { return round_to_int(value / scale) + zero_point; });
   }
 }
 

@@ -7,6 +7,8 @@
 
 // Inside the set's region.
 #include "backends/cpu/kernels/loops/byte_lanes.h"
+#include "backends/cpu/kernels/loops/gelu.h"
+#include "backends/cpu/kernels/loops/quick_quotients.h"
 
 namespace ranvier::cpu::RANVIER_SET {
 namespace {
@@ -127,7 +129,7 @@ struct FloatMap {
 template <UnaryFunction function, UnaryForm form>
 void map_floats(const ops::Unary& op, const float* x, float* y, std::size_t count) {
   if constexpr (function == UnaryFunction::gelu) {
-    constexpr std::size_t together = vector_registers == 32 ? 4 : 3;
+    constexpr std::size_t together = gelus_together;
     for (; count >= together * lanes; count -= together * lanes) {
       F32 some[together];
       RANVIER_UNROLL
@@ -168,20 +170,27 @@ void quantize_rounding(const ByteCode& code, const void* from, void* to, std::si
   const auto* x = static_cast<const float*>(from);
   auto* y = static_cast<std::uint8_t*>(to);
   const F32 scale = splat<F32>(code.scale);
-  const ByteWriter writer({.zero_point = code.zero_point, .sign_flip = code.sign_flip});
+  const ByteCode own = code;  // A copy, which no store can change.
+  const QuickQuotients quotients(own.scale, own.zero_point);
   std::size_t at = 0;
   for (; at + vector_bytes <= count; at += vector_bytes) {
     I32 values[4];
+    I32 doubts{};
     RANVIER_UNROLL
-    for (std::size_t part = 0; part < 4; ++part) {
-      values[part] = quantize_lanes<exact>(load<F32>(x + at + part * lanes), scale);
+    for (std::size_t part = 0; part < 4; ++part)
+      values[part] = quotients(load<F32>(x + at + part * lanes), doubts);
+    if (any_lane(doubts)) [[unlikely]] {
+      RANVIER_UNROLL
+      for (std::size_t part = 0; part < 4; ++part)
+        values[part] =
+            quantize_lanes<exact>(load<F32>(x + at + part * lanes), scale) + own.zero_point;
     }
-    store(y + at, gather_quarters(writer.narrow(values)));
+    store(y + at, narrow_to_bytes(values[0], values[1], values[2], values[3]) ^ own.sign_flip);
   }
   for (; at < count; at += lanes) {
     const std::size_t left = std::min(count - at, lanes);
-    const I32 values[4] = {quantize_lanes<exact>(load_first<F32>(x + at, left), scale)};
-    store_bytes<lanes>(y + at, gather_quarters(writer.narrow(values)), left);
+    const I32 value = quantize_lanes<exact>(load_first<F32>(x + at, left), scale) + own.zero_point;
+    store_bytes<lanes>(y + at, narrow_to_bytes(value, value, value, value) ^ own.sign_flip, left);
   }
 }
 
@@ -197,6 +206,7 @@ RANVIER_INLINE void convert_lanes(const void* from, void* to, std::size_t count,
   const auto* x = static_cast<const From*>(from);
   auto* y = static_cast<To*>(to);
   std::size_t at = 0;
+  RANVIER_PRAGMA(GCC unroll 2)
   for (; at + lanes <= count; at += lanes) convert(x + at, y + at);
   if (at == count) return;
   From x_tail[vector_bytes / sizeof(From)];
@@ -210,7 +220,9 @@ struct Dequantize {
   ByteCode code;
 
   RANVIER_INLINE void operator()(const std::uint8_t* x, float* y) const {
-    store(y, to_float((load_widened(x) ^ code.sign_flip) - code.zero_point) * code.scale);
+    // A byte under these bits is the float 2^23 + byte, which saves a conversion.
+    const F32 raised = as<F32>(load_widened(x) ^ (0x4B000000 | code.sign_flip));
+    store(y, (raised - (0x1p23F + code.zero_point)) * code.scale);
   }
 };
 

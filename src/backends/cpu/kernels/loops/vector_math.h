@@ -221,8 +221,13 @@ RANVIER_INLINE F32 times_logistic(F32 factor, F32 x) {
 RANVIER_INLINE F32 logistic(F32 x) { return times_logistic(splat<F32>(1), x); }
 
 RANVIER_INLINE F32 tanh(F32 x) {
-  const F32 fall = expm1_up_to_one(magnitude(x) * -2);
-  return with_sign_of(magnitude(fall / (fall + 2)), x);
+  // Where the quotient below first rounds to 1.
+  const F32 widest = splat<F32>(fuses_multiply_add ? 8.02299595F : 8.00190067F);
+  const F32 bounded = clamp(x, -widest, widest);
+  const F32 square = bounded * bounded;
+  return bounded *
+         polynomial(square, 1.34198261e-08F, 2.06612658e-05F, 0.00349899614F, 0.133839801F, 1.0F) /
+         polynomial(square, 7.80473101e-07F, 0.000329103874F, 0.0258902069F, 0.46717301F, 1.0F);
 }
 
 /// The share of a normal distribution that lies beyond each |x|. Its last places are only good up
@@ -249,14 +254,6 @@ RANVIER_INLINE void normal_tails(const F32 (&x)[count], F32 (&tails)[count]) {
               0.693146974F, 1.0F);
   RANVIER_UNROLL
   for (std::size_t v = 0; v < count; ++v) tails[v] *= as<F32>(as<U32>(shifted[v]) << 23);
-}
-
-template <std::size_t count>
-RANVIER_INLINE void gelu(F32 (&x)[count]) {
-  F32 tails[count];
-  normal_tails(x, tails);
-  RANVIER_UNROLL
-  for (std::size_t v = 0; v < count; ++v) x[v] *= x[v] < 0 ? tails[v] : 1 - tails[v];
 }
 
 RANVIER_INLINE F32 erf(F32 x) {

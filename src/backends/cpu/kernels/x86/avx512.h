@@ -167,6 +167,12 @@ RANVIER_INLINE F32 add_pairs(F32 a, F32 b) {
   return _mm512_permutex2var_ps(a, raw(even), b) + _mm512_permutex2var_ps(a, raw(even + 1), b);
 }
 
+#define RANVIER_PICKS_FLOATS
+/// Looks up each lane in a table of one vector. Only the low four bits of an index count.
+RANVIER_INLINE F32 pick_floats(const float* table, I32 indices) {
+  return _mm512_permutexvar_ps(raw(indices), load<F32>(table));
+}
+
 RANVIER_INLINE F32 square_root(F32 value) { return _mm512_sqrt_ps(value); }
 RANVIER_INLINE F32 load_float16(const Float16* from) {
   return _mm512_cvtph_ps(load<__m256i>(from));
