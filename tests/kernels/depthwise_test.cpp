@@ -79,6 +79,25 @@ TEST(Kernels, IntegerDepthwise) {
   check_every_row<cpu::IntegerDepthwiseKernel>({60}, depthwise_case);
 }
 
+TEST(Kernels, ALargeImageIsSpreadAFewLinesAtATime) {
+  const KernelCheck check{.cases = 30, .tolerance = sum_tolerance, .streamed_bytes = 16 << 10};
+  check_against_reference("spread_channels + ", {}, check, [](Random& random) {
+    const bool is_float = random.one_in(2);
+    const std::int64_t channels = random.between(2, 9);
+    const std::int64_t outputs = channels * random.between(2, 4);
+    const std::int64_t taps = random.pick({2, 3, 5});
+    const ops::WindowAxis axis{random.between(1, 2)};
+    const Conv conv{
+        {{axis, axis}, ops::Padding::same_upper}, Conv::FilterLayout::outputs_last, {}, channels};
+    const std::int64_t width = random.between(20, 40);
+    return SumCase(random, is_float, WeightZeros::none,
+                   {random.between(1, 2), 20'000 / width / outputs + random.between(0, 5), width,
+                    channels},
+                   {1, taps, taps, outputs}, 3)
+        .open_graph(conv);
+  });
+}
+
 // Threads share out its positions, whichever way it lies.
 TestGraph signal_case(const cpu::DepthwiseKernel& kernel, Random& random) {
   const std::int64_t channels =

@@ -136,8 +136,14 @@ bool try_plan_chain(PlanBuilder& builder, const host::HostOperator& first) {
   std::vector<ChainLink> links = links_ahead(builder, first);
   if (links.empty()) return false;
   links.erase(links.begin() + static_cast<std::ptrdiff_t>(first_cut(builder, links)), links.end());
+  return (links.size() > 1 || !links[0].reworks.empty()) &&
+         try_plan_links(builder, first, std::move(links));
+}
+
+bool try_plan_links(PlanBuilder& builder, const host::HostOperator& first,
+                    std::vector<ChainLink> links) {
   const auto layout = layout_of(builder, links);
-  if (!layout || (links.size() == 1 && links[0].reworks.empty())) return false;
+  if (!layout) return false;
   const host::HostOperator& last = *links.back().stage.last;
   const int threads = builder.options().threads;
   const Operand& input = builder.shapes()[first.inputs[0]];

@@ -9,6 +9,7 @@
 #include <functional>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "backends/cpu/cpu_operator.h"
 #include "backends/cpu/kernels/line_ring.h"
@@ -74,5 +75,11 @@ class InPlaceOperator {
 
 /// Plans `first`, the builder's current operator, as one step with those after it, if that pays.
 bool try_plan_chain(PlanBuilder& builder, const host::HostOperator& first);
+
+struct ChainLink;
+
+/// Plans these links as one step, which reads the input of `first`, if they fit a cache together.
+bool try_plan_links(PlanBuilder& builder, const host::HostOperator& first,
+                    std::vector<ChainLink> links);
 
 }  // namespace ranvier::cpu

@@ -5,6 +5,7 @@
 #include <span>
 #include <utility>
 
+#include "backends/cpu/chain_step.h"
 #include "backends/cpu/depthwise_product.h"
 #include "backends/cpu/line_chain.h"
 #include "backends/cpu/operators/conv_support.h"
@@ -66,7 +67,7 @@ class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilt
   }
 
   void plan(PlanBuilder& builder) const override {
-    if (try_plan_chain(builder, *this)) return;
+    if (try_plan_chain(builder, *this) || try_plan_spread_lines(builder)) return;
     const Packed packed =
         plan_weights(builder, [&](Operands operands) { return filter(operands); });
     const Slot x = plan_input(builder);
@@ -89,12 +90,59 @@ class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilt
   }
 
   [[nodiscard]] std::optional<LineStage> line_stage(PlanBuilder& builder) const override {
-    const std::optional<Packed> packed = compiled_weights(builder);
-    const Shape& x = builder.shape(inputs[0]);
-    if (!packed || x.rank() != 4 || x.back() != builder.shape(outputs[0]).back() ||
-        sign_flip(inputs[0]) != 0) {
-      return std::nullopt;
+    return spreader(builder) ? std::nullopt : filter_stage(builder);
+  }
+
+ private:
+  // The kernels want unsigned bytes, and a channel of the input for each one of the output.
+  struct Spreader {
+    void (*loop)(const std::byte*, std::int64_t, std::size_t, std::uint8_t, std::byte*);
+    std::size_t times;
+    std::uint8_t flip;
+
+    void operator()(const std::byte* from, std::int64_t count, std::byte* to) const {
+      loop(from, count, times, flip, to);
     }
+  };
+
+  // Nothing, if the input is so already.
+  [[nodiscard]] std::optional<Spreader> spreader(const PlanBuilder& builder) const {
+    const auto times = static_cast<std::size_t>(builder.shape(outputs[0]).back() /
+                                                builder.shape(inputs[0]).back());
+    if (times == 1 && sign_flip(inputs[0]) == 0) return std::nullopt;
+    return Spreader{arithmetic().is_float() ? spread<std::uint32_t> : spread<std::uint8_t>, times,
+                    sign_flip(inputs[0])};
+  }
+
+  // A streamed image is spread a few lines at a time, so that those stay in the cache.
+  bool try_plan_spread_lines(PlanBuilder& builder) const {
+    const Operand& x = builder.shapes()[inputs[0]];
+    const std::optional<Spreader> spread_lines = spreader(builder);
+    if (!spread_lines || x.bytes() <= builder.options().streamed_bytes / spread_lines->times)
+      return false;
+    std::optional<LineStage> filtering = filter_stage(builder);
+    if (!filtering) return false;
+    const Shape& y = builder.shape(outputs[0]);
+    const std::int64_t elements = x.shape[2] * x.shape[3];
+    const std::size_t line_bytes = byte_size(x.dtype(), {elements});
+    LineStage spreading{.last = this,
+                        .height = {.input = x.shape[1], .output = x.shape[1]},
+                        .input = LineStage::Input::in_order,
+                        .cost = {"spread_channels"},
+                        .weight_bytes = 0,
+                        .scratch_bytes = 0};
+    spreading.run = [=, run = *spread_lines](const StepContext& /*context*/, const LineTask& task) {
+      run(task.x.line(task.first_line, line_bytes), (task.end_line - task.first_line) * elements,
+          task.y);
+    };
+    return try_plan_links(builder, *this,
+                          {{spreading, x.shape[2], byte_size(x.dtype(), {x.shape[2], y[3]})},
+                           {*filtering, y[2], byte_size(x.dtype(), {y[2], y[3]})}});
+  }
+
+  [[nodiscard]] std::optional<LineStage> filter_stage(PlanBuilder& builder) const {
+    const std::optional<Packed> packed = compiled_weights(builder);
+    if (!packed || builder.shape(inputs[0]).rank() != 4) return std::nullopt;
     const WindowGeometry windows = geometry(builder);
     if (windows.width.is_trivial()) return std::nullopt;
     const DepthwiseProduct product(*packed->scheme, windows, sign_flip(outputs[0]), 1);
@@ -111,7 +159,6 @@ class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilt
     return stage;
   }
 
- private:
   [[nodiscard]] WindowGeometry geometry(const PlanBuilder& builder) const {
     const Shape& x = builder.shape(inputs[0]);
     const auto [depth, height, width] =
@@ -123,13 +170,12 @@ class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilt
     return {kernels(), arithmetic(), op().window, operands[1].shape, op().checked_filter(operands)};
   }
 
-  // The kernels want unsigned bytes, and a channel of the input for each one of the output.
   Slot plan_input(PlanBuilder& builder) const {
     const Operand& x = builder.shapes()[inputs[0]];
-    const auto times = static_cast<std::size_t>(builder.shape(outputs[0]).back() / x.shape.back());
-    const std::uint8_t flip = sign_flip(inputs[0]);
     const Slot from = builder.read(inputs[0]);
-    if (times == 1 && flip == 0) return from;
+    const std::optional<Spreader> run = spreader(builder);
+    if (!run) return from;
+    const std::size_t times = run->times;
     const std::int64_t count = x.shape.elements();
     const auto bytes = static_cast<std::size_t>(
         Shape{static_cast<std::int64_t>(x.bytes()), static_cast<std::int64_t>(times)}.elements());
@@ -137,12 +183,11 @@ class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilt
     const WorkSplit split(count,
                           row_task_count(static_cast<double>(bytes) / 8, builder.options().threads),
                           buffer_alignment);
-    const auto loop = arithmetic().is_float() ? spread<std::uint32_t> : spread<std::uint8_t>;
     const std::size_t size = size_of(x.dtype());
-    builder.add_step({"spread_channels"}, [=](const StepContext& context) {
+    builder.add_step({"spread_channels"}, [=, loop = *run](const StepContext& context) {
       context.team.parallel_for(split.ranges(), [&](std::int64_t range, int /*thread*/) {
         const std::size_t at = static_cast<std::size_t>(split.begin(range)) * size;
-        loop(context.at(from) + at, split.end(range) - split.begin(range), times, flip,
+        loop(context.at(from) + at, split.end(range) - split.begin(range),
              context.at(to) + at * times);
       });
     });
