@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "kernels/kernel_check.h"
@@ -96,6 +97,29 @@ TEST(BinaryKernels, Arithmetic) {
         maker.test.output(y);
         return maker.test;
       });
+}
+
+// Up to where the results overflow, and beyond.
+TEST(BinaryKernels, PowersOfEverySize) {
+  const auto make_case = [](const BinaryKernel& row, Random& random) {
+    std::vector<float> bases;
+    std::vector<float> exponents;
+    while (bases.size() < 3000) {
+      const float twos = random.real(-1, 1) * random.pick({1e-5F, 0.6F, 5.F, 125.F});
+      bases.push_back(std::exp2(twos));
+      // Denormal results count as zero.
+      const float size =
+          random.pick({random.real(-125, 135), random.real(-3, 3), -170.F, 1e6F, -1e20F});
+      exponents.push_back(random.one_in(20) && std::abs(twos) < 100
+                              ? random.pick({0.F, 1.F, 0.5F, -1.F})
+                              : size / std::log2(bases.back()));
+    }
+    return single_node(Binary{row.function},
+                       {Tensor::of({3000}, bases), Tensor::of({3000}, exponents)}, {}, 2);
+  };
+  check_every_row<BinaryKernel>(
+      {.cases = 4, .tolerance = {0, 2e-7}}, make_case, {},
+      [](const BinaryKernel& row) { return row.function == Binary::Function::pow; });
 }
 
 TEST(BinaryKernels, ExtremesOfBytesOfOneType) {

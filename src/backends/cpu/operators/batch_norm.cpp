@@ -1,15 +1,14 @@
 // Batch normalisations that no layer before them could take in, as in pre-activation networks.
 
 #include <cmath>
-#include <numeric>
 #include <optional>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include "backends/cpu/kernels/normalize.h"
 #include "backends/cpu/line_chain.h"
 #include "backends/cpu/operators/lowerings.h"
+#include "backends/cpu/operators/rescale_pixels.h"
 #include "backends/cpu/operators/split_step.h"
 #include "ops/normalization.h"
 #include "ops/unary.h"
@@ -29,7 +28,6 @@ class BatchNormOperator final : public CpuOperator, public InPlaceOperator {
     if (scales.data != nullptr && variances.data != nullptr && scales.shape == variances.shape) {
       factors_.resize(static_cast<std::size_t>(scales.shape.elements()));
       list_factors(scales.as<float>(), variances.as<float>(), factors_.size(), factors_.data());
-      repeat_for_pixels(lowering.graph.operand(inputs[bias]), lowering.graph.operand(inputs[mean]));
     }
     const Node* const reader = lowering.fusable_reader(outputs[0]);
     const auto* const unary = reader == nullptr ? nullptr : reader->op.as<ops::Unary>();
@@ -94,40 +92,6 @@ class BatchNormOperator final : public CpuOperator, public InPlaceOperator {
       factors[at] = scales[at] / std::sqrt(variances[at] + op_.epsilon);
   }
 
-  // A short pixel would start a loop and may end in a partial vector, so several make one row.
-  void repeat_for_pixels(const Operand& biases, const Operand& means) {
-    constexpr std::size_t least_row = 256;
-    const std::size_t channels = factors_.size();
-    const auto is_known = [&](const Operand& list) {
-      return list.data != nullptr && list.shape.elements() == std::ssize(factors_);
-    };
-    if (channels == 0 || channels > least_row / 4 || !is_known(biases) || !is_known(means)) return;
-    const std::size_t row =
-        round_up(least_row, std::lcm(channels, buffer_alignment / sizeof(float)));
-    repeated_.reserve(3 * row);
-    for (const float* list :
-         {std::as_const(factors_).data(), biases.as<float>(), means.as<float>()}) {
-      for (std::size_t at = 0; at < row; at += channels)
-        repeated_.insert(repeated_.end(), list, list + channels);
-    }
-  }
-
-  void run_repeated(FloatLines rows) const {
-    const std::size_t total = rows.count * rows.extent;
-    const std::size_t row = repeated_.size() / 3;
-    rows.scale = {repeated_.data(), true};
-    rows.bias = {&repeated_[row], true};
-    rows.mean = {&repeated_[2 * row], true};
-    rows.count = total / row;
-    rows.extent = row;
-    kernel_.run(attributes_, rows);
-    rows.x += rows.count * row;
-    rows.y += rows.count * row;
-    rows.count = 1;
-    rows.extent = total % row;
-    kernel_.run(attributes_, rows);
-  }
-
   // Otherwise they might be parts of the input, which writing in place would change.
   [[nodiscard]] bool has_own_parameters(const PlanBuilder& builder) const {
     return builder.shapes()[inputs[bias]].data != nullptr &&
@@ -152,20 +116,18 @@ class BatchNormOperator final : public CpuOperator, public InPlaceOperator {
   // The rows are of one `channel`, or else each has them all.
   void run(const StepContext& context, const Parameters& parameters, FloatLines rows,
            std::optional<std::size_t> channel) const {
-    if (!channel && !repeated_.empty()) return run_repeated(rows);
     const auto at = [&](Slot slot) -> FloatLines::Parameter {
       return {context.at<float>(slot) + channel.value_or(0), !channel};
     };
     rows.scale = at(parameters.factors);
     rows.bias = at(parameters.biases);
     rows.mean = at(parameters.means);
-    kernel_.run(attributes_, rows);
+    channel ? kernel_.run(attributes_, rows) : rescale_pixels(kernel_, attributes_, rows);
   }
 
   const ops::BatchNorm& op_;
   const FloatNormKernel& kernel_;
-  std::vector<float> factors_;   // Empty unless they are constants.
-  std::vector<float> repeated_;  // The factors, biases and means of a row of short pixels.
+  std::vector<float> factors_;  // Empty unless they are constants.
   NormAttributes attributes_;
 };
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "backends/cpu/operators/rescale_pixels.h"
 #include "backends/cpu/operators/split_step.h"
 
 namespace ranvier::cpu {
@@ -94,13 +95,14 @@ bool try_plan_by_stretches(PlanBuilder& builder, const KernelCatalog& kernels,
                      const std::size_t at = stretches.first_element(index);
                      const float* const means =
                          context.at<float>(parts) + index / stretches.in_image * image_floats;
-                     rescale->run({}, {.x = context.at<float>(norm.x) + at,
-                                       .y = context.at<float>(norm.y) + at,
-                                       .count = stretches.length(index),
-                                       .extent = columns,
-                                       .scale = {means + columns, true},
-                                       .bias = norm.bias.at(context, 0),
-                                       .mean = {means, true}});
+                     rescale_pixels(*rescale, {},
+                                    {.x = context.at<float>(norm.x) + at,
+                                     .y = context.at<float>(norm.y) + at,
+                                     .count = stretches.length(index),
+                                     .extent = columns,
+                                     .scale = {means + columns, true},
+                                     .bias = norm.bias.at(context, 0),
+                                     .mean = {means, true}});
                    }
                  });
   return true;

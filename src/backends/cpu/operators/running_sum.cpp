@@ -12,9 +12,10 @@ namespace ranvier::cpu {
 namespace {
 
 // Sums `width` lines that begin `apart` from each other. That many hide the latency of a sum.
-template <class T, std::size_t width>
+template <class T, std::size_t width, bool are_neighbours = false>
 void sum_lines(const T* __restrict x, T* __restrict y, std::int64_t apart, std::int64_t count,
                std::int64_t step) {
+  if (are_neighbours) apart = 1;  // So that they make vectors.
   std::conditional_t<std::is_floating_point_v<T>, double, std::uint64_t> totals[width] = {};
   for (std::int64_t at = 0; count > 0; --count, at += step) {
 #pragma GCC unroll 8
@@ -35,23 +36,23 @@ class RunningSumOperator final : public CpuOperator {
         ops::Lines::along(builder.shape(inputs[0]), builder.shapes()[inputs[1]].integers()[0]);
     const std::int64_t step = reverse_ ? -lines.inner : lines.inner;
     const std::int64_t start = reverse_ ? (lines.extent - 1) * lines.inner : 0;
-    add_split_step(builder, "running_sum_generic", lines.outer * lines.inner,
-                   static_cast<double>(lines.extent), 2 * together,
-                   [=, x = builder.read(inputs[0]), y = builder.write(outputs[0])](
-                       const StepContext& context, std::size_t first, std::size_t count) {
-                     const auto end = static_cast<std::int64_t>(first + count);
-                     for (auto line = static_cast<std::int64_t>(first); line < end;) {
-                       const std::int64_t within = line % lines.inner;
-                       const std::int64_t at = (line - within) * lines.extent + within + start;
-                       const bool has_many = line + together <= end &&
-                                             (lines.inner == 1 || within + together <= lines.inner);
-                       (has_many ? sum_lines<T, together>
-                                 : sum_lines<T, 1>)(context.at<T>(x) + at, context.at<T>(y) + at,
-                                                    lines.inner == 1 ? lines.extent : 1,
-                                                    lines.extent, step);
-                       line += has_many ? together : 1;
-                     }
-                   });
+    add_split_step(
+        builder, "running_sum_generic", lines.outer * lines.inner,
+        static_cast<double>(lines.extent), 2 * together,
+        [=, x = builder.read(inputs[0]), y = builder.write(outputs[0])](
+            const StepContext& context, std::size_t first, std::size_t count) {
+          const auto end = static_cast<std::int64_t>(first + count);
+          for (auto line = static_cast<std::int64_t>(first); line < end;) {
+            const std::int64_t within = line % lines.inner;
+            const std::int64_t at = (line - within) * lines.extent + within + start;
+            const bool has_many =
+                line + together <= end && (lines.inner == 1 || within + together <= lines.inner);
+            (has_many ? (lines.inner == 1 ? sum_lines<T, together> : sum_lines<T, together, true>)
+                      : sum_lines<T, 1>)(context.at<T>(x) + at, context.at<T>(y) + at,
+                                         lines.inner == 1 ? lines.extent : 1, lines.extent, step);
+            line += has_many ? together : 1;
+          }
+        });
   }
 
  private:

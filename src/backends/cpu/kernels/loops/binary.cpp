@@ -1,27 +1,17 @@
 #include "backends/cpu/kernels/binary.h"
 
 #include <cmath>
+#include <numbers>
 
 #include "backends/cpu/kernels/begin_set.h"
 
 // Inside the set's region.
 #include "backends/cpu/kernels/loops/across_lanes.h"
 #include "backends/cpu/kernels/loops/byte_pairs.h"
+#include "backends/cpu/kernels/loops/power.h"
 
 namespace ranvier::cpu::RANVIER_SET {
 namespace {
-
-// Squares and cubes are what models ask for.
-RANVIER_INLINE F32 raise(F32 base, F32 exponent) {
-  F32 result = base * base * (exponent == 3 ? base : splat<F32>(1));
-  const I32 is_other = exponent != 2 && exponent != 3;
-  if (any_lane(is_other)) {
-    for (std::size_t lane = 0; lane < lanes; ++lane) {
-      if (is_other[lane] != 0) result[lane] = std::pow(base[lane], exponent[lane]);
-    }
-  }
-  return result;
-}
 
 template <BinaryFunction function>
 class FloatPairs {
