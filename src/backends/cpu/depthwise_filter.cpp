@@ -6,7 +6,6 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
-#include "base/function_ref.h"
 
 namespace ranvier::cpu {
 namespace {
@@ -24,7 +23,7 @@ bool gains_by_flatness(const DepthwiseKernel& by_pixel, std::size_t pixel_bytes)
 
 const DepthwiseKernel* choose_kernel(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
                                      const ops::Window& window, const Shape& filter_shape,
-                                     std::int64_t channels) {
+                                     std::int64_t channels, FunctionRef<bool()> has_short_lines) {
   auto taps = ops::Conv::taps(filter_shape);
   std::span axes(window.axes);
   // A volume whose planes stay apart is a batch of images.
@@ -62,7 +61,8 @@ const DepthwiseKernel* choose_kernel(const KernelCatalog& kernels, const SumArit
   if (taps.empty() || taps.size() > 2) return kernel;
   // An image of one column is laid down as a line.
   const bool steps_by_one = axes.back().stride == 1 && (taps.back() > 1 || axes[0].stride == 1);
-  if (!steps_by_one || (kernel != nullptr && !gains_by_flatness(*kernel, pixel_bytes)))
+  if (!steps_by_one ||
+      (kernel != nullptr && (!gains_by_flatness(*kernel, pixel_bytes) || has_short_lines())))
     return kernel;
   const DepthwiseKernel* const flat =
       find([](const DepthwiseKernel& row) { return row.is_flat && row.tile.size == 0; });
@@ -85,12 +85,13 @@ std::size_t DepthwiseFilter::planes_for(const DepthwiseKernel& kernel,
 
 DepthwiseFilter::DepthwiseFilter(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
                                  const ops::Window& window, const Shape& filter_shape,
-                                 const ops::Conv::Filter& filter)
+                                 const ops::Conv::Filter& filter,
+                                 FunctionRef<bool()> has_short_lines)
     : arithmetic_(arithmetic),
       filter_(filter),
-      kernel_(filter.group_inputs > 1
-                  ? group_kernel(kernels, arithmetic, filter)
-                  : choose_kernel(kernels, arithmetic, window, filter_shape, filter.outputs)),
+      kernel_(filter.group_inputs > 1 ? group_kernel(kernels, arithmetic, filter)
+                                      : choose_kernel(kernels, arithmetic, window, filter_shape,
+                                                      filter.outputs, has_short_lines)),
       planes_(planes_for(*kernel_, arithmetic)),
       block_channels_(kernel_->block_bytes / size_of(arithmetic.x().dtype)) {
   const auto channels = static_cast<std::size_t>(filter.outputs);

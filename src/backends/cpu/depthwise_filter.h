@@ -9,6 +9,7 @@
 #include "backends/cpu/kernel_catalog.h"
 #include "backends/cpu/kernels/depthwise.h"
 #include "backends/cpu/sum_arithmetic.h"
+#include "base/function_ref.h"
 #include "ops/conv.h"
 
 namespace ranvier::cpu {
@@ -17,10 +18,11 @@ namespace ranvier::cpu {
 /// It holds no data.
 class DepthwiseFilter {
  public:
-  /// With a `window` of no axes, it gets the kernel that takes any window.
+  /// With a `window` of no axes, it gets the kernel that takes any window. Lines of a few outputs
+  /// would not repay a kernel that runs along them.
   DepthwiseFilter(const KernelCatalog& kernels, const SumArithmetic& arithmetic,
                   const ops::Window& window, const Shape& filter_shape,
-                  const ops::Conv::Filter& filter);
+                  const ops::Conv::Filter& filter, FunctionRef<bool()> has_short_lines);
 
   /// For groups with as many outputs as inputs. A filter with several inputs needs it to be found.
   static const DepthwiseKernel* group_kernel(const KernelCatalog& kernels,

@@ -27,7 +27,7 @@ PhaseMatrices::PhaseMatrices(const KernelCatalog& kernels, const SumArithmetic& 
     const std::int64_t column = move.axes[0].to_step;
     if (is_depthwise) {
       const DepthwiseFilter taps(kernels, arithmetic, {}, {groups_, 1},
-                                 {groups_, 1, column, column, 1, 1});
+                                 {groups_, 1, column, column, 1, 1}, [] { return false; });
       parts_.push_back({taps, pick, matrix_bytes_});
       matrix_bytes_ += round_up(taps.packed_bytes(), buffer_alignment);
       return;

@@ -63,13 +63,17 @@ class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilt
                                 public LineOperator {
  public:
   DepthwiseOperator(const Node& node, Lowering& lowering) : WeightedOperator(node, lowering) {
-    if (has_constant_weights()) pack_now(filter(lowering.graph.operands(node)), lowering);
+    if (has_constant_weights())
+      pack_now(
+          filter(lowering.graph.operands(node), [&] { return lowering.likely_shape(outputs[0]); }),
+          lowering);
   }
 
   void plan(PlanBuilder& builder) const override {
     if (try_plan_chain(builder, *this) || try_plan_spread_lines(builder)) return;
-    const Packed packed =
-        plan_weights(builder, [&](Operands operands) { return filter(operands); });
+    const Packed packed = plan_weights(builder, [&](Operands operands) {
+      return filter(operands, [&] { return &builder.shape(outputs[0]); });
+    });
     const Slot x = plan_input(builder);
     WindowGeometry windows = geometry(builder);
     // The kernels take several pixels of a line at once, so a column is laid down as one line.
@@ -166,8 +170,16 @@ class DepthwiseOperator final : public WeightedOperator<ops::Conv, DepthwiseFilt
     return {.images = x[0], .height = height, .width = width, .depth = depth};
   }
 
-  [[nodiscard]] DepthwiseFilter filter(Operands operands) const {
-    return {kernels(), arithmetic(), op().window, operands[1].shape, op().checked_filter(operands)};
+  [[nodiscard]] DepthwiseFilter filter(Operands operands,
+                                       FunctionRef<const Shape*()> likely_output) const {
+    // Such as a streaming model's, which has one new output.
+    const auto has_short_lines = [&] {
+      const Shape* const y = likely_output();
+      return y != nullptr && y->rank() > 2 && y->elements(1, y->rank() - 1) < 4;
+    };
+    return {
+        kernels(),      arithmetic(), op().window, operands[1].shape, op().checked_filter(operands),
+        has_short_lines};
   }
 
   Slot plan_input(PlanBuilder& builder) const {

@@ -7,15 +7,25 @@
 
 namespace ranvier::cpu::RANVIER_SET {
 
-/// The vector at offset `from` in a line, with `padding` where that lies beyond the line's ends.
-RANVIER_INLINE U8 load_at_edge(const std::byte* line, std::int64_t line_bytes, std::int64_t from,
-                               const std::byte* padding) {
-  constexpr auto block_bytes = static_cast<std::int64_t>(vector_bytes);
-  const std::int64_t begin = std::clamp<std::int64_t>(-from, 0, block_bytes);
-  const std::int64_t end = std::clamp(line_bytes - from, begin, block_bytes);
-  return load_between(line + std::clamp<std::int64_t>(from, 0, line_bytes), begin, end,
-                      load<U8>(padding));
-}
+/// Reads the vector at offset `from` in any line of a size, where some of it lies beyond the ends.
+class EdgeReader {
+  static constexpr auto block_bytes = static_cast<std::int64_t>(vector_bytes);
+
+ public:
+  RANVIER_INLINE EdgeReader(std::int64_t line_bytes, std::int64_t from)
+      : begin_(std::clamp<std::int64_t>(-from, 0, block_bytes)),
+        end_(std::clamp(line_bytes - from, begin_, std::int64_t{block_bytes})),
+        inside_(std::clamp<std::int64_t>(from, 0, line_bytes)) {}
+
+  RANVIER_INLINE U8 operator()(const std::byte* line, const std::byte* padding) const {
+    return load_between(line + inside_, begin_, end_, load<U8>(padding));
+  }
+
+ private:
+  std::int64_t begin_;
+  std::int64_t end_;
+  std::int64_t inside_;
+};
 
 /// A block's weights recur every `period` bytes, and `places` of those share each load of them.
 template <class Block, DepthwiseTile tile, std::size_t planes>
@@ -86,9 +96,10 @@ class FlatLines {
       for (int line = 0; line < input_lines<tile>; ++line)
         lines[line] = in_register(load<U8>(inputs_[line] + from));
     } else {
+      const EdgeReader read_edge(input_bytes_, from);
       RANVIER_UNROLL
       for (int line = 0; line < input_lines<tile>; ++line)
-        lines[line] = load_at_edge(inputs_[line], input_bytes_, from, padding_);
+        lines[line] = read_edge(inputs_[line], padding_);
     }
     column.set(lines);
   }
@@ -195,13 +206,8 @@ class FlatTaps {
     const std::int64_t from = at + tap.offset;
     if (!is_at_edge || (from >= 0 && from + block_bytes <= input_bytes_)) [[likely]]
       return load<U8>(tap.line + from);
-    return read_edge(tap.line, input_bytes_, from, padding_);
-  }
-
-  RANVIER_INLINE static U8 read_edge(const std::byte* line, std::int64_t line_bytes,
-                                     std::int64_t from, const std::byte* padding) {
-    if (from <= -block_bytes || from >= line_bytes) return load<U8>(padding);
-    return load_at_edge(line, line_bytes, from, padding);
+    if (from <= -block_bytes || from >= input_bytes_) return load<U8>(padding_);
+    return EdgeReader(input_bytes_, from)(tap.line, padding_);
   }
 
   template <std::size_t count, bool is_at_edge>

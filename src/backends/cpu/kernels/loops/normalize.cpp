@@ -226,15 +226,15 @@ RANVIER_INLINE void for_each_place(std::size_t extent, const Use& use) {
   for (std::size_t first = 0; first < lines.count; first += lanes) {
     const std::size_t count = std::min(lines.count - first, lanes);
     const Line<false> top(lines, first);
-    // The last row stands in for any that the batch lacks.
     const auto sum_rows = [&](const auto& term) {
       F32 totals[lanes]{};
       for_each_place(lines.extent, [&](Place place) {
         const float* x = top.x + place.at;
         RANVIER_UNROLL
         for (std::size_t row = 0; row < lanes; ++row) {
+          if (row >= count) break;
           totals[row] += term(load_first<F32>(x, place.count), row, place);
-          x += row + 1 < count ? lines.extent : 0;
+          if (row + 1 < count) x += lines.extent;
         }
       });
       return fold_each(totals, Add{});
