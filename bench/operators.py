@@ -78,9 +78,9 @@ def plain(
     return write
 
 
-def softmax(op: OneOperator, dtype: str) -> bytes:
-    x = op.input(dtype, [12, 128, 128], 1 / 16)
-    op.output(dtype, [12, 128, 128], 1 / 256, -128)
+def softmax(shape: Sequence[int], op: OneOperator, dtype: str) -> bytes:
+    x = op.input(dtype, shape, 1 / 16)
+    op.output(dtype, shape, 1 / 256, -128)
     return op.write("SOFTMAX", [x], "SoftmaxOptions", beta=1.0)
 
 
@@ -135,6 +135,7 @@ BOTH_TYPES: dict[str, Writer] = {
     },
     "transposed_conv_32x32x128_to_64x64x64": transposed_conv,
     "depthwise_64x64x24_stride_2": depthwise(64, 64, 24, 3, 2),
+    "depthwise_7x7_64x64x8": depthwise(64, 64, 8, 7, 1),
     "depthwise_368x640x64": depthwise(368, 640, 64, 3, 1),
     "depthwise_368x640x64_stride_2": depthwise(368, 640, 64, 3, 2),
     "depthwise_5x5_368x640x64": depthwise(368, 640, 64, 5, 1),
@@ -168,6 +169,14 @@ BOTH_TYPES: dict[str, Writer] = {
         "ResizeBilinearOptions",
         halfPixelCenters=True,
     ),
+    "resize_bilinear_32x32x3_by_8": plain(
+        "RESIZE_BILINEAR",
+        [1, 32, 32, 3],
+        [[256, 256]],
+        [1, 256, 256, 3],
+        "ResizeBilinearOptions",
+        halfPixelCenters=True,
+    ),
     "resize_nearest_32x32x64_by_2": plain(
         "RESIZE_NEAREST_NEIGHBOR",
         [1, 32, 32, 64],
@@ -179,7 +188,19 @@ BOTH_TYPES: dict[str, Writer] = {
     "mean_over_rows_128x768": plain("MEAN", [128, 768], [[1]], [128], "ReducerOptions"),
     "max_over_channels_64x64x64": plain("REDUCE_MAX", IMAGE, [[3]], IMAGE[:3], "ReducerOptions"),
     "l2_norm_128x768": plain("L2_NORMALIZATION", [128, 768], [], [128, 768], "L2NormOptions"),
-    "softmax_12x128x128": softmax,
+    "softmax_12x128x128": partial(softmax, [12, 128, 128]),
+    "softmax_128x128x21": partial(softmax, [1, 128, 128, 21]),
+    "max_pool_2x2_64x64x16": plain(
+        "MAX_POOL_2D",
+        [1, 64, 64, 16],
+        [],
+        [1, 32, 32, 16],
+        "Pool2DOptions",
+        strideW=2,
+        strideH=2,
+        filterWidth=2,
+        filterHeight=2,
+    ),
     "mul_by_channel_56x56x96": partial(broadcast, "MUL", [1, 1, 1, 96]),
     "add_by_pixel_56x56x96": partial(broadcast, "ADD", [1, 56, 56, 1]),
     **{
