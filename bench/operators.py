@@ -78,6 +78,12 @@ def plain(
     return write
 
 
+def bilinear(side: int, channels: int, factor: int) -> Writer:
+    size = [side * factor] * 2
+    x, y = [1, side, side, channels], [1, *size, channels]
+    return plain("RESIZE_BILINEAR", x, [size], y, "ResizeBilinearOptions", halfPixelCenters=True)
+
+
 def softmax(shape: Sequence[int], op: OneOperator, dtype: str) -> bytes:
     x = op.input(dtype, shape, 1 / 16)
     op.output(dtype, shape, 1 / 256, -128)
@@ -161,22 +167,8 @@ BOTH_TYPES: dict[str, Writer] = {
     "batch_to_space_4x32x32x64": plain(
         "BATCH_TO_SPACE_ND", [4, 32, 32, 64], [[2, 2], NO_BORDER], IMAGE
     ),
-    "resize_bilinear_32x32x64_by_2": plain(
-        "RESIZE_BILINEAR",
-        [1, 32, 32, 64],
-        [[64, 64]],
-        IMAGE,
-        "ResizeBilinearOptions",
-        halfPixelCenters=True,
-    ),
-    "resize_bilinear_32x32x3_by_8": plain(
-        "RESIZE_BILINEAR",
-        [1, 32, 32, 3],
-        [[256, 256]],
-        [1, 256, 256, 3],
-        "ResizeBilinearOptions",
-        halfPixelCenters=True,
-    ),
+    "resize_bilinear_32x32x64_by_2": bilinear(32, 64, 2),
+    "resize_bilinear_32x32x3_by_8": bilinear(32, 3, 8),
     "resize_nearest_32x32x64_by_2": plain(
         "RESIZE_NEAREST_NEIGHBOR",
         [1, 32, 32, 64],
