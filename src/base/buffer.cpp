@@ -103,4 +103,10 @@ void copy_bytes(void* to, const void* from, std::size_t bytes) {
   if (bytes != 0) std::memcpy(to, from, bytes);
 }
 
+void fill_repeating(void* to, std::size_t length, const void* pattern, std::size_t bytes) {
+  std::memcpy(to, pattern, bytes);
+  for (std::size_t filled = bytes; filled < length; filled *= 2)
+    std::memcpy(static_cast<std::byte*>(to) + filled, to, std::min(filled, length - filled));
+}
+
 }  // namespace ranvier

@@ -84,4 +84,7 @@ inline float read_float(const void* floats, std::int64_t index) {
 /// memcpy, which also accepts null pointers with no bytes: empty tensors have those.
 void copy_bytes(void* to, const void* from, std::size_t bytes);
 
+/// Fills `length` bytes with copies of a `pattern` of `bytes`, which are no more.
+void fill_repeating(void* to, std::size_t length, const void* pattern, std::size_t bytes);
+
 }  // namespace ranvier

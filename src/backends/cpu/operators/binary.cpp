@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <numeric>
 
 #include "backends/cpu/line_chain.h"
@@ -68,10 +67,7 @@ void run_binary_rows(const BinaryKernel& kernel, const BinaryArithmetic& arithme
   const std::size_t length = std::min(
       {round_up(room / 4, std::lcm(bytes, buffer_alignment)), room / bytes * bytes, total});
   alignas(buffer_alignment) std::array<std::byte, room> repeated;
-  std::memcpy(repeated.data(), one.data, bytes);
-  for (std::size_t filled = bytes; filled < length; filled *= 2) {
-    std::memcpy(&repeated[filled], repeated.data(), std::min(filled, length - filled));
-  }
+  fill_repeating(repeated.data(), length, one.data, bytes);
   one.data = repeated.data();
   many.row_step = length;
   rows.rows = total / length;

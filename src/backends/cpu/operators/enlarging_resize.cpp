@@ -81,11 +81,11 @@ bool gains_by_stretching(const BilinearKernel& kernel, const Shape& x, const Sha
          (!is_float || 2 * x[3] < 3 * kernel.lanes);
 }
 
-bool try_add_enlarging_resize(PlanBuilder& builder, const BilinearKernel& kernel,
+bool try_add_enlarging_resize(PlanBuilder& builder, const BilinearKernel& kernel, Blending blending,
                               BilinearStep& resize) {
   const BilinearRow& common = resize.common;
-  const bool is_float = resize.resize_row == kernel.floats_across_first;
-  const bool is_fixed = resize.resize_row == kernel.bytes_in_fixed;
+  const bool is_float = blending == Blending::floats;
+  const bool is_fixed = blending == Blending::bytes_in_fixed;
   if (!is_float && !is_fixed &&
       !(try_fix_fractions(resize.down) && try_fix_fractions(resize.across)))
     return false;

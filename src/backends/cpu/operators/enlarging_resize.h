@@ -9,9 +9,11 @@ namespace ranvier::cpu {
 bool gains_by_stretching(const BilinearKernel& kernel, const Shape& x, const Shape& y,
                          bool is_float);
 
+enum class Blending : std::uint8_t { floats, bytes_in_float, bytes_in_fixed };
+
 /// Adds such a step in place of `resize`, unless their bits would differ. For floats, `resize` has
 /// to be by `floats_across_first`.
-bool try_add_enlarging_resize(PlanBuilder& builder, const BilinearKernel& kernel,
+bool try_add_enlarging_resize(PlanBuilder& builder, const BilinearKernel& kernel, Blending blending,
                               BilinearStep& resize);
 
 }  // namespace ranvier::cpu

@@ -3,7 +3,6 @@
 #include "backends/cpu/kernels/normalize.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <optional>
 
@@ -11,7 +10,7 @@
 #include "backends/cpu/operators/column_moments.h"
 #include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/operators/split_step.h"
-#include "base/function_ref.h"
+#include "backends/cpu/turned_rows.h"
 #include "ops/normalization.h"
 
 namespace ranvier::cpu {
@@ -28,29 +27,8 @@ const FloatNormKernel& find_norm_kernel(const KernelCatalog& kernels, Norm norm,
 }
 
 constexpr std::size_t longest_turned_floats = 24;
-static_assert(longest_turned_floats <= ByteSoftmaxColumnsKernel::longest);
-
-// Rows of a few elements, such as a detector's two classes, would leave most lanes idle. So they
-// are turned into columns, a strip at a time, which `run(columns, count, step)` rewrites.
-void rewrite_as_columns(const CopyKernel& copier, const std::byte* x, std::byte* y,
-                        std::size_t rows, std::size_t extent, std::size_t size,
-                        FunctionRef<void(std::byte*, std::size_t, std::size_t)> run) {
-  constexpr std::size_t line_bytes = 512;
-  constexpr auto step = static_cast<std::ptrdiff_t>(line_bytes + buffer_alignment);
-  alignas(buffer_alignment) std::array<std::byte, ByteSoftmaxColumnsKernel::longest * step> columns;
-  const std::size_t strip = line_bytes / size;
-  const auto element = static_cast<std::ptrdiff_t>(size);
-  const auto width = static_cast<std::ptrdiff_t>(extent);
-  for (std::size_t row = 0; row < rows; row += strip) {
-    const std::size_t count = std::min(rows - row, strip);
-    const auto height = static_cast<std::ptrdiff_t>(count);
-    copier.copy({{}, {width, element, step}, {height, width * element, element}, element},
-                x + row * extent * size, columns.data());
-    run(columns.data(), count, step / size);
-    copier.copy({{}, {height, element, width * element}, {width, step, element}, element},
-                columns.data(), y + row * extent * size);
-  }
-}
+static_assert(std::max(longest_turned_floats, ByteSoftmaxColumnsKernel::longest) <=
+              longest_turned_row);
 
 class FloatNormOperator final : public CpuOperator {
  public:
@@ -102,7 +80,7 @@ class FloatNormOperator final : public CpuOperator {
                      [=, &copier = kernels_.best<CopyKernel>()](
                          const StepContext& context, std::size_t first, std::size_t count) {
                        const std::size_t at = first * extent * sizeof(float);
-                       rewrite_as_columns(
+                       visit_as_columns(
                            copier, context.at(x) + at, context.at(y) + at, count, extent,
                            sizeof(float),
                            [&](std::byte* columns, std::size_t width, std::size_t step) {
@@ -239,7 +217,7 @@ class ByteNormOperator final : public CpuOperator {
                    [=, this, inner = static_cast<std::size_t>(lines.inner)](
                        const StepContext& context, std::size_t first, std::size_t count) {
                      if (are_rows) {
-                       return rewrite_as_columns(
+                       return visit_as_columns(
                            copier_, context.at(x) + first * extent, context.at(y) + first * extent,
                            count, extent, 1,
                            [&](std::byte* columns, std::size_t width, std::size_t step) {

@@ -1,6 +1,5 @@
 #include "backends/cpu/operators/rescale_pixels.h"
 
-#include <algorithm>
 #include <array>
 #include <numeric>
 
@@ -24,9 +23,7 @@ void rescale_pixels(const FloatNormKernel& kernel, const NormAttributes& attribu
   float* repeated = room.data();
   for (FloatLines::Parameter* parameter : {&pixels.scale, &pixels.bias, &pixels.mean}) {
     if (!parameter->varies) continue;
-    std::copy_n(parameter->data, channels, repeated);
-    for (std::size_t filled = channels; filled < row; filled *= 2)
-      std::copy_n(repeated, std::min(filled, row - filled), repeated + filled);
+    fill_repeating(repeated, row * sizeof(float), parameter->data, channels * sizeof(float));
     parameter->data = repeated;
     repeated += row;
   }

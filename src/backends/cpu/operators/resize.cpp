@@ -209,7 +209,10 @@ class BilinearOperator final : public ImageOperator {
         builder.scratch(2 * line_bytes * static_cast<std::size_t>(threads))};
     if (ranker != nullptr)
       return add_ranked_resize(builder, kernel_.info.name(), std::move(step), *ranker);
-    if (!stretches || !try_add_enlarging_resize(builder, kernel_, step))
+    const Blending blending = dtype_ == DataType::float32 ? Blending::floats
+                              : uses_fixed_point()        ? Blending::bytes_in_fixed
+                                                          : Blending::bytes_in_float;
+    if (!stretches || !try_add_enlarging_resize(builder, kernel_, blending, step))
       builder.add_step({kernel_.info.name()}, std::move(step));
   }
 
