@@ -256,6 +256,33 @@ def test_older_opsets() -> None:
         check(name, [x], opset=11, axis=2)
 
 
+@pytest.mark.parametrize(
+    ("equation", "shapes"),
+    [
+        ("...qd,...kd->...qk", [(2, 3, 4, 5), (2, 1, 6, 5)]),
+        ("i...j,j", [(2, 3, 4, 5), (5,)]),
+        ("bi,ijk,bj->bk", [(2, 3), (3, 4, 5), (2, 4)]),
+        ("i,j,ij->", [(3,), (4,), (3, 4)]),
+        ("ab,cd,de,eb->ca", [(2, 3), (4, 5), (5, 6), (6, 3)]),
+        ("ijk,jl->li", [(2, 3, 4), (3, 5)]),
+        ("ijk->ki", [(2, 3, 4)]),
+        ("ij,ij->ij", [(2, 1), (2, 3)]),
+        (",i->i", [(), (3,)]),
+        ("abcdefg,abcdefg->abcdefg", [(2, 1, 2, 1, 2, 1, 2)] * 2),
+    ],
+)
+def test_einsum(equation: str, shapes: list[tuple[int, ...]]) -> None:
+    check("Einsum", [real(*shape) for shape in shapes], varying=len(shapes), equation=equation)
+
+
+def test_einsum_stretches_an_axis_that_it_sums() -> None:
+    operands = [real(2, 1), real(3, 4), real(4)]
+    model, inputs = single_node("Einsum", [*operands], varying=3, equation="ij,jk,k->i")
+    for backend in BACKENDS:
+        (actual,) = run_ranvier(model, inputs, backend)
+        np.testing.assert_allclose(actual, np.einsum("ij,jk,k->i", *operands), atol=1e-5)
+
+
 def test_rare_forms() -> None:
     check("Pad", [real(2, 3), ints([3, 7, 4, 2])], mode="wrap")
     check("Einsum", [real(2, 3, 4), real(2, 4, 5, 6)], varying=2, equation="bqc,bchw->bhqw")

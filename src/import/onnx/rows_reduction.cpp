@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "import/onnx/einsum.h"
 #include "import/onnx/operator_table.h"
 #include "import/onnx/term.h"
 #include "ops/algebra.h"
@@ -141,54 +142,6 @@ void lower_cross_entropy(Lowering& op) {
   const Term logs = softmax_along<true>(Term::input(op, 0), 1);
   likelihood_loss(op, logs).output();
   logs.output(1);
-}
-
-// Whether two factors only share, keep and sum whole axes, as a batch of matrix products does.
-bool is_matrix_product(const ops::Einsum& einsum) {
-  if (einsum.terms.size() != 2) return false;
-  const std::string all = einsum.terms[0] + einsum.terms[1] + einsum.result;
-  return std::ranges::all_of(all, [&](char label) {
-    return label != '.' && std::ranges::count(all, label) >= 2 &&
-           std::ranges::count(einsum.terms[0], label) <= 1 &&
-           std::ranges::count(einsum.terms[1], label) <= 1;
-  });
-}
-
-Term rearranged(Term x, const std::string& from, const std::string& to) {
-  Integers order;
-  for (const char label : to) order.push_back(static_cast<std::int64_t>(from.find(label)));
-  return x.transpose(order);
-}
-
-void lower_einsum(Lowering& op) {
-  const ops::Einsum einsum = ops::Einsum::parse(op.text("equation", ""));
-  if (!is_matrix_product(einsum) || op.inputs().size() != 2 ||
-      op.dtype(op.input(0)) != DataType::float32) {
-    return op.emit(einsum, op.inputs(), {op.dtype(op.input(0))});
-  }
-  const auto has = [](const std::string& term, char label) {
-    return term.find(label) != std::string::npos;
-  };
-  std::string batch, rows, depth, columns;
-  for (const char label : einsum.terms[0]) {
-    (!has(einsum.terms[1], label) ? rows : has(einsum.result, label) ? batch : depth) += label;
-  }
-  for (const char label : einsum.terms[1]) {
-    if (!has(einsum.terms[0], label)) columns += label;
-  }
-  const Term a = rearranged(Term::input(op, 0), einsum.terms[0], batch + rows + depth);
-  const Term b = rearranged(Term::input(op, 1), einsum.terms[1], batch + depth + columns);
-  const std::int64_t first = std::ssize(batch);
-  const auto matrices = [&](Term x, std::int64_t cut) {
-    return x.reshape_to({x.extents(0, first), x.extents(first, cut).fold(Fold::product, {0}),
-                         x.extents(cut).fold(Fold::product, {0})});
-  };
-  const std::int64_t a_cut = first + std::ssize(rows);
-  const std::int64_t b_cut = first + std::ssize(depth);
-  const Term y = matrices(a, a_cut).matmul(matrices(b, b_cut));
-  rearranged(y.reshape_to({y.extents(0, first), a.extents(first, a_cut), b.extents(b_cut)}),
-             batch + rows + columns, einsum.result)
-      .output();
 }
 
 }  // namespace
