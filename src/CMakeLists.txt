@@ -15,8 +15,8 @@ set(compact_folders "import(/builder|/onnx|/tflite)?|inspect|passes|backends/ope
 set(compact_files
     api/builder api/inspect api/load_model api/model api/program
     base/big_cores base/cpu_count base/format base/system_file
-    graph/control_flow graph/foreseen_shapes graph/imported_model graph/known_shapes graph/prune
-    graph/widen_float16
+    graph/byte_functions graph/control_flow graph/foreseen_shapes graph/imported_model
+    graph/known_shapes graph/prune graph/widen_float16
     runtime/backend_list runtime/node_support runtime/offload_cost runtime/placement runtime/settings)
 list(JOIN compact_files "|" compact_files)
 set(compact_paths "/src/((${compact_folders})/[^/]*|(${compact_files}).cpp)$")

@@ -13,6 +13,7 @@ std::span<const Pass> canonical_passes() {
   static constexpr auto passes = std::to_array<Pass>({
       {"fold_constants", fold_constants},
       {"fold_kept_extents", fold_kept_extents},
+      {"tabulate_byte_functions", tabulate_byte_functions},
       {"remove_dead_nodes", remove_dead_nodes},
       {"simplify_control_flow", simplify_control_flow},
       {"recognize_formulas", recognize_formulas},

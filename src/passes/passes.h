@@ -32,6 +32,9 @@ void simplify_control_flow(Graph& graph, const Evaluation& evaluation);
 /// Makes one transpose of several in a row, drops it if it moves nothing, and shares equal ones.
 /// So operators that an importer has wrapped in transposes end up next to each other.
 void merge_transposes(Graph& graph, const Evaluation& evaluation);
+/// Makes one table of the float nodes between dequantising 8-bit elements and quantising what each
+/// of them gives.
+void tabulate_byte_functions(Graph& graph, const Evaluation& evaluation);
 /// Replaces spelled-out hard-swish and GELU in float32 by their operators.
 void recognize_formulas(Graph& graph, const Evaluation& evaluation);
 /// The same for layer, instance and group normalisation, with a scale and a bias along the last

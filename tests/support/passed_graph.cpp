@@ -11,6 +11,10 @@ std::vector<std::string_view> operators_after_passes(TestGraph test, float toler
   const std::vector<Tensor> actual = test.run({"cpu"});
   for (std::size_t index = 0; index < expected.size(); ++index) {
     EXPECT_EQ(actual[index].shape, expected[index].shape);
+    if (expected[index].type.dtype != DataType::float32) {
+      EXPECT_EQ(actual[index].bytes, expected[index].bytes);
+      continue;
+    }
     EXPECT_THAT(actual[index].values<float>(),
                 testing::Pointwise(testing::FloatNear(tolerance), expected[index].values<float>()));
   }

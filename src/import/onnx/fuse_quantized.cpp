@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "base/error.h"
+#include "graph/byte_functions.h"
 #include "graph/uses.h"
-#include "import/onnx/byte_functions.h"
 #include "ops/binary.h"
 #include "ops/byte_map.h"
 #include "ops/concat.h"

@@ -5,7 +5,7 @@
 
 #include "graph/graph.h"
 
-namespace ranvier::onnx {
+namespace ranvier {
 
 /// Follows the values that depend, element by element, on one 8-bit tensor alone, by working each
 /// out for all 256 bytes.
@@ -17,7 +17,8 @@ class ByteFunctions {
   void follow(const Node& node);
 
   /// The inputs of a `ByteMap` that gives `id` converted to `type`, if there is one.
-  std::optional<std::vector<ValueId>> map_inputs(ValueId id, const TensorType& type);
+  std::optional<std::vector<ValueId>> map_inputs(ValueId id, const TensorType& type,
+                                                 Rounding rounding = Rounding::nearest_even);
 
  private:
   struct Function {
@@ -32,4 +33,4 @@ class ByteFunctions {
   std::unordered_map<ValueId, Function> functions_;
 };
 
-}  // namespace ranvier::onnx
+}  // namespace ranvier

@@ -1,4 +1,4 @@
-#include "import/onnx/byte_functions.h"
+#include "graph/byte_functions.h"
 
 #include <algorithm>
 #include <numeric>
@@ -6,7 +6,7 @@
 #include "ops/convert.h"
 #include "ops/unary.h"
 
-namespace ranvier::onnx {
+namespace ranvier {
 
 std::optional<ByteFunctions::Function> ByteFunctions::function_of(ValueId id) const {
   if (id == no_value) return std::nullopt;
@@ -54,16 +54,17 @@ void ByteFunctions::follow(const Node& node) {
   functions_.insert_or_assign(node.outputs[0], std::move(result));
 }
 
-std::optional<std::vector<ValueId>> ByteFunctions::map_inputs(ValueId id, const TensorType& type) {
+std::optional<std::vector<ValueId>> ByteFunctions::map_inputs(ValueId id, const TensorType& type,
+                                                              Rounding rounding) {
   const auto found = functions_.find(id);
   if (found == functions_.end() || found->second.source == no_value) return std::nullopt;
   const Function& function = found->second;
   Buffer table(256);
   const Operand reals{&graph_.type(id), function.shape, function.values.get()};
   const Result entries{&type, function.shape, table.data()};
-  ops::Convert::evaluate({&reals, 1}, {&entries, 1}, {});
+  ops::Convert::evaluate({&reals, 1}, {&entries, 1}, {rounding});
   return std::vector{function.source,
                      graph_.add_constant(type, function.shape, share(std::move(table)))};
 }
 
-}  // namespace ranvier::onnx
+}  // namespace ranvier
