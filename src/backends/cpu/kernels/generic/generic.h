@@ -1,6 +1,6 @@
 #pragma once
 
-// Any CPU: the compiler turns these vectors into SSE2 or NEON.
+// Any CPU, in the compiler's own vectors. x86-64 has x86/sse2.h instead.
 
 #define RANVIER_PRIMITIVE RANVIER_INLINE
 
