@@ -9,7 +9,8 @@ function(ranvier_kernel_set set header)
     string(APPEND loops /dot)
   endif()
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${loops}/*.cpp)
-  set(skips_sse41 "/(copy|fourier|float_(depthwise|grid_sample|winograd)).cpp$") # See `SkipsSse41`.
+  # See `SkipsSse41`.
+  set(skips_sse41 "/(copy|fourier|suppress|float_(depthwise|grid_sample|winograd)).cpp$")
   if(set STREQUAL "sse41")
     list(FILTER sources EXCLUDE REGEX ${skips_sse41})
   elseif(set STREQUAL "generic")

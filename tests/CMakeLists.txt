@@ -69,7 +69,7 @@ if(NOT RANVIER_SANITIZE)
   include(emulated.cmake)
 endif()
 
-# The promise is made for the compiler that releases are built with.
+# These hold for the compiler that releases are built with.
 if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT RANVIER_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU"
    AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_test(NAME package.library_is_under_5_mb
@@ -77,4 +77,10 @@ if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT RANVIER_SANITIZE AND CMAKE_CXX_CO
                    -DSTRIPPED=${CMAKE_CURRENT_BINARY_DIR}/stripped.so
                    -P ${CMAKE_CURRENT_SOURCE_DIR}/library_size.cmake)
   set_tests_properties(package.library_is_under_5_mb PROPERTIES LABELS package)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+    add_test(NAME package.no_constant_is_loaded_under_a_mask
+             COMMAND ${CMAKE_COMMAND} -DOBJDUMP=${CMAKE_OBJDUMP} -DLIBRARY=$<TARGET_FILE:ranvier>
+                     -P ${CMAKE_CURRENT_SOURCE_DIR}/masked_constants.cmake)
+    set_tests_properties(package.no_constant_is_loaded_under_a_mask PROPERTIES LABELS package)
+  endif()
 endif()

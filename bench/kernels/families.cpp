@@ -7,6 +7,7 @@
 #include "backends/cpu/kernels/binary.h"
 #include "backends/cpu/kernels/block_gemm.h"
 #include "backends/cpu/kernels/byte_weights.h"
+#include "backends/cpu/kernels/convert.h"
 #include "backends/cpu/kernels/depthwise.h"
 #include "backends/cpu/kernels/dynamic_quantize.h"
 #include "backends/cpu/kernels/fold.h"
@@ -18,6 +19,7 @@
 #include "backends/cpu/kernels/ranking.h"
 #include "backends/cpu/kernels/recurrent.h"
 #include "backends/cpu/kernels/sifted_gemm.h"
+#include "backends/cpu/kernels/suppress.h"
 #include "backends/cpu/kernels/thin_gemm.h"
 #include "backends/cpu/kernels/unary.h"
 #include "backends/cpu/kernels/winograd.h"
@@ -30,6 +32,7 @@
 #include "ops/fourier.h"
 #include "ops/matmul.h"
 #include "ops/normalization.h"
+#include "ops/pick_boxes.h"
 #include "ops/pool.h"
 #include "ops/quantized_lstm.h"
 #include "ops/reduce.h"
@@ -212,6 +215,13 @@ void add_elementwise() {
   });
   add_family<ConvertKernel>([](const ConvertKernel& row) {
     using enum ConvertKernel::Kind;
+    if (row.kind == from_int16) return single_node(Cast{}, {noise(int16)}, {});
+    if (row.kind >= to_uint8) {
+      return single_node(Cast{}, {noise(float32)},
+                         {row.kind == to_uint8   ? uint8
+                          : row.kind == to_int16 ? int16
+                                                 : int32});
+    }
     const DataType narrow = row.kind == quantize || row.kind == dequantize ? uint8 : float16;
     const bool narrows = row.kind == quantize || row.kind == to_float16;
     return single_node(Convert{}, {noise(narrows ? float32 : narrow)},
@@ -268,6 +278,12 @@ void add_lines() {
   });
   add_family<RankKernel>([](const RankKernel& row) {
     return single_node(ArgReduce{}, {noise(row.dtype), list({1})}, {int32});
+  });
+  add_family<SuppressKernel>([](const auto&) {
+    const Tensor half = Tensor::of({}, std::vector{0.5F});
+    return with_outputs(
+        PickBoxes{}, {noise(float32, {2000, 4}), noise(float32, {2000}), list({100}), half, half},
+        {{int32}, {}, {int32}});
   });
   add_family<FourierKernel>([](const auto&) {
     return single_node(Fourier{.one_sided = true}, {noise(float32, {32, 512, 1}), list({1})}, {});

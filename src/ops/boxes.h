@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <initializer_list>
 #include <span>
@@ -32,6 +33,13 @@ struct Box {
 
   static Box around(float x, float y, float width, float height) {
     return {x - width / 2, y - height / 2, x + width / 2, y + height / 2};
+  }
+  /// From (x, y, width, height).
+  static Box of_centre(const float* four) { return around(four[0], four[1], four[2], four[3]); }
+  /// From (y, x) of any two opposite corners.
+  static Box of_corners(const float* four) {
+    return {std::min(four[1], four[3]), std::min(four[0], four[2]), std::max(four[1], four[3]),
+            std::max(four[0], four[2])};
   }
   /// Moves the centre by (dx * width, dy * height), multiplies the sides by exp(dw) and exp(dh),
   /// and cuts the result to an image.

@@ -50,9 +50,7 @@ void PickBoxes::evaluate(Operands inputs, Results outputs, const Evaluation& /*e
   for (std::int32_t index = 0; index < inputs[1].shape[0]; ++index) {
     const float score = inputs[1].as<float>()[index];
     const float* corners = inputs[0].as<float>() + std::int64_t{4} * index;
-    const auto [y1, y2] = std::minmax(corners[0], corners[2]);
-    const auto [x1, x2] = std::minmax(corners[1], corners[3]);
-    if (score > min_score) left.push_back({score, {x1, y1, x2, y2}, index});
+    if (score > min_score) left.push_back({score, Box::of_corners(corners), index});
   }
   const std::int64_t slots = outputs[0].shape[0];
   std::fill_n(outputs[0].as<std::int32_t>(), slots, 0);

@@ -132,6 +132,16 @@ Reduce::Axes Reduce::reduced_axes(Operands inputs) {
   return axes;
 }
 
+std::optional<Lines> Reduce::lines(const Shape& x, Axes axes) {
+  if (x.elements() == 0) return std::nullopt;
+  Lines found{1, 1, 1};
+  for (std::size_t axis = 0; axis < x.rank(); ++axis) {
+    if (axes[axis] && x[axis] > 1 && found.inner > 1) return std::nullopt;
+    (axes[axis] ? found.extent : found.extent == 1 ? found.outer : found.inner) *= x[axis];
+  }
+  return found;
+}
+
 Rescale Reduce::rescale(const TensorType& x, const TensorType& y, std::int64_t count) const {
   const double ratio = static_cast<double>(x.scale()) / y.scale();
   if (function == Reduce::Function::sum || count == 0) return Rescale::of(ratio);

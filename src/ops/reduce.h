@@ -2,7 +2,9 @@
 
 #include <bitset>
 #include <cstdint>
+#include <optional>
 
+#include "ops/lines.h"
 #include "ops/operator.h"
 
 namespace ranvier::ops {
@@ -30,6 +32,8 @@ struct Reduce {
   static bool shape_reads(std::size_t input) { return input == 1; }
 
   static Axes reduced_axes(Operands inputs);
+  /// The reduced axes as one. Nothing if x is empty, or a kept axis lies between them.
+  static std::optional<Lines> lines(const Shape& x, Axes axes);
   /// For an 8-bit mean or sum: from the sum of `count` inputs, less their zero point, to the
   /// output.
   [[nodiscard]] Rescale rescale(const TensorType& x, const TensorType& y, std::int64_t count) const;

@@ -42,17 +42,10 @@ std::vector<std::vector<std::int64_t>> equal_slices(const Unique& op, const Oper
   return classes;
 }
 
-Box box_from(const float* at, bool centred) {
-  if (centred) return Box::around(at[0], at[1], at[2], at[3]);
-  return {std::min(at[1], at[3]), std::min(at[0], at[2]), std::max(at[1], at[3]),
-          std::max(at[0], at[2])};
-}
-
 std::vector<std::int64_t> selected_boxes(Operands inputs, bool centred) {
   const Shape& scores = inputs[1].shape;
   const std::int64_t limit = std::max<std::int64_t>(inputs[2].integers()[0], 0);
-  const float allowed = *inputs[3].as<float>();
-  require(allowed >= 0 && allowed <= 1, "the overlap must be from 0 to 1, got {}", allowed);
+  const float max_overlap = SelectBoxes::least_hiding(*inputs[3].as<float>());
   const Operand& threshold = optional_operand(inputs, 4);
   std::vector<std::int64_t> rows;
   if (scores.elements() == 0) return rows;
@@ -63,11 +56,10 @@ std::vector<std::int64_t> selected_boxes(Operands inputs, bool centred) {
     for (std::int32_t box = 0; box < scores[2]; ++box, ++score) {
       if (threshold.present() && !(*score > *threshold.as<float>())) continue;
       const float* corners = inputs[0].as<float>() + (image * scores[2] + box) * 4;
-      candidates.push_back({*score, box_from(corners, centred), box});
+      candidates.push_back(
+          {*score, centred ? Box::of_centre(corners) : Box::of_corners(corners), box});
     }
-    // An overlap of exactly the allowed one stays, and denormals may read as zero.
-    keep_best_apart(candidates, limit,
-                    std::max(std::nextafter(allowed, 2.0F), std::numeric_limits<float>::min()));
+    keep_best_apart(candidates, limit, max_overlap);
     for (const Candidate& kept : candidates) {
       rows.insert(rows.end(), {image, group % scores[1], kept.label});
     }
@@ -124,6 +116,12 @@ void Unique::evaluate(Operands inputs, Results outputs, const Evaluation& /*eval
     for (const std::int64_t member : members) outputs[1].as<std::int64_t>()[member] = index;
     outputs[2].as<std::int64_t>()[index++] = std::ssize(members);
   }
+}
+
+float SelectBoxes::least_hiding(float allowed) {
+  require(allowed >= 0 && allowed <= 1, "the overlap must be from 0 to 1, got {}", allowed);
+  // Denormals may read as zero.
+  return std::max(std::nextafter(allowed, 2.0F), std::numeric_limits<float>::min());
 }
 
 void SelectBoxes::check(const Signature& signature) const {

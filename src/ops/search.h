@@ -52,6 +52,9 @@ struct SelectBoxes {
   [[nodiscard]] std::vector<Shape> infer(Operands inputs) const;
   void evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) const;
   [[nodiscard]] bool shape_reads(std::size_t input) const { return !pads || input == 2; }
+
+  /// The least overlap that exceeds the `allowed` one. Throws unless that is from 0 to 1.
+  [[nodiscard]] static float least_hiding(float allowed);
 };
 
 }  // namespace ranvier::ops

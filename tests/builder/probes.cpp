@@ -189,8 +189,8 @@ constexpr auto all_probes = std::to_array<Probe>({
   {"Select", "", [](P& p) {
     return with({p.input({8}, boolean), p.image(), p.image()}, {}, {p.type()}); }},
   {"SelectBoxes", "", [](P& p) {
-    return with({p.constant({1, 2, 4}), p.constant({1, 1, 2}), p.integers({2}), p.constant({})}, {},
-                {int64}); }},
+    return with({p.constant({1, 2, 4}), p.constant({1, 1, 2}), p.integers({2}), p.constant({})},
+                {{"pads", true}}, {int64, int64}); }},
   {"ShapeOf", "", image_to_int32},
   {"Slice", "", [](P& p) { return with({p.input({4, 8}), p.integers({1, 2}), p.integers({3, 6})}); }},
   {"Softmax", "", [](P& p) { return with({p.image()}, {}, {p.type(1.0F / 256, -128)}); }},

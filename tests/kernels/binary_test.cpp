@@ -79,11 +79,12 @@ class Broadcaster {
 TEST(BinaryKernels, Arithmetic) {
   // A cube is rounded twice.
   check_every_row<BinaryKernel>(
-      {.cases = 40, .tolerance = {0, 2e-7}}, [](const BinaryKernel& row, Random& random) {
+      {.cases = 40, .tolerance = {0, 2e-7}},
+      [](const BinaryKernel& row, Random& random) {
         using enum Binary::Function;
         Broadcaster maker(random);
-        Binary op{row.function, row.dtype == int32 || row.dtype == int64 ? Activation::none()
-                                                                         : any_activation(random)};
+        Binary op{row.function, row.dtype == float32 || row.dtype == uint8 ? any_activation(random)
+                                                                           : Activation::none()};
         DataType dtype = row.dtype;
         if (dtype == uint8 && (op.function == min || op.function == max) && random.one_in(3)) {
           op = {op.function == min ? logical_and : logical_or};
@@ -96,6 +97,82 @@ TEST(BinaryKernels, Arithmetic) {
         }
         maker.test.output(y);
         return maker.test;
+      },
+      {}, [](const BinaryKernel& row) { return row.function != Binary::Function::atan2; });
+}
+
+// Each operand is of any size, or a multiple of the other, or next to one.
+TestGraph quotient_case(const BinaryKernel& row, Random& random) {
+  const auto any = [&] {
+    return random.one_in(10)
+               ? random.pick({0.F, -0.F, 1.F, -1.F, 3e38F, infinity, -infinity, not_a_number})
+               : std::ldexp(random.real(-2, 2), static_cast<int>(random.between(-16, 16)));
+  };
+  std::vector<float> a(2001);
+  std::vector<float> b(a.size());
+  for (std::size_t at = 0; at < a.size(); ++at) {
+    b[at] = any();
+    const float multiple = b[at] * static_cast<float>(random.between(1, random.pick({3, 1 << 24})));
+    a[at] = random.pick({any(), any(), multiple, -multiple, std::nextafter(multiple, 0.F)});
+  }
+  return single_node(Binary{row.function}, {Tensor::of({2001}, a), Tensor::of({2001}, b)}, {}, 2);
+}
+
+TEST(BinaryKernels, RemaindersOfFloatsAreExact) {
+  check_every_row<BinaryKernel>(
+      {.cases = 5, .tolerance = {0, 0}}, quotient_case, {}, [](const BinaryKernel& row) {
+        return row.dtype == float32 && (row.function == Binary::Function::mod ||
+                                        row.function == Binary::Function::floor_mod);
+      });
+}
+
+TEST(BinaryKernels, Angles) {
+  check_every_row<BinaryKernel>(
+      {.cases = 5, .tolerance = {1e-37, 4e-7}}, quotient_case, {},
+      [](const BinaryKernel& row) { return row.function == Binary::Function::atan2; });
+}
+
+// As those of indices are, and up to the end of that range.
+TEST(BinaryKernels, QuotientsOfSmallInt64) {
+  const auto make_case = [](const BinaryKernel& row, Random& random) {
+    const auto operand = [&](std::int64_t least) {
+      std::vector<std::int64_t> elements(300);
+      for (std::int64_t& element : elements)
+        element =
+            random.one_in(50)
+                ? 1LL << 31
+                : random.between(least, random.pick<std::int64_t>({9, 5000, (1LL << 31) - 1}));
+      return Tensor::of({300}, elements);
+    };
+    return single_node(Binary{row.function}, {operand(0), operand(random.pick({0, 1}))}, {int64},
+                       2);
+  };
+  check_every_row<BinaryKernel>({.cases = 5}, make_case, {}, [](const BinaryKernel& row) {
+    return row.dtype == int64 &&
+           (row.function == Binary::Function::div || row.function == Binary::Function::floor_mod);
+  });
+}
+
+TEST(BinaryKernels, OperandsThatAreSpreadOverShortRows) {
+  check_against_reference(
+      "strided_copy", {}, {.cases = 150, .tolerance = {0, 0}}, [](Random& random) {
+        const TensorType type =
+            random.pick({TensorType{}, any_bytes(random), TensorType::quantized(int16, 0.5F, 0),
+                         TensorType{int32}});
+        const Shape whole{random.between(4, 60), random.between(4, 200), random.between(2, 7)};
+        const Tensor spread =
+            random.tensor(type, {random.pick({whole[0], std::int64_t{1}}), whole[1], 1});
+        const Tensor other =
+            random.tensor(type, random.pick({whole, whole, Shape{whole[0], 1, whole[2]}}));
+        const std::vector operands =
+            random.one_in(2) ? std::vector{spread, other} : std::vector{other, spread};
+        if (type.dtype == int16 || random.one_in(2))
+          return single_node(Binary{Binary::Function::sub}, operands, type, 2);
+        if (random.one_in(2))
+          return single_node(Compare{Compare::Function::less}, operands, {boolean}, 2);
+        return single_node(Select{},
+                           {random.tensor({boolean}, {whole[0], 1, 1}), operands[0], operands[1]},
+                           type, 3);
       });
 }
 

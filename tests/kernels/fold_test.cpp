@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "kernels/kernel_check.h"
 #include "kernels/random_operands.h"
@@ -54,6 +55,13 @@ TestGraph reduce_case(Random& random, const FoldKernel& row, TensorType type) {
   if (row.joins_cell) axes.push_back(-1);
   // With another axis empty, the last one would not decide the kernel.
   if (!axes.empty() && random.one_in(15)) shape[resolve_axis(axes.back(), shape.rank())] = 0;
+  // Many short rows would be turned into columns.
+  Reduce::Axes reduced;
+  for (const std::int32_t axis : axes) reduced.set(resolve_axis(axis, shape.rank()));
+  const Lines lines = Reduce::lines(shape, reduced).value_or(Lines{});
+  if (row.joins_cell && lines.outer >= 64 &&
+      (row.takes_floats ? lines.extent > 2 && lines.extent < 8 : lines.extent <= 16))
+    shape[shape.rank() - 1] += 16;
   auto function = row.fold == Fold::sum   ? random.pick({mean, sum})
                   : row.fold == Fold::max ? max
                                           : min;
@@ -116,6 +124,51 @@ TEST(FoldKernels, PoolsOfASignal) {
     shape[1 + along] = random.between(60, 900);
     return single_node(pool, {values(random, type, shape, 1, {infinity, not_a_number})}, type);
   });
+}
+
+TEST(FoldKernels, ManyShortRows) {
+  const auto make_case = [](const FoldKernel& row, Random& random) {
+    using enum Reduce::Function;
+    const TensorType type = row.takes_floats ? TensorType{} : any_bytes(random);
+    const Shape shape{63 + awkward_extent(random, random.pick({600, 9000})),
+                      row.takes_floats ? random.between(3, 7) : random.between(2, 16)};
+    const bool sums = row.fold == Fold::sum;
+    return single_node(
+        Reduce{sums                    ? random.pick({mean, sum})
+               : row.fold == Fold::max ? max
+                                       : min},
+        {values(random, type, shape, 1, {infinity, not_a_number}), Tensor::of({}, std::vector{1})},
+        sums && !row.takes_floats ? bytes_of(random, type.dtype) : type);
+  };
+  check_every_row<FoldKernel>({.cases = 12}, make_case, {}, [](const FoldKernel& row) {
+    return !row.joins_cell && row.fold != Fold::root_of_squares;
+  });
+}
+
+TEST(FoldKernels, IntegersAndProducts) {
+  check_against_reference(
+      "reduce_generic", {}, {.cases = 200, .tolerance = {0, 2e-7}}, [](Random& random) {
+        using enum Reduce::Function;
+        const TensorType type = random.pick({TensorType{}, TensorType{int32}, TensorType{int64},
+                                             TensorType::quantized(int16, 1, 0)});
+        const Shape shape{random.pick({1, 3, 40}), random.between(1, 3), awkward_extent(random, 90),
+                          random.one_in(2) ? 1 : awkward_extent(random, 70)};
+        Tensor x = random.tensor(type, shape);
+        if (type.dtype == float32) {
+          std::vector<float> factors = x.values<float>();
+          for (float& factor : factors) factor = std::copysign(std::exp2(factor), factor);
+          x = Tensor::of(shape, factors);
+        }
+        // Even factors would soon leave nothing but zero.
+        for (std::size_t at = 0; at < x.bytes.size(); at += size_of(type.dtype))
+          x.bytes[at] |= std::byte{1};
+        const auto function = type.dtype == float32 ? product
+                              : type.dtype == int16 ? min
+                                                    : random.pick({sum, product, min, max});
+        const auto axes = random.pick<std::vector<std::int32_t>>({{2}, {1, 2}, {0}, {-1}, {}});
+        return single_node(Reduce{function, random.one_in(2)},
+                           {x, Tensor::of({std::ssize(axes)}, axes)}, type);
+      });
 }
 
 TEST(FoldKernels, LongSumsOverPixels) {

@@ -322,10 +322,24 @@ TEST(CopyKernels, ResizeNearest) {
   });
 }
 
+TEST(CopyKernels, ResizeSmallPixelsByWholeFactors) {
+  check_copies(60, [](Random& random) {
+    const TensorType type = movable_type(random);
+    const Shape shape{random.between(1, 3), random.between(1, 40), awkward_extent(random, 90),
+                      random.pick({1, 1, 2})};
+    return single_node(ops::Resize{ops::Resize::Method::nearest},
+                       {random.tensor(type, shape), list_of({shape[1] * random.between(1, 4),
+                                                             shape[2] * random.between(2, 9)})},
+                       type);
+  });
+}
+
 TEST(BilinearKernels, MatchTheReference) {
-  check_every_row<cpu::BilinearKernel>({200}, [](const cpu::BilinearKernel&, Random& random) {
-    const TensorType type = random.pick<TensorType>(
-        {{}, random.quantized_type(DataType::int8, 1), random.quantized_type(DataType::uint8, 1)});
+  check_every_row<cpu::BilinearKernel>({260}, [](const cpu::BilinearKernel&, Random& random) {
+    const TensorType type = random.pick<TensorType>({{},
+                                                     random.quantized_type(DataType::int8, 1),
+                                                     random.quantized_type(DataType::uint8, 1),
+                                                     random.quantized_type(DataType::int16, 1)});
     TestGraph test = resize_graph(random, ops::Resize::Method::bilinear, type);
     // Between two of them, an int8 image is stored unsigned.
     if (type.is_quantized() && random.one_in(2)) {

@@ -7,6 +7,7 @@
 
 #include "backends/cpu/kernels/grid_sample.h"
 #include "kernels/kernel_check.h"
+#include "kernels/random_operands.h"
 #include "ops/algebra.h"
 #include "ops/gather.h"
 
@@ -110,8 +111,8 @@ TEST(ResampleSteps, KeepAnInfinityToThePlacesThatReadItInAnImage) {
 
 TestGraph elements_case(Random& random, bool scatters) {
   using enum DataType;
-  const bool adds = scatters && random.one_in(2);
-  const TensorType type{adds ? float32 : random.pick({uint8, int16, float32, int64})};
+  const bool combines = scatters && random.one_in(2);
+  const TensorType type{combines ? float32 : random.pick({uint8, int16, float32, int64})};
   const Shape x = small_shape(random, random.between(1, 4), 30);
   const auto rank = static_cast<std::int64_t>(x.rank());
   const std::int64_t axis = random.between(-rank, rank - 1);
@@ -127,8 +128,12 @@ TestGraph elements_case(Random& random, bool scatters) {
   if (!scatters)
     return single_node(ops::GatherElements{axis}, {random.tensor(type, x), indices}, type, 2);
   using enum ops::ScatterNd::Combine;
-  return single_node(ops::ScatterElements{axis, adds ? add : replace},
-                     {random.tensor(type, x), indices, random.tensor(type, shape)}, type, 3);
+  const auto operand = [&](const Shape& extents) {
+    return values(random, type, extents, 1, {not_a_number});
+  };
+  return single_node(
+      ops::ScatterElements{axis, combines ? random.pick({add, minimum, maximum}) : replace},
+      {operand(x), indices, operand(shape)}, type, 3);
 }
 
 TEST(ElementSteps, MatchTheReference) {

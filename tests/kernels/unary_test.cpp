@@ -95,56 +95,6 @@ TEST(UnaryKernels, AChainIsOneStep) {
   EXPECT_EQ(test.profile({.backend = "cpu"}).size(), 1);
 }
 
-TEST(UnaryKernels, Conversions) {
-  using Kind = ConvertKernel::Kind;
-  check_every_row<ConvertKernel>(
-      {.cases = 30, .tolerance = {0, 0}}, [](const ConvertKernel& row, Random& random) {
-        const Shape shape{1, 1, flat_shape(random)[0]};
-        const TensorType bytes = any_bytes(random);
-        const float step = bytes.scale();
-        const Tensor floats =
-            values(random, {}, shape, random.pick({1e-5F, 20.F, 7e4F}),
-                   {step / 2, -step / 2, 2.5F * step, -7.5F * step, std::nextafter(step / 2, 0.F),
-                    1e30F, -1e30F, 65520.F, infinity, -infinity, not_a_number});
-        if (row.kind == Kind::to_float16) return single_node(Convert{}, {floats}, {float16});
-        if (row.kind == Kind::to_float32) {
-          Tensor any_bits = random.tensor({uint16}, shape);
-          any_bits.type = {float16};
-          return single_node(Cast{}, {any_bits}, {});
-        }
-        TestGraph test;
-        if (row.kind == Kind::dequantize) {
-          const ValueId x = pass_on(random, test, test.input(random.tensor(bytes, shape)));
-          test.output(test.node(random.one_in(3) ? Operator(Cast{}) : Convert{}, {x}, {}));
-        } else {
-          test.output(pass_on(random, test, test.node(Convert{}, {test.input(floats)}, bytes)));
-        }
-        return test;
-      });
-}
-
-// Few enough that each decides alone whether its block is divided.
-TEST(UnaryKernels, QuantisesWhatLiesNearATie) {
-  const auto make_case = [](const ConvertKernel& /*row*/, Random& random) {
-    const float step = std::ldexp(random.one_in(4) ? 1 : random.real(1, 2),
-                                  random.pick({-110, -7, -3, 0, 9, 110, 126}));
-    std::vector<float> floats(40'000);
-    for (std::size_t at = 0; at < floats.size(); at += 67) {
-      float value = (static_cast<float>(random.between(-256, 255)) + 0.5F) * step;
-      const float towards = random.pick({infinity, -infinity});
-      for (std::int64_t places = random.between(0, 12); places > 0; --places)
-        value = std::nextafter(value, towards);
-      floats[at] =
-          random.one_in(20) ? value * random.pick({3e4F, 1e5F, 1e6F, 1e7F, not_a_number}) : value;
-    }
-    return single_node(Convert{}, {Tensor::of({std::ssize(floats)}, floats)},
-                       random.quantized_type(random.pick({int8, uint8}), step));
-  };
-  check_every_row<ConvertKernel>(
-      {.cases = 20, .tolerance = {0, 0}}, make_case, {},
-      [](const ConvertKernel& row) { return row.kind == ConvertKernel::Kind::quantize; });
-}
-
 // At steps of 1/4096, against the C library in float64.
 TEST(UnaryKernels, GeluAndTanhAreCloseEverywhere) {
   std::vector<float> xs;
@@ -168,18 +118,6 @@ TEST(UnaryKernels, GeluAndTanhAreCloseEverywhere) {
     }
     EXPECT_EQ(tanhs.back(), 1) << describe(options);
   }
-}
-
-TEST(UnaryKernels, Casts) {
-  check_against_reference("cast", {}, {.cases = 150, .tolerance = {0, 0}}, [](Random& random) {
-    const DataType from = random.pick({boolean, uint8, int32, int64, float32, float32});
-    const DataType to =
-        random.pick({boolean, uint8, int32, int64, from == uint8 ? int32 : float32});
-    const Tensor x =
-        values(random, {from}, {awkward_extent(random, 300)}, random.pick({2.F, 500.F, 4e9F}),
-               {0.F, 0x1p31F, -0x1p31F, 0x1p63F, -0x1p63F, infinity, -infinity, not_a_number});
-    return single_node(Cast{}, {x}, {to == from ? (to == int32 ? int64 : int32) : to});
-  });
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "backends/cpu/folding.h"
 
-#include "backends/cpu/kernels/unary.h"
+#include "backends/cpu/kernels/convert.h"
 #include "backends/cpu/strided_copy.h"
 #include "ops/binary.h"
 #include "ops/conv.h"

@@ -136,6 +136,13 @@ Slot PlanBuilder::write(ValueId id) {
   return *slot;
 }
 
+Slot PlanBuilder::write_over_first(ValueId id, std::span<const ValueId> inputs) {
+  const auto would_fit = [&](ValueId input) {
+    return shapes_[input].bytes() == shapes_[id].bytes();
+  };
+  return std::ranges::any_of(inputs.subspan(1), would_fit) ? write(id) : write_in_place(id, inputs);
+}
+
 Slot PlanBuilder::write_in_place(ValueId id, std::span<const ValueId> inputs) {
   for (const ValueId input : inputs) {
     if (slots_[id] || shapes_[input].bytes() != shapes_[id].bytes() ||

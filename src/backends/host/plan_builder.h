@@ -44,6 +44,9 @@ class PlanBuilder {
   /// As `write`, for a step that reads each element of its `inputs` before it writes the same one.
   /// It reuses the memory of one of them, if that has the same size and is no longer needed.
   Slot write_in_place(ValueId id, std::span<const ValueId> inputs);
+  /// The same for a step that changes parts of its first input, and may read the others at any
+  /// time.
+  Slot write_over_first(ValueId id, std::span<const ValueId> inputs);
   /// Workspace for the steps of this operator alone.
   Slot scratch(std::size_t bytes);
   /// Memory that outlives the plan, such as packed weights.

@@ -60,6 +60,7 @@ struct BilinearKernel {
   void (*floats_across_first)(const BilinearRow& row);  ///< Rounds as `blend_floats` does.
   void (*bytes_in_float)(const BilinearRow& row);       ///< uint8's rule.
   void (*bytes_in_fixed)(const BilinearRow& row);       ///< int8's rule.
+  void (*int16_in_fixed)(const BilinearRow& row);
   /// Blends `top` across, into int32 with `fixed_bits` of fraction. `floats` does that for floats.
   void (*stretch_bytes)(const BilinearRow& row);
   void (*blend_floats)(const StretchedRows& rows);

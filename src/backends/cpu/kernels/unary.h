@@ -7,7 +7,6 @@
 #include <cstdint>
 
 #include "backends/cpu/kernels/kernel_table.h"
-#include "backends/cpu/kernels/weighted_sum.h"
 #include "ops/unary.h"
 
 namespace ranvier::cpu {
@@ -47,23 +46,6 @@ struct ByteTableKernel {
   /// For `rows` of `length` bytes, which follow each other in `x` and are `y_step` apart in `y`.
   void (*run_rows)(const ops::ByteTable& table, const std::uint8_t* x, std::uint8_t* y,
                    std::size_t length, std::size_t rows, std::ptrdiff_t y_step);
-};
-
-/// How bytes stand for real numbers.
-struct ByteCode {
-  float scale = 1;
-  std::uint8_t zero_point = 0;  ///< As an unsigned byte.
-  Rounding rounding = Rounding::nearest_even;
-  std::uint8_t sign_flip = 0;
-};
-
-/// Between float32 and a narrower type.
-struct ConvertKernel {
-  enum class Kind : std::uint8_t { quantize, dequantize, to_float16, to_float32 };
-
-  KernelInfo info;
-  Kind kind;
-  void (*run)(const ByteCode& code, const void* x, void* y, std::size_t count);
 };
 
 }  // namespace ranvier::cpu

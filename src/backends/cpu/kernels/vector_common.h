@@ -55,6 +55,13 @@ RANVIER_INLINE Vector in_register(Vector value) {
   return value;
 }
 
+/// A constant that a condition selects. With AVX-512, g++ would load it under that condition's
+/// mask. While no lane is selected its page is then never brought in, and each load takes 500
+/// cycles.
+RANVIER_INLINE F32 selectable(float constant) {
+  return has_masks ? in_register(splat<F32>(constant)) : splat<F32>(constant);
+}
+
 /// Of any address, so it takes a number.
 template <int locality = 3>
 RANVIER_INLINE void prefetch(std::uintptr_t address) {

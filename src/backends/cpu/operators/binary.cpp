@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "backends/cpu/line_chain.h"
-#include "backends/cpu/operators/broadcast_step.h"
+#include "backends/cpu/operators/broadcast_operator.h"
 #include "backends/cpu/operators/byte_chain.h"
 #include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/operators/split_step.h"
@@ -17,41 +17,10 @@
 namespace ranvier::cpu {
 namespace {
 
-// A byte takes so long that it pays to write out the operands that are spread over short rows, or
-// that repeat, and so to fill every vector.
-void run_spread_bytes(const BinaryKernel& kernel, const BinaryArithmetic& arithmetic,
-                      const BroadcastRows& rows) {
-  constexpr std::size_t room = 4096;
-  alignas(buffer_alignment) std::array<std::array<std::byte, room>, 2> written;
-  const std::size_t strip = room / rows.width;
-  for (std::size_t first = 0; first < rows.rows; first += strip) {
-    const std::size_t count = std::min(rows.rows - first, strip);
-    BroadcastRows flat{.y = rows.y + first * rows.width, .rows = 1, .width = count * rows.width};
-    for (std::size_t side = 0; side < 2; ++side) {
-      const BroadcastRows::Input& input = rows.inputs[side];
-      const std::byte* from = input.data + first * input.row_step;
-      const bool is_dense = !input.is_spread && input.row_step == rows.width;
-      flat.inputs[side] = {is_dense ? from : written[side].data()};
-      if (is_dense || (first > 0 && input.row_step == 0)) continue;
-      for (std::size_t row = 0; row < count; ++row, from += input.row_step) {
-        std::byte* to = &written[side][row * rows.width];
-        input.is_spread ? std::fill_n(to, rows.width, *from) : std::copy_n(from, rows.width, to);
-      }
-    }
-    kernel.run(arithmetic, flat);
-  }
-}
-
 // Where one short row meets many, as a bias or a gate does, each would start a loop and may end in
 // a partial vector. So the one is repeated, and the many are taken as a few long rows.
 void run_binary_rows(const BinaryKernel& kernel, const BinaryArithmetic& arithmetic,
                      BroadcastRows rows) {
-  if (kernel.dtype == DataType::uint8 && rows.rows >= 8 &&
-      (rows.inputs[0].is_spread || rows.inputs[1].is_spread) &&
-      4 * round_up(rows.width, buffer_alignment) >= 5 * rows.width) {
-    run_spread_bytes(kernel, arithmetic, rows);
-    return;
-  }
   constexpr std::size_t room = 4096;
   const std::size_t repeating = rows.inputs[0].row_step == 0 ? 0 : 1;
   BroadcastRows::Input& one = rows.inputs[repeating];
@@ -80,16 +49,17 @@ void run_binary_rows(const BinaryKernel& kernel, const BinaryArithmetic& arithme
   kernel.run(arithmetic, rows);
 }
 
-class BinaryOperator final : public CpuOperator, public InPlaceOperator {
+class BinaryOperator final : public BroadcastOperator, public InPlaceOperator {
  public:
-  BinaryOperator(const Node& node, const BinaryKernel& kernel, const BinaryArithmetic& arithmetic)
-      : CpuOperator(node), kernel_(kernel), arithmetic_(arithmetic) {}
+  BinaryOperator(const Node& node, const Lowering& lowering, const BinaryKernel& kernel,
+                 const BinaryArithmetic& arithmetic)
+      : BroadcastOperator(node, lowering), kernel_(kernel), arithmetic_(arithmetic) {}
 
   [[nodiscard]] bool takes_either_sign() const override { return true; }
 
   void plan(PlanBuilder& builder) const override {
     const BinaryArithmetic arithmetic = with_sign_flips();
-    add_broadcast_step(builder, *this, kernel_.info.name(),
+    add_broadcast_step(builder, kernel_.info.name(),
                        arithmetic.epilogue.kind == Epilogue::Kind::exact_bytes ? 2 : 0.5,
                        [arithmetic, this](const BroadcastRows& rows) {
                          run_binary_rows(kernel_, arithmetic, rows);
@@ -135,10 +105,11 @@ class BinaryOperator final : public CpuOperator, public InPlaceOperator {
   BinaryArithmetic arithmetic_;
 };
 
-class CompareOperator final : public CpuOperator {
+class CompareOperator final : public BroadcastOperator {
  public:
-  CompareOperator(const Node& node, const CompareKernel& kernel, const Relation& relation)
-      : CpuOperator(node), kernel_(kernel), relation_(relation) {}
+  CompareOperator(const Node& node, const Lowering& lowering, const CompareKernel& kernel,
+                  const Relation& relation)
+      : BroadcastOperator(node, lowering), kernel_(kernel), relation_(relation) {}
 
   [[nodiscard]] bool takes_either_sign() const override { return true; }
 
@@ -147,7 +118,7 @@ class CompareOperator final : public CpuOperator {
     relation.a.sign_flip = sign_flip(inputs[0]);
     relation.b.sign_flip = sign_flip(inputs[1]);
     add_broadcast_step(
-        builder, *this, kernel_.info.name(), 0.5,
+        builder, kernel_.info.name(), 0.5,
         [relation, this](const BroadcastRows& rows) { kernel_.run(relation, rows); });
   }
 
@@ -156,13 +127,13 @@ class CompareOperator final : public CpuOperator {
   Relation relation_;
 };
 
-class SelectOperator final : public CpuOperator {
+class SelectOperator final : public BroadcastOperator {
  public:
-  SelectOperator(const Node& node, const SelectKernel& kernel)
-      : CpuOperator(node), kernel_(kernel) {}
+  SelectOperator(const Node& node, const Lowering& lowering, const SelectKernel& kernel)
+      : BroadcastOperator(node, lowering), kernel_(kernel) {}
 
   void plan(PlanBuilder& builder) const override {
-    add_broadcast_step(builder, *this, kernel_.info.name(), 0.5, kernel_.run);
+    add_broadcast_step(builder, kernel_.info.name(), 0.5, kernel_.run);
   }
 
  private:
@@ -201,7 +172,7 @@ Lowered lower_binary(const Node& node, Lowering& lowering) {
     if (op.activation != ops::Activation::none()) {
       return Unsupported{format_text("{} has an activation", dtype)};
     }
-    return std::make_unique<BinaryOperator>(node, *kernel, arithmetic);
+    return std::make_unique<BinaryOperator>(node, lowering, *kernel, arithmetic);
   }
   arithmetic.epilogue = bounded_epilogue(y, op.activation, lowering.options.rounding, 0);
   if (dtype == DataType::uint8) {
@@ -229,7 +200,7 @@ Lowered lower_binary(const Node& node, Lowering& lowering) {
       return Unsupported{"the output's scale is too fine beside the inputs'"};
     }
   }
-  return std::make_unique<BinaryOperator>(node, *kernel, arithmetic);
+  return std::make_unique<BinaryOperator>(node, lowering, *kernel, arithmetic);
 }
 
 Lowered lower_compare(const Node& node, Lowering& lowering) {
@@ -246,7 +217,7 @@ Lowered lower_compare(const Node& node, Lowering& lowering) {
       op.holds(std::partial_ordering::less),    op.holds(std::partial_ordering::equivalent),
       op.holds(std::partial_ordering::greater), op.holds(std::partial_ordering::unordered),
       byte_input(a, {a.scale(), {}}),           byte_input(b, {b.scale(), {}})};
-  return std::make_unique<CompareOperator>(node, *kernel, relation);
+  return std::make_unique<CompareOperator>(node, lowering, *kernel, relation);
 }
 
 Lowered lower_select(const Node& node, Lowering& lowering) {
@@ -257,7 +228,7 @@ Lowered lower_select(const Node& node, Lowering& lowering) {
   const auto* kernel = lowering.kernels.find<SelectKernel>(
       [&](const SelectKernel& row) { return row.element_bytes == size_of(y.dtype); });
   if (kernel == nullptr) return Unsupported{format_text("no kernel selects {}", y.dtype)};
-  return std::make_unique<SelectOperator>(node, *kernel);
+  return std::make_unique<SelectOperator>(node, lowering, *kernel);
 }
 
 }  // namespace ranvier::cpu

@@ -1,16 +1,14 @@
-// The last stage of a single-shot detector. Of thousands of anchors only the best few matter, so
-// they come off a heap, and a box is decoded only when its turn comes.
+// The last stage of a single-shot detector.
 
 #include "ops/detection.h"
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 #include <functional>
 
 #include "backends/cpu/operators/lowerings.h"
-#include "backends/cpu/operators/ranking.h"
+#include "backends/cpu/operators/suppressor.h"
 #include "ops/boxes.h"
 
 namespace ranvier::cpu {
@@ -40,13 +38,6 @@ struct RealArray {
   float zero_point = static_cast<float>(type->zero_point());
 };
 
-// NaN comes last.
-Ranked rank_score(float score, std::size_t position) {
-  const auto bits = std::bit_cast<std::int32_t>(score + 0.0F);
-  const std::int32_t key = bits < 0 ? bits ^ KeyRule::best : bits;
-  return Ranked::of(std::isnan(score) ? KeyRule::worst : key, static_cast<std::uint32_t>(position));
-}
-
 // Puts the best `wanted` first, in order, and returns how many there are of those.
 std::size_t sort_best(Ranked* ranked, std::size_t count, std::size_t wanted) {
   wanted = std::min(wanted, count);
@@ -58,6 +49,7 @@ std::size_t sort_best(Ranked* ranked, std::size_t count, std::size_t wanted) {
 struct Detector {
   const ops::DecodeDetections& op;
   const RankKernel& kernel;
+  Suppressor suppressor;
   std::size_t anchor_count;
   std::size_t classes;
   std::size_t delta_width;
@@ -74,21 +66,15 @@ struct Detector {
 
   // Keeps up to `limit` of the ranked anchors, labelled by their numbers. Returns how many.
   std::size_t suppress(std::size_t count, std::int64_t limit, ops::Candidate* survivors) const {
-    std::make_heap(ranked, ranked + count);
-    std::int64_t found = 0;
-    for (; count > 0 && found < limit; --count) {
-      std::pop_heap(ranked, ranked + count);
-      const std::size_t anchor = ranked[count - 1].position();
-      const ops::Box box =
-          op.decode(anchors.four(anchor * 4).data(), deltas.four(anchor * delta_width).data());
-      const auto hides = [&](const ops::Candidate& better) {
-        return ops::overlap(better.box, box) >= op.max_overlap;
-      };
-      if (std::none_of(survivors, survivors + found, hides)) {
-        survivors[found++] = {0, box, static_cast<std::int32_t>(anchor)};
-      }
-    }
-    return static_cast<std::size_t>(found);
+    return suppressor.run(
+        {ranked, count}, std::min<std::size_t>(count, limit), op.max_overlap,
+        [&](std::size_t anchor) {
+          return op.decode(anchors.four(anchor * 4).data(),
+                           deltas.four(anchor * delta_width).data());
+        },
+        [&](std::uint32_t anchor, const ops::Box& box) {
+          *survivors++ = {0, box, static_cast<std::int32_t>(anchor)};
+        });
   }
 
   template <class Emit>
@@ -146,8 +132,11 @@ struct Detector {
 
 class DetectionOperator final : public CpuOperator {
  public:
-  DetectionOperator(const Node& node, const RankKernel& kernel)
-      : CpuOperator(node), node_(node), kernel_(kernel) {}
+  DetectionOperator(const Node& node, const Lowering& lowering, const RankKernel& kernel)
+      : CpuOperator(node),
+        node_(node),
+        kernel_(kernel),
+        suppress_kernel_(lowering.kernels.best<SuppressKernel>()) {}
 
   void plan(PlanBuilder& builder) const override {
     const ops::DecodeDetections& op = *node_.op.as<ops::DecodeDetections>();
@@ -167,6 +156,7 @@ class DetectionOperator final : public CpuOperator {
                         builder.write(outputs[2]), builder.write(outputs[3])};
     const Slot ranked = builder.scratch(std::max({anchors, classes, most_kept}) * sizeof(Ranked));
     const Slot kept = builder.scratch(most_kept * sizeof(ops::Candidate));
+    const Slot blocks = builder.scratch(Suppressor::kept_bytes(std::min(most_kept, anchors)));
     const Slot best_classes = builder.scratch(anchors * sizeof(std::int32_t));
     const std::int64_t slots = builder.shape(outputs[0])[1];
     builder.add_step({kernel_.info.name()}, [=, this, &op](const StepContext& context) {
@@ -178,6 +168,7 @@ class DetectionOperator final : public CpuOperator {
         };
         const Detector detector{op,
                                 kernel_,
+                                {suppress_kernel_, context.at<BoxBlock>(blocks)},
                                 anchors,
                                 classes,
                                 static_cast<std::size_t>(x[1].shape[2]),
@@ -203,6 +194,7 @@ class DetectionOperator final : public CpuOperator {
  private:
   const Node& node_;
   const RankKernel& kernel_;
+  const SuppressKernel& suppress_kernel_;
 };
 
 }  // namespace
@@ -220,7 +212,7 @@ Lowered lower_detections(const Node& node, Lowering& lowering) {
       !is_float(node.outputs[0]) || !is_float(node.outputs[1])) {
     return Unsupported{"the tuned step reads floats or bytes, and writes floats"};
   }
-  return std::make_unique<DetectionOperator>(node, *kernel);
+  return std::make_unique<DetectionOperator>(node, lowering, *kernel);
 }
 
 }  // namespace ranvier::cpu

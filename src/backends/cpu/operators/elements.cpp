@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <utility>
 
 #include "backends/cpu/operators/lowerings.h"
@@ -23,7 +24,7 @@ struct IndexRow {
 };
 
 using RowLoop = void (*)(const IndexRow& row);
-enum class ElementAction : std::uint8_t { gather, replace, add };
+enum class ElementAction : std::uint8_t { gather, replace, add, minimum, maximum };
 
 template <ElementAction action, class Element, class Index>
 void visit_row(const IndexRow& shared) {
@@ -37,6 +38,11 @@ void visit_row(const IndexRow& shared) {
     if constexpr (action == ElementAction::gather) picked[at] = element;
     if constexpr (action == ElementAction::replace) element = picked[at];
     if constexpr (action == ElementAction::add) element += picked[at];
+    // NaN stays, and passes on.
+    if constexpr (action == ElementAction::minimum)
+      element = std::isnan(picked[at]) ? picked[at] : std::min(element, picked[at]);
+    if constexpr (action == ElementAction::maximum)
+      element = std::isnan(picked[at]) ? picked[at] : std::max(element, picked[at]);
   }
 }
 
@@ -80,14 +86,16 @@ class ElementsOperator final : public CpuOperator {
     const auto size = static_cast<std::int64_t>(size_of(x.dtype()));
     const auto index_size = static_cast<std::int64_t>(size_of(indices.dtype()));
     const Slot from = builder.read(inputs[0]);
-    const Slot to = builder.write(outputs[0]);
+    const Slot to =
+        scatters ? builder.write_over_first(outputs[0], inputs) : builder.write(outputs[0]);
     builder.add_step(
         {.kernel = scatters ? "scatter_elements_generic" : "gather_elements_generic",
          .picks = !scatters},
         [=, loop = loop_, bytes = x.bytes(), total = shape.elements(),
          index_slot = builder.read(inputs[1]),
          picked = scatters ? builder.read(inputs[2]) : to](const StepContext& context) {
-          if (scatters) copy_bytes(context.at(to), context.at(from), bytes);
+          if (scatters && context.at(to) != context.at(from))
+            copy_bytes(context.at(to), context.at(from), bytes);
           IndexRow row = common;
           std::array<std::int64_t, Shape::max_rank> position{};
           for (std::int64_t first = 0, start = 0; first < total; first += row.count) {
@@ -123,13 +131,16 @@ Lowered lower_scatter_elements(const Node& node, Lowering& lowering) {
   const ops::ScatterElements& op = *node.op.as<ops::ScatterElements>();
   const DataType element = lowering.graph.type(node.inputs[0]).dtype;
   const DataType index = lowering.graph.type(node.inputs[1]).dtype;
-  if (op.combine != Combine::replace &&
-      (op.combine != Combine::add || element != DataType::float32))
-    return Unsupported{"the tuned step replaces, or adds float32"};
-  return std::make_unique<ElementsOperator>(
-      node, op.axis,
-      op.combine == Combine::add ? row_loop<ElementAction::add, float>(index)
-                                 : moving_loop<ElementAction::replace>(element, index));
+  using enum ElementAction;
+  const RowLoop loop = op.combine == Combine::replace   ? moving_loop<replace>(element, index)
+                       : element != DataType::float32   ? nullptr
+                       : op.combine == Combine::add     ? row_loop<add, float>(index)
+                       : op.combine == Combine::minimum ? row_loop<minimum, float>(index)
+                       : op.combine == Combine::maximum ? row_loop<maximum, float>(index)
+                                                        : nullptr;
+  if (loop == nullptr)
+    return Unsupported{"the tuned step replaces, or takes sums or extremes of float32"};
+  return std::make_unique<ElementsOperator>(node, op.axis, loop);
 }
 
 }  // namespace ranvier::cpu

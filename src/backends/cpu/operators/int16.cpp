@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "backends/cpu/kernels/int16.h"
-#include "backends/cpu/operators/broadcast_step.h"
+#include "backends/cpu/operators/broadcast_operator.h"
 #include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/operators/split_step.h"
 #include "ops/convert.h"
@@ -46,12 +46,24 @@ class Int16Operator final : public CpuOperator {
   Planner planner_;
 };
 
-void plan_int16_binary(const Int16Operator& self, PlanBuilder& builder) {
-  const ops::QuantizedBinary op(*self.node.op.as<ops::Binary>(), self.x_type,
-                                *builder.shapes()[self.inputs[1]].type, self.y_type, self.rounding);
-  add_broadcast_step(builder, self, self.kernel.info.name(), 1,
-                     [op, &self](const BroadcastRows& rows) { self.kernel.combine(op, rows); });
-}
+class Int16BinaryOperator final : public BroadcastOperator {
+ public:
+  Int16BinaryOperator(const Node& node, const Lowering& lowering)
+      : BroadcastOperator(node, lowering),
+        kernel_(lowering.kernels.best<Int16Kernel>()),
+        op_(*node.op.as<ops::Binary>(), lowering.graph.type(inputs[0]),
+            lowering.graph.type(inputs[1]), lowering.graph.type(outputs[0]),
+            lowering.options.rounding) {}
+
+  void plan(PlanBuilder& builder) const override {
+    add_broadcast_step(builder, kernel_.info.name(), 1,
+                       [this](const BroadcastRows& rows) { kernel_.combine(op_, rows); });
+  }
+
+ private:
+  const Int16Kernel& kernel_;
+  ops::QuantizedBinary op_;
+};
 
 void plan_int16_conversion(const Int16Operator& self, PlanBuilder& builder) {
   const Slot x = builder.read(self.inputs[0]);
@@ -118,18 +130,15 @@ void plan_int16_pool(const Int16Operator& self, PlanBuilder& builder) {
 void plan_int16_reduce(const Int16Operator& self, PlanBuilder& builder) {
   const ops::Reduce& op = *self.node.op.as<ops::Reduce>();
   const Shape& shape = builder.shape(self.inputs[0]);
-  const ops::Reduce::Axes axes = ops::Reduce::reduced_axes(builder.shapes().operands(self.node));
-  std::size_t begin = 0;
-  while (begin < shape.rank() && !axes[begin]) ++begin;
-  std::size_t end = begin;
-  while (end < shape.rank() && (axes[end] || shape[end] == 1)) ++end;
-  const std::int64_t outer = shape.elements(0, begin);
-  const std::int64_t pixels = shape.elements(begin, end);
-  const std::int64_t channels = shape.elements(end, shape.rank());
-  if (pixels == 0 || outer * channels != builder.shape(self.outputs[0]).elements()) {
+  const std::optional<ops::Lines> lines =
+      ops::Reduce::lines(shape, ops::Reduce::reduced_axes(builder.shapes().operands(self.node)));
+  if (!lines) {
     builder.add_reference_step(self.node, "the axes are empty, or are not neighbours");
     return;
   }
+  const std::int64_t outer = lines->outer;
+  const std::int64_t pixels = lines->extent;
+  const std::int64_t channels = lines->inner;
   Int16Window window{.channels = static_cast<std::size_t>(channels),
                      .pixels = pixels,
                      .pixel_step = channels,
@@ -261,15 +270,17 @@ std::optional<Lowered> lower_int16(const Node& node, Lowering& lowering) {
   if (const auto* op = node.op.as<ops::Binary>()) {
     using enum ops::Binary::Function;
     const std::array functions{add, sub, mul, min, max, squared_difference};
-    return tuned_if(std::ranges::count(functions, op->function) != 0, plan_int16_binary,
-                    no_function);
+    if (std::ranges::count(functions, op->function) == 0) return Unsupported{no_function};
+    return std::make_unique<Int16BinaryOperator>(node, lowering);
   }
   if (const auto* op = node.op.as<ops::Pool>()) {
     return tuned_if(op->taps.size() <= 2 && Shape(op->taps).elements() <= 1 << 15, plan_int16_pool,
                     "the int16 kernel takes windows of 1 or 2 axes, and up to 32768 cells");
   }
-  if (const auto* op = node.op.as<ops::Reduce>())
-    return tuned_if(op->function != ops::Reduce::Function::min, plan_int16_reduce, no_function);
+  if (const auto* op = node.op.as<ops::Reduce>()) {
+    if (op->function == ops::Reduce::Function::min) return lower_plain_reduce(node, lowering);
+    return std::make_unique<Int16Operator>(node, lowering, plan_int16_reduce);
+  }
   if (name == "Softmax") {
     const Shape* shape = lowering.likely_shape(node.inputs[0]);
     if (shape != nullptr && shape->elements() < 256)

@@ -72,6 +72,8 @@ constexpr auto tuned_operators = std::to_array<TunedOperator>({
     {"ArgReduce", lower_ranking},
     {"TopK", lower_ranking},
     {"DecodeDetections", lower_detections},
+    {"PickBoxes", lower_pick_boxes},
+    {"SelectBoxes", lower_select_boxes},
     {"ShapeOf", lower_shape_of},
     {"Resize", lower_resize},
     {"TransposedConv", lower_transposed_conv},

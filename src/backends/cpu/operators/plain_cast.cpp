@@ -2,6 +2,7 @@
 // the baseline's vectors will do.
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "backends/cpu/operators/lowerings.h"
@@ -21,14 +22,11 @@ template <class From, class To>
 StoredAs<To> cast_one(StoredAs<From> value) {
   if constexpr (std::is_same_v<From, bool> || std::is_same_v<To, bool>) {
     return value != 0 ? 1 : 0;
-  } else if constexpr (std::is_same_v<From, float> && std::is_same_v<To, std::uint8_t>) {
-    // In this order, NaN gives 0.
-    return static_cast<To>(static_cast<int>(std::min(std::max(0.0F, value), 255.0F)));
-  } else if constexpr (std::is_same_v<From, float> && std::is_integral_v<To>) {
+  } else if constexpr (std::is_same_v<From, float>) {
     using Limits = std::numeric_limits<To>;
-    constexpr auto lowest = static_cast<float>(Limits::min());
-    if (value >= -lowest) return Limits::max();
-    return value > lowest ? static_cast<To>(value) : value <= lowest ? Limits::min() : 0;
+    if (std::abs(value) < 0x1p63F) [[likely]]
+      return static_cast<To>(value);
+    return value > 0 ? Limits::max() : value < 0 ? Limits::min() : 0;
   } else {
     return static_cast<To>(value);
   }
@@ -45,12 +43,24 @@ void cast_all(const std::byte* __restrict from, std::byte* __restrict to, std::s
   std::transform(x, x + count, y, cast_one<From, To>);
 }
 
+// The other casts of floats have a kernel for each set.
+template <class From, class To>
+constexpr CastLoop plain_loop() {
+  if constexpr (std::is_same_v<From, To> ||
+                (std::is_same_v<From, float> && !std::is_same_v<To, bool> && sizeof(To) < 8) ||
+                (std::is_same_v<From, std::uint8_t> && std::is_same_v<To, float>)) {
+    return nullptr;
+  } else {
+    return cast_all<From, To>;
+  }
+}
+
 template <class... Types>
 struct CastLoops {
   template <class From>
   static CastLoop from(DataType to) {
     CastLoop loop = nullptr;
-    ((loop = to == data_type_of<Types>() ? cast_all<From, Types> : loop), ...);
+    ((loop = to == data_type_of<Types>() ? plain_loop<From, Types>() : loop), ...);
     return loop;
   }
 
@@ -87,8 +97,7 @@ std::unique_ptr<CpuOperator> lower_plain_cast(const Node& node, DataType from, D
   using enum DataType;
   const bool clips = node.op.as<ops::Cast>()->saturates && from != float32 && to != float32 &&
                      to != boolean && size_of(to) < size_of(from);
-  // From bytes to floats there is a kernel for each set.
-  if (clips || (from == uint8 && to == float32)) return nullptr;
+  if (clips) return nullptr;
   const CastLoop loop =
       CastLoops<bool, std::uint8_t, std::int32_t, std::int64_t, float>::find(from, to);
   return loop == nullptr ? nullptr : std::make_unique<PlainCastOperator>(node, loop);

@@ -5,7 +5,8 @@
 
 #include "backends/cpu/operators/fold_operator.h"
 #include "backends/cpu/operators/lowerings.h"
-#include "base/format.h"
+#include "backends/cpu/operators/split_step.h"
+#include "backends/cpu/turned_rows.h"
 
 namespace ranvier::cpu {
 namespace {
@@ -13,7 +14,10 @@ namespace {
 class ReduceOperator final : public FoldOperator {
  public:
   ReduceOperator(const Node& node, const Lowering& lowering, Fold fold)
-      : FoldOperator(node, lowering, fold), node_(node), op_(*node.op.as<ops::Reduce>()) {
+      : FoldOperator(node, lowering, fold),
+        node_(node),
+        op_(*node.op.as<ops::Reduce>()),
+        copier_(lowering.kernels.best<CopyKernel>()) {
     const ValueId axes = node.input(1);
     always_fits_box_ = axes == no_value || (lowering.graph.is_constant(axes) &&
                                             lowering.graph.operand(axes).shape.elements() <= 3);
@@ -47,6 +51,8 @@ class ReduceOperator final : public FoldOperator {
     if (!groups.joins_cell && groups.folded.size() == 1 &&
         try_plan_stretches(builder, count, groups.cell_bytes, numbers))
       return;
+    if (groups.joins_cell && groups.folded.empty() && repays_turning(count, y.shape.elements()))
+      return plan_short_rows(builder, static_cast<std::size_t>(count), numbers);
     const FoldKernel& kernel = *find_kernel(groups.joins_cell);
     add_tasks(builder, kernel, origin, static_cast<std::int64_t>(y.bytes() / origin.y_step),
               static_cast<double>(x.bytes()), 0,
@@ -76,6 +82,33 @@ class ReduceOperator final : public FoldOperator {
     std::vector<FoldRun::Axis> kept{};
   };
 
+  // Such as colours or coordinates. The kernel for rows has its own way for pairs of floats.
+  [[nodiscard]] bool repays_turning(std::int64_t extent, std::int64_t rows) const {
+    return rows >= 64 && extent >= (size_ == 1 ? 2 : 3) && extent <= (size_ == 1 ? 16 : 7);
+  }
+
+  void plan_short_rows(PlanBuilder& builder, std::size_t extent,
+                       const FoldArithmetic& numbers) const {
+    const FoldKernel& kernel = *find_kernel(false);
+    const Slot x = builder.read(inputs[0]);
+    const Slot y = builder.write(outputs[0]);
+    add_split_step(
+        builder, kernel.info.name(), builder.shape(outputs[0]).elements(),
+        static_cast<double>(extent) / 2, buffer_alignment,
+        [=, this, &kernel](const StepContext& context, std::size_t first, std::size_t rows) {
+          std::byte* to = context.at(y) + first * size_;
+          const auto fold = [&](const std::byte* columns, std::size_t count, std::size_t step) {
+            const std::size_t bytes = count * size_;
+            const FoldRun::Axis down{extent, step * size_};
+            const std::byte* const end = columns + (extent - 1) * down.step + bytes;
+            kernel.run(numbers, {columns, end, to, {{{}, {}, down}}, bytes, 1, bytes, bytes});
+            to += bytes;
+          };
+          visit_as_columns(copier_, context.at(x) + first * extent * size_, nullptr, rows, extent,
+                           size_, fold);
+        });
+  }
+
   [[nodiscard]] Groups group_axes(const Shape& x, ops::Reduce::Axes reduced) const {
     Groups groups{size_};
     std::size_t step = size_;
@@ -97,6 +130,7 @@ class ReduceOperator final : public FoldOperator {
 
   const Node& node_;
   const ops::Reduce& op_;
+  const CopyKernel& copier_;
   bool always_fits_box_;
 };
 
@@ -107,7 +141,7 @@ Lowered lower_reduce(const Node& node, Lowering& lowering) {
   const auto function = node.op.as<ops::Reduce>()->function;
   const DataType dtype = lowering.graph.type(node.inputs[0]).dtype;
   if (function == product || (dtype != DataType::float32 && size_of(dtype) != 1)) {
-    return Unsupported{format_text("no kernel has this function for {}", dtype)};
+    return lower_plain_reduce(node, lowering);
   }
   Fold fold = function == min || function == all ? Fold::min : Fold::max;
   if (function == mean || function == sum) fold = Fold::sum;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 #include <optional>
 #include <utility>
@@ -9,6 +10,7 @@
 #include "backends/cpu/operators/enlarging_resize.h"
 #include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/operators/ranked_resize.h"
+#include "backends/cpu/operators/split_step.h"
 #include "backends/cpu/strided_copy.h"
 #include "backends/cpu/work_split.h"
 #include "ops/resample.h"
@@ -122,13 +124,17 @@ class NearestOperator final : public ImageOperator {
         x[3] * static_cast<std::ptrdiff_t>(size_of(builder.shapes()[inputs[0]].dtype()));
     const std::int64_t rows = y[0] * y[1];
     const std::ptrdiff_t row_bytes = y[2] * pixel;
+    std::vector<std::ptrdiff_t> down = offsets(builder, pass, 1, x[2] * pixel);
+    std::vector<std::ptrdiff_t> across = offsets(builder, pass, 2, pixel);
+    if (pixel <= 8 && std::has_single_bit(static_cast<std::size_t>(pixel)) && y[2] > x[2] &&
+        repeats_evenly(down, x[1], x[2] * pixel) && repeats_evenly(across, x[2], pixel))
+      return plan_repeats(builder, pass, pixel);
     const WorkSplit split(
         rows, row_task_count(copy_cycles(rows * row_bytes, pixel), builder.options().threads));
     builder.add_step(
         {kernel_.info.name()},
-        [=, gather = kernel_.gather, image_bytes = x[1] * x[2] * pixel,
-         down = offsets(builder, pass, 1, x[2] * pixel), across = offsets(builder, pass, 2, pixel),
-         from = pass.from,
+        [=, gather = kernel_.gather, image_bytes = x[1] * x[2] * pixel, down = std::move(down),
+         across = std::move(across), from = pass.from,
          to = pass.is_last ? builder.write(outputs[0]) : pass.to](const StepContext& context) {
           context.team.parallel_for(split.ranges(), [&](std::int64_t range, int /*thread*/) {
             const std::byte* previous = nullptr;
@@ -147,6 +153,40 @@ class NearestOperator final : public ImageOperator {
   }
 
  private:
+  static bool repeats_evenly(std::span<const std::ptrdiff_t> offsets, std::int64_t extent,
+                             std::ptrdiff_t step) {
+    const std::int64_t times = std::ssize(offsets) / extent;
+    std::int64_t at = 0;
+    return times * extent == std::ssize(offsets) &&
+           std::ranges::all_of(offsets, [&](auto offset) { return offset == at++ / times * step; });
+  }
+
+  // Pixels as small as those of a planar image are repeated by shuffles, many lines in one call.
+  void plan_repeats(PlanBuilder& builder, const ImagePass& pass, std::ptrdiff_t pixel) const {
+    const CopyLoop copies{pass.y[2] / pass.x[2], 0, pixel};
+    const CopyLoop pixels{pass.x[2], pixel, copies.count * pixel};
+    const std::ptrdiff_t line = pixels.count * pixel;
+    const std::ptrdiff_t row = pixels.count * pixels.to;
+    const CopyLoop other_rows{pass.y[1] / pass.x[1] - 1, 0, row};
+    const std::ptrdiff_t band = row + other_rows.count * row;
+    const std::ptrdiff_t cached_lines = divide_up<std::ptrdiff_t>(8 << 10, row);
+    add_split_step(
+        builder, kernel_.info.name(), pass.x[0] * pass.x[1], static_cast<double>(band) / 16, 1,
+        [=, copy = kernel_.copy, from = pass.from,
+         to = pass.is_last ? builder.write(outputs[0]) : pass.to](
+            const StepContext& context, std::size_t first, std::size_t count) {
+          const auto end = static_cast<std::ptrdiff_t>(first + count);
+          for (auto at = static_cast<std::ptrdiff_t>(first); at < end; at += cached_lines) {
+            const std::ptrdiff_t lines = std::min(end - at, cached_lines);
+            std::byte* const target = context.at(to) + at * band;
+            copy({{lines, line, band}, pixels, copies, pixel}, context.at(from) + at * line,
+                 target);
+            if (other_rows.count > 0)
+              copy({{}, {lines, band, band}, other_rows, row}, target, target + row);
+          }
+        });
+  }
+
   [[nodiscard]] std::vector<std::ptrdiff_t> offsets(const PlanBuilder& builder,
                                                     const ImagePass& pass, std::size_t axis,
                                                     std::ptrdiff_t step) const {
@@ -183,7 +223,9 @@ class BilinearOperator final : public ImageOperator {
     common.channels = y[3];
     common.input_flip = sign_flip(inputs[0]);
     common.output_flip = sign_flip(outputs[0]);
-    const bool stretches = gains_by_stretching(kernel_, x, y, dtype_ == DataType::float32);
+    const bool is_int16 = dtype_ == DataType::int16;
+    const bool stretches =
+        !is_int16 && gains_by_stretching(kernel_, x, y, dtype_ == DataType::float32);
     const auto floats = stretches ? kernel_.floats_across_first : kernel_.floats;
     const auto bytes = uses_fixed_point() ? kernel_.bytes_in_fixed : kernel_.bytes_in_float;
     const auto* ranker = dynamic_cast<const ArgReduceOperator*>(builder.sole_successor(*this));
@@ -195,7 +237,9 @@ class BilinearOperator final : public ImageOperator {
     }
     const ValueId output = ranker == nullptr ? outputs[0] : ranker->outputs[0];
     BilinearStep step{
-        dtype_ == DataType::float32 ? floats : bytes,
+        dtype_ == DataType::float32 ? floats
+        : is_int16                  ? kernel_.int16_in_fixed
+                                    : bytes,
         common,
         samples(builder, pass, 1, line),
         samples(builder, pass, 2, x[3]),
@@ -254,9 +298,6 @@ Lowered lower_resample(const Node& node, Lowering& lowering) {
 Lowered lower_resize(const Node& node, Lowering& lowering) {
   if (node.op.as<ops::Resize>()->method == ops::Resize::Method::nearest) {
     return std::make_unique<NearestOperator>(node, lowering);
-  }
-  if (lowering.graph.type(node.inputs[0]).dtype == DataType::int16) {
-    return Unsupported{"the bilinear kernels take float32 and 8-bit images, not int16"};
   }
   return std::make_unique<BilinearOperator>(node, lowering);
 }

@@ -1,4 +1,4 @@
-// Unary, Convert and Cast.
+// Unary and ByteMap.
 
 #include "backends/cpu/kernels/unary.h"
 
@@ -8,7 +8,6 @@
 #include "backends/cpu/operators/byte_chain.h"
 #include "backends/cpu/operators/lowerings.h"
 #include "backends/cpu/operators/split_step.h"
-#include "base/float_mode.h"
 #include "base/format.h"
 #include "ops/binary.h"
 
@@ -47,35 +46,6 @@ class FloatUnaryOperator final : public CpuOperator, public InPlaceOperator {
   const FloatUnaryKernel& kernel_;
 };
 
-class ConvertOperator final : public CpuOperator {
- public:
-  ConvertOperator(const Node& node, const ConvertKernel& kernel, ByteCode code)
-      : CpuOperator(node), kernel_(kernel), code_(code) {}
-
-  [[nodiscard]] bool takes_either_sign() const override { return true; }
-
-  void plan(PlanBuilder& builder) const override {
-    const Slot x = builder.read(inputs[0]);
-    const Slot y = builder.write(outputs[0]);
-    const std::size_t x_size = size_of(builder.shapes()[inputs[0]].dtype());
-    const std::size_t y_size = size_of(builder.shapes()[outputs[0]].dtype());
-    ByteCode code = code_;
-    code.sign_flip = sign_flip(x_size == 1 ? inputs[0] : outputs[0]);
-    add_split_step(
-        builder, kernel_.info.name(), builder.shape(outputs[0]).elements(), 0.5, buffer_alignment,
-        [=, this](const StepContext& context, std::size_t first, std::size_t count) {
-          // CPUs convert a float16's denormals in either mode, but qemu would flush them.
-          std::optional<FloatModeScope> float_mode;
-          if (x_size == 2 || y_size == 2) float_mode.emplace(FloatModeScope::Denormals::keep);
-          kernel_.run(code, context.at(x) + first * x_size, context.at(y) + first * y_size, count);
-        });
-  }
-
- private:
-  const ConvertKernel& kernel_;
-  ByteCode code_;
-};
-
 // The node that multiplies `factor` by the input of `node`, if that can be fused.
 const Node* product_with_input(const Node& node, ValueId factor, const Lowering& lowering) {
   const Node* reader = lowering.fusable_reader(factor);
@@ -90,30 +60,6 @@ const Node* tanh_after(const Node& node, const Lowering& lowering) {
   const Node* reader = lowering.fusable_reader(node.outputs[0]);
   const auto* op = reader == nullptr ? nullptr : reader->op.as<ops::Unary>();
   return op != nullptr && op->function == ops::Unary::Function::tanh ? reader : nullptr;
-}
-
-Lowered lower_conversion(const Node& node, Lowering& lowering, const TensorType& x,
-                         const TensorType& y) {
-  using enum DataType;
-  using Kind = ConvertKernel::Kind;
-  Kind kind = Kind::dequantize;
-  if (x.dtype == float32 && y.dtype == float16) {
-    kind = Kind::to_float16;
-  } else if (x.dtype == float16 && y.dtype == float32) {
-    kind = Kind::to_float32;
-  } else if (x.dtype == float32 && y.is_quantized_8bit()) {
-    kind = Kind::quantize;
-  } else if (!x.is_quantized_8bit() || y.dtype != float32) {
-    return Unsupported{format_text("no kernel converts {} to {}", x, y)};
-  }
-  const TensorType& bytes = kind == Kind::dequantize ? x : y;
-  const auto* kernel =
-      lowering.kernels.find<ConvertKernel>([&](const auto& row) { return row.kind == kind; });
-  if (kernel == nullptr) return Unsupported{"no kernel suits"};
-  return std::make_unique<ConvertOperator>(
-      node, *kernel,
-      ByteCode{bytes.scale(), static_cast<std::uint8_t>(unsigned_zero_point(bytes)),
-               lowering.options.rounding});
 }
 
 }  // namespace
@@ -146,23 +92,6 @@ Lowered lower_unary(const Node& node, Lowering& lowering) {
 Lowered lower_byte_map(const Node& node, Lowering& lowering) {
   if (auto chain = lower_byte_chain(node, lowering)) return chain;
   return Unsupported{"the table is not a constant"};
-}
-
-Lowered lower_convert(const Node& node, Lowering& lowering) {
-  if (auto chain = lower_byte_chain(node, lowering)) return chain;
-  return lower_conversion(node, lowering, lowering.graph.type(node.inputs[0]),
-                          lowering.graph.type(node.outputs[0]));
-}
-
-Lowered lower_cast(const Node& node, Lowering& lowering) {
-  const DataType from = lowering.graph.type(node.inputs[0]).dtype;
-  const DataType to = lowering.graph.type(node.outputs[0]).dtype;
-  if (from == to) return lower_view(node, lowering);
-  if (auto plain = lower_plain_cast(node, from, to)) return plain;
-  // Casting a byte to float is dequantising it with a scale of 1.
-  const bool is_byte = from == DataType::int8 || from == DataType::uint8;
-  return lower_conversion(node, lowering,
-                          is_byte ? TensorType::quantized(from, 1, 0) : TensorType{from}, {to});
 }
 
 }  // namespace ranvier::cpu

@@ -5,6 +5,7 @@
 #include "backends/cpu/kernels/bilinear.h"
 
 #include "backends/cpu/kernels/begin_set.h"
+#include "backends/cpu/kernels/loops/int16_lanes.h"
 
 namespace ranvier::cpu::RANVIER_SET {
 namespace {
@@ -101,6 +102,31 @@ struct BytesInFixed : Bytes {
   }
 };
 
+// The second blend has 36 bits, so its lowest ten are kept apart.
+struct Int16InFixed {
+  static constexpr std::ptrdiff_t element_bytes = 2;
+  static constexpr int bits = BilinearKernel::fixed_bits;
+  static constexpr int low_bits = (1 << bits) - 1;
+
+  RANVIER_INLINE static void down(const BilinearRow& row, std::ptrdiff_t at, std::size_t count) {
+    store(row.lines[0] + 4 * at,
+          BytesInFixed::blend(load_int16(row.top + 2 * at, count),
+                              load_int16(row.bottom + 2 * at, count), row.down.fixed));
+  }
+  RANVIER_INLINE static U8 across(const BilinearRow& row, std::ptrdiff_t left, std::ptrdiff_t right,
+                                  BilinearFraction fraction) {
+    const I32 start = load<I32>(row.lines[0] + 4 * left);
+    const I32 rise = load<I32>(row.lines[0] + 4 * right) - start;
+    const I32 low = (rise & low_bits) * fraction.fixed;
+    const I32 high = start + (rise >> bits) * fraction.fixed + (low >> bits);
+    // Ties go away from zero. A true comparison is -1.
+    const I32 value = (high + (1 << (bits - 1)) + (high < 0 && (low & low_bits) == 0)) >> bits;
+    U8 narrow{};
+    store_int16(&narrow, value, lanes);
+    return narrow;
+  }
+};
+
 struct StretchedBytes {
   static constexpr std::ptrdiff_t element_bytes = 4;
 
@@ -188,8 +214,8 @@ void blend_bytes(const StretchedRows& given) {
 
 constexpr std::array bilinear_rows{BilinearKernel{
     kernel_info("bilinear"), width, resize_row<Floats>, resize_row<FloatsAcrossFirst>,
-    resize_row<BytesInFloat>, resize_row<BytesInFixed>, resize_row<StretchedBytes>, blend_floats,
-    blend_bytes}};
+    resize_row<BytesInFloat>, resize_row<BytesInFixed>, resize_row<Int16InFixed>,
+    resize_row<StretchedBytes>, blend_floats, blend_bytes}};
 
 }  // namespace
 }  // namespace ranvier::cpu::RANVIER_SET

@@ -9,6 +9,7 @@
 #include "backends/cpu/kernels/loops/across_lanes.h"
 #include "backends/cpu/kernels/loops/byte_pairs.h"
 #include "backends/cpu/kernels/loops/power.h"
+#include "backends/cpu/kernels/loops/quotients.h"
 
 namespace ranvier::cpu::RANVIER_SET {
 namespace {
@@ -28,6 +29,14 @@ class FloatPairs {
       return clamp(maximum(a, b), low_, high_);
     } else if constexpr (function == BinaryFunction::pow) {
       return clamp(raise(a, b), low_, high_);
+    } else if constexpr (function == BinaryFunction::mod) {
+      return clamp(remainder_of(a, b), low_, high_);
+    } else if constexpr (function == BinaryFunction::floor_mod) {
+      return clamp(floored_remainder_of(a, b), low_, high_);
+    } else if constexpr (function == BinaryFunction::floor_div) {
+      return clamp(floor_to_whole(a / b), low_, high_);
+    } else if constexpr (function == BinaryFunction::atan2) {
+      return clamp(angle_of(a, b), low_, high_);
     } else {
       return clamp(combine_pair<function>(a, b), low_, high_);
     }
@@ -39,6 +48,17 @@ class FloatPairs {
 };
 
 using I64 [[gnu::vector_size(vector_bytes)]] = std::int64_t;
+
+[[gnu::noinline]] I32 quotient_of(I32 a, I32 b) { return whole_quotient(a, b); }
+
+// Indices nearly always fit the lower halves, which are far quicker to divide.
+[[gnu::noinline]] I64 quotient_of(I64 a, I64 b) {
+  if (any_lane(as<I32>(as<U64>(a | b) >> 31))) {
+    for (std::size_t lane = 0; lane < lanes / 2; ++lane) a[lane] /= b[lane];
+    return a;
+  }
+  return as<I64>(quotient_of(as<I32>(a), as<I32>(b | std::int64_t{1} << 32)));
+}
 
 // With no activation.
 template <BinaryFunction function, class Signed>
@@ -58,7 +78,7 @@ struct IntegerPairs {
       // Dividing by 0 or -1 may trap. The quotient is then a b, and nothing remains.
       const Vector traps = b == 0 || b == -1;
       const Vector divisor = traps ? splat<Vector>(1) : b;
-      const Vector quotient = a / divisor;
+      const Vector quotient = quotient_of(a, divisor);
       const Vector remainder = a - quotient * divisor;
       if constexpr (function == mod) return remainder;
       const Vector rounded_up = remainder != 0 && (a ^ b) < 0;  // -1 where it holds.
@@ -67,6 +87,15 @@ struct IntegerPairs {
              : function == floor_div ? quotient + rounded_up
                                      : quotient;
     }
+  }
+};
+
+struct DifferingTruths {
+  using Vector = U8;
+
+  RANVIER_INLINE explicit DifferingTruths(const BinaryArithmetic& /*arithmetic*/) {}
+  RANVIER_INLINE U8 operator()(U8 a, U8 b) const {
+    return min(a, splat<U8>(1)) ^ min(b, splat<U8>(1));
   }
 };
 
@@ -183,6 +212,10 @@ constexpr std::array binary_rows{
     float_pairs_row<BinaryFunction::prelu>("prelu"),
     float_pairs_row<BinaryFunction::squared_difference>("squared_difference"),
     float_pairs_row<BinaryFunction::pow>("pow"),
+    float_pairs_row<BinaryFunction::floor_div>("floor_div"),
+    float_pairs_row<BinaryFunction::floor_mod>("floor_mod"),
+    float_pairs_row<BinaryFunction::mod>("mod"),
+    float_pairs_row<BinaryFunction::atan2>("atan2"),
     integer_pairs_row<BinaryFunction::add>("add"),
     integer_pairs_row<BinaryFunction::sub>("sub"),
     integer_pairs_row<BinaryFunction::mul>("mul"),
@@ -199,6 +232,8 @@ constexpr std::array binary_rows{
     integer_pairs_row<BinaryFunction::max, I64>("max"),
     integer_pairs_row<BinaryFunction::div, I64>("div"),
     integer_pairs_row<BinaryFunction::floor_mod, I64>("floor_mod"),
+    BinaryKernel{kernel_info("bool_xor"), BinaryFunction::logical_xor, DataType::boolean,
+                 map_rows<DifferingTruths>},
     byte_pairs_row<BinaryFunction::add>("add"),
     byte_pairs_row<BinaryFunction::sub>("sub"),
     byte_pairs_row<BinaryFunction::mul>("mul"),

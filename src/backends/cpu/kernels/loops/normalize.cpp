@@ -122,7 +122,7 @@ RANVIER_INLINE void softmax(const Line& line, float beta) {
     // The 1 of the largest is kept out of the sum, where it would swamp a near-certain class's
     // loss.
     const F32 ties = line.fold(
-        Add{}, 0, [&](Place place) { return exponent(place) == 0 ? splat<F32>(1) : F32{}; });
+        Add{}, 0, [&](Place place) { return exponent(place) == 0 ? selectable(1) : F32{}; });
     const F32 rest = ties - 1 + line.fold(Add{}, 0, [&](Place place) {
       return exponent(place) == 0 ? F32{} : exp_of_negative(exponent(place));
     });

@@ -2,18 +2,10 @@
 
 // Powers of floats.
 
+#include "backends/cpu/kernels/loops/float64_lanes.h"
 #include "backends/cpu/kernels/loops/vector_math.h"
 
 namespace ranvier::cpu::RANVIER_SET {
-
-using F64 [[gnu::vector_size(vector_bytes)]] = double;
-// Only for conversions: g++ takes arithmetic on it through memory.
-using WideF64 [[gnu::vector_size(2 * vector_bytes)]] = double;
-
-RANVIER_INLINE void widen_floats(F32 x, F64 (&halves)[2]) {
-  const WideF64 wide = __builtin_convertvector(x, WideF64);
-  std::memcpy(halves, &wide, sizeof wide);
-}
 
 /// For a positive normal base and a finite exponent. The logarithm's error grows with the exponent,
 /// so it works in float64.
@@ -24,9 +16,9 @@ RANVIER_INLINE F32 raise_positive(F32 base, F32 exponent) {
   F64 octaves[2];
   F64 exponents[2];
   F64 powers[2];
-  widen_floats(as<F32>((offset & 0x7FFFFFU) + root_of_half), fractions);
-  widen_floats(to_float(as<I32>(offset) >> 23), octaves);
-  widen_floats(exponent, exponents);
+  widen_to_float64(as<F32>((offset & 0x7FFFFFU) + root_of_half), fractions);
+  widen_to_float64(to_float(as<I32>(offset) >> 23), octaves);
+  widen_to_float64(exponent, exponents);
   RANVIER_UNROLL
   for (std::size_t half = 0; half < 2; ++half) {
     // log(f) = 2 atanh((f - 1) / (f + 1)). Both series go by pairs of terms, to wait less.
@@ -48,9 +40,7 @@ RANVIER_INLINE F32 raise_positive(F32 base, F32 exponent) {
     powers[half] =
         as<F64>(as<U64>(early + rest_squared * rest_squared * late) + (as<U64>(shifted) << 52));
   }
-  WideF64 wide;
-  std::memcpy(&wide, powers, sizeof wide);
-  return __builtin_convertvector(wide, F32);
+  return narrow_from_float64<F32>(powers);
 }
 
 /// The lanes that are not wanted hold nothing of use.
@@ -69,7 +59,7 @@ RANVIER_INLINE F32 raise_positive(F32 base, F32 exponent) {
 
 /// Squares and cubes are what most models ask for.
 RANVIER_INLINE F32 raise(F32 base, F32 exponent) {
-  const F32 product = base * base * (exponent == 3 ? base : splat<F32>(1));
+  const F32 product = base * base * (exponent == 3 ? base : selectable(1));
   const I32 is_other = exponent != 2 && exponent != 3;
   return any_lane(is_other) ? (is_other ? raise_to_any(base, exponent, is_other) : product)
                             : product;

@@ -6,9 +6,7 @@
 #include "backends/cpu/kernels/begin_set.h"
 
 // Inside the set's region.
-#include "backends/cpu/kernels/loops/byte_lanes.h"
 #include "backends/cpu/kernels/loops/gelu.h"
-#include "backends/cpu/kernels/loops/quick_quotients.h"
 
 namespace ranvier::cpu::RANVIER_SET {
 namespace {
@@ -18,7 +16,7 @@ using UnaryForm = FloatUnaryKernel::Form;
 
 template <bool cosine>
 RANVIER_INLINE F32 sinusoid(F32 x) {
-  // x = turns * pi + rest. Below this bound, turns times each part of pi is exact.
+  // x = turns * pi + rest. Up to this bound, turns times each part of pi is exact.
   constexpr float widest = 8192;
   const F32 shifter = splat<F32>(0x1.8p23F);
   const F32 shifted = (x * 0.318309886F + (cosine ? 0.5F : 0.0F)) + shifter;
@@ -31,10 +29,10 @@ RANVIER_INLINE F32 sinusoid(F32 x) {
   const F32 series = polynomial(square, -2.40617659e-08F, 2.75356228e-06F, -0.000198410751F,
                                 0.00833333284F, -0.166666672F);
   F32 result = as<F32>(as<U32>(multiply_add(series, square * rest, rest)) ^ as<U32>(shifted) << 31);
-  if (any_lane(magnitude(x) >= widest)) [[unlikely]] {
+  if (any_beyond(x, widest)) [[unlikely]] {
     for (std::size_t lane = 0; lane < lanes; ++lane) {
       const float value = x[lane];
-      if (std::abs(value) >= widest) result[lane] = cosine ? std::cos(value) : std::sin(value);
+      if (std::abs(value) > widest) result[lane] = cosine ? std::cos(value) : std::sin(value);
     }
   }
   return result;
@@ -77,7 +75,7 @@ RANVIER_INLINE F32 apply_unary(const ops::Unary& op, F32 x) {
     case UnaryFunction::rsqrt:
       return 1 / square_root(x);
     case UnaryFunction::exp:
-      return exp(x);
+      return any_beyond(x, 87) ? exp(x) : exp_within_range(x);
     case UnaryFunction::log:
       return log(x);
     case UnaryFunction::expm1:
@@ -95,9 +93,9 @@ RANVIER_INLINE F32 apply_unary(const ops::Unary& op, F32 x) {
     case UnaryFunction::cos:
       return sinusoid < function == UnaryFunction::cos > (x);
     case UnaryFunction::floor:
-      return round_to_whole(x) - (round_to_whole(x) > x ? splat<F32>(1) : F32{});
+      return floor_to_whole(x);
     case UnaryFunction::ceil:
-      return -(round_to_whole(-x) - (round_to_whole(-x) > -x ? splat<F32>(1) : F32{}));
+      return -floor_to_whole(-x);
     default:
       return round_to_whole(x);
   }
@@ -156,92 +154,6 @@ void clamp_bytes(const ByteClamp& bounds, const std::uint8_t* x, std::uint8_t* y
   map_vectors<U8>(x, y, count, ClampMap{bounds});
 }
 
-template <bool exact>
-RANVIER_INLINE I32 quantize_lanes(F32 x, F32 scale) {
-  const F32 real = x / scale;
-  const F32 bounded = real > -512 ? min(real, splat<F32>(512)) : splat<F32>(-512);
-  if constexpr (!exact) return round_to_int(bounded);
-  // Just short of a half, or the sum itself would round up from just below a tie.
-  return __builtin_convertvector(bounded + with_sign_of(splat<F32>(0x1.fffffep-2F), bounded), I32);
-}
-
-template <bool exact>
-void quantize_rounding(const ByteCode& code, const void* from, void* to, std::size_t count) {
-  const auto* x = static_cast<const float*>(from);
-  auto* y = static_cast<std::uint8_t*>(to);
-  const F32 scale = splat<F32>(code.scale);
-  const ByteCode own = code;  // A copy, which no store can change.
-  const QuickQuotients quotients(own.scale, own.zero_point);
-  std::size_t at = 0;
-  for (; at + vector_bytes <= count; at += vector_bytes) {
-    I32 values[4];
-    I32 doubts{};
-    RANVIER_UNROLL
-    for (std::size_t part = 0; part < 4; ++part)
-      values[part] = quotients(load<F32>(x + at + part * lanes), doubts);
-    if (any_lane(doubts)) [[unlikely]] {
-      RANVIER_UNROLL
-      for (std::size_t part = 0; part < 4; ++part)
-        values[part] =
-            quantize_lanes<exact>(load<F32>(x + at + part * lanes), scale) + own.zero_point;
-    }
-    store(y + at, narrow_to_bytes(values[0], values[1], values[2], values[3]) ^ own.sign_flip);
-  }
-  for (; at < count; at += lanes) {
-    const std::size_t left = std::min(count - at, lanes);
-    const I32 value = quantize_lanes<exact>(load_first<F32>(x + at, left), scale) + own.zero_point;
-    store_bytes<lanes>(y + at, narrow_to_bytes(value, value, value, value) ^ own.sign_flip, left);
-  }
-}
-
-void quantize(const ByteCode& code, const void* x, void* y, std::size_t count) {
-  const bool exact = code.rounding == Rounding::exact;
-  (exact ? quantize_rounding<true> : quantize_rounding<false>)(code, x, y, count);
-}
-
-// Converts between floats and a narrower type, whose last elements go through a whole vector.
-template <class From, class To, class Convert>
-RANVIER_INLINE void convert_lanes(const void* from, void* to, std::size_t count,
-                                  const Convert& convert) {
-  const auto* x = static_cast<const From*>(from);
-  auto* y = static_cast<To*>(to);
-  std::size_t at = 0;
-  RANVIER_PRAGMA(GCC unroll 2)
-  for (; at + lanes <= count; at += lanes) convert(x + at, y + at);
-  if (at == count) return;
-  From x_tail[vector_bytes / sizeof(From)];
-  To y_tail[vector_bytes / sizeof(To)]{};
-  store(x_tail, load_bytes(x + at, (count - at) * sizeof(From)));
-  convert(x_tail, y_tail);
-  store_bytes(y + at, load<U8>(y_tail), (count - at) * sizeof(To));
-}
-
-struct Dequantize {
-  ByteCode code;
-
-  RANVIER_INLINE void operator()(const std::uint8_t* x, float* y) const {
-    // A byte under these bits is the float 2^23 + byte, which saves a conversion.
-    const F32 raised = as<F32>(load_widened(x) ^ (0x4B000000 | code.sign_flip));
-    store(y, (raised - (0x1p23F + code.zero_point)) * code.scale);
-  }
-};
-
-struct ChangeWidth {
-  RANVIER_INLINE void operator()(const Float16* x, float* y) const { store(y, load_float16(x)); }
-  RANVIER_INLINE void operator()(const float* x, Float16* y) const {
-    store_float16(y, load<F32>(x));
-  }
-};
-
-void dequantize(const ByteCode& code, const void* x, void* y, std::size_t count) {
-  convert_lanes<std::uint8_t, float>(x, y, count, Dequantize{code});
-}
-
-template <class From, class To>
-void change_width(const ByteCode& /*code*/, const void* x, void* y, std::size_t count) {
-  convert_lanes<From, To>(x, y, count, ChangeWidth{});
-}
-
 template <UnaryFunction function, UnaryForm form = UnaryForm::plain>
 constexpr FloatUnaryKernel unary_row(std::string_view name) {
   return {kernel_info("f32_", name), function, map_floats<function, form>, form};
@@ -282,15 +194,6 @@ constexpr std::array unary_rows{
 
 constexpr std::array clamp_rows{ByteClampKernel{kernel_info("u8_clamp"), clamp_bytes}};
 
-using ConvertKind = ConvertKernel::Kind;
-
-constexpr std::array convert_rows{
-    ConvertKernel{kernel_info("f32_quantize"), ConvertKind::quantize, quantize},
-    ConvertKernel{kernel_info("u8_dequantize"), ConvertKind::dequantize, dequantize},
-    ConvertKernel{kernel_info("f32_to_f16"), ConvertKind::to_float16, change_width<float, Float16>},
-    ConvertKernel{kernel_info("f16_to_f32"), ConvertKind::to_float32, change_width<Float16, float>},
-};
-
 }  // namespace
 }  // namespace ranvier::cpu::RANVIER_SET
 
@@ -298,4 +201,3 @@ constexpr std::array convert_rows{
 
 RANVIER_KERNEL_ROWS(FloatUnaryKernel, unary_rows);
 RANVIER_KERNEL_ROWS(ByteClampKernel, clamp_rows);
-RANVIER_KERNEL_ROWS(ConvertKernel, convert_rows);

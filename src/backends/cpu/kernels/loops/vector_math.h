@@ -7,6 +7,11 @@ namespace ranvier::cpu::RANVIER_SET {
 
 RANVIER_INLINE F32 magnitude(F32 x) { return as<F32>(as<U32>(x) & 0x7FFFFFFFU); }
 
+/// Whether any lane is NaN, or further from zero than `bound`.
+RANVIER_INLINE bool any_beyond(F32 x, float bound) {
+  return any_lane((std::bit_cast<std::int32_t>(bound) - as<I32>(magnitude(x))) >> 31);
+}
+
 /// `positive`, negated where `x` has its sign bit set.
 RANVIER_INLINE F32 with_sign_of(F32 positive, F32 x) {
   return as<F32>(as<U32>(positive) ^ (as<U32>(x) & 0x80000000U));
@@ -161,8 +166,8 @@ RANVIER_INLINE F32 log(F32 x) {
   F32 result =
       multiply_add(to_float(as<I32>(offset) >> 23), splat<F32>(0.693147181F), ratio * series);
   result = x < infinity ? result : x;
-  result = x < 0 ? splat<F32>(std::numeric_limits<float>::quiet_NaN()) : result;
-  return x == 0 ? splat<F32>(-infinity) : result;
+  result = x < 0 ? selectable(std::numeric_limits<float>::quiet_NaN()) : result;
+  return x == 0 ? selectable(-infinity) : result;
 }
 
 RANVIER_INLINE F32 expm1(F32 x) { return x > 1 ? exp(x) - 1 : expm1_up_to_one(x); }
@@ -207,7 +212,7 @@ RANVIER_INLINE F32 arc(F32 x) {
   const I32 is_far = magnitude(x) > 0.5F;
   const F32 square = is_far ? (1 - magnitude(x)) * 0.5F : x * x;
   const F32 angle =
-      (is_far ? square_root(square) * 2 : x) *
+      (is_far ? square_root(square) * selectable(2) : x) *
       polynomial(square, 0.0500108972F, 0.0400071628F, 0.0754093602F, 0.16665563F, 1.0F);
   if constexpr (!cosine) return is_far ? with_sign_of(quarter_turn - angle, x) : angle;
   return is_far ? (x < 0 ? 2 * quarter_turn - angle : angle) : quarter_turn - angle;
@@ -269,6 +274,10 @@ RANVIER_INLINE F32 erf(F32 x) {
 RANVIER_INLINE F32 round_to_whole(F32 x) {
   const F32 size = magnitude(x);
   return size < 0x1p23F ? with_sign_of((size + 0x1p23F) - 0x1p23F, x) : x;
+}
+
+RANVIER_INLINE F32 floor_to_whole(F32 x) {
+  return round_to_whole(x) - (round_to_whole(x) > x ? selectable(1) : F32{});
 }
 
 }  // namespace ranvier::cpu::RANVIER_SET
