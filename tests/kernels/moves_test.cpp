@@ -350,6 +350,46 @@ TEST(BilinearKernels, MatchTheReference) {
   });
 }
 
+TEST(BilinearKernels, StretchNarrowPixelsByShuffles) {
+  check_every_row<cpu::BilinearKernel>({60}, [](const cpu::BilinearKernel&, Random& random) {
+    const Shape shape{random.between(1, 2), random.between(1, 5), random.between(4, 70),
+                      random.pick({1, 1, 2, 3, 4})};
+    const std::int64_t flags = random.between(0, 2);
+    return single_node(
+        ops::Resize{ops::Resize::Method::bilinear, flags == 1, flags == 2},
+        {random.tensor({}, shape),
+         list_of({shape[1] + random.pick({0, 1, 9}), 2 * shape[2] + random.between(-1, 200)})},
+        {});
+  });
+}
+
+TestGraph enlarged_and_transposed(Random& random, ops::Resize::Method method,
+                                  const Integers& order) {
+  const Shape shape{random.between(1, 2), random.between(1, 9), random.between(16, 40),
+                    1 + awkward_extent(random, 24)};
+  const Integers size{shape[1] * random.between(2, 4), shape[2] * random.between(2, 5)};
+  TestGraph test = single_node(ops::Resize{method, false, random.one_in(2)},
+                               {random.tensor({}, shape), list_of(size)}, {});
+  test.graph.outputs[0] =
+      test.node(ops::Transpose{}, {test.graph.outputs[0], test.constant(list_of(order))}, {});
+  return test;
+}
+
+TEST(BilinearKernels, AnImageThatEndsChannelsFirstIsTransposedWhileItIsSmall) {
+  using enum ops::Resize::Method;
+  check_every_row<cpu::BilinearKernel>({30}, [](const cpu::BilinearKernel&, Random& random) {
+    return enlarged_and_transposed(
+        random, bilinear, random.pick<Integers>({{0, 3, 1, 2}, {0, 3, 1, 2}, {0, 3, 2, 1}}));
+  });
+  check_copies(
+      30, [](Random& random) { return enlarged_and_transposed(random, nearest, {0, 3, 1, 2}); });
+  Random random(1);
+  const auto steps =
+      enlarged_and_transposed(random, bilinear, {0, 3, 1, 2}).profile({.backend = "cpu"});
+  ASSERT_EQ(steps.size(), 2);
+  EXPECT_TRUE(steps[1].kernel.starts_with("bilinear")) << steps[1].kernel;
+}
+
 TEST(MoveSteps, ContiguousMovesNeedNone) {
   TestGraph test;
   Random random(1);

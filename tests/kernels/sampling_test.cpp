@@ -95,6 +95,17 @@ TEST(ResampleSteps, KeepAnInfinityToThePlacesThatReadIt) {
   }
 }
 
+TEST(ResampleSteps, KeepAnInfinityToThePlacesThatReadItInALongLine) {
+  std::vector<float> line(40, 1);
+  line[20] = endless;
+  const ops::Resample op{ops::Interpolation::linear, ops::Resample::Mapping::asymmetric};
+  const TestGraph test = single_node(op, {Tensor::of({40}, line), Tensor::of<float>({1}, {2})}, {});
+  std::vector<float> expected(80, 1);
+  expected[39] = expected[40] = expected[41] = endless;
+  for (const Options& options : every_backend())
+    EXPECT_EQ(test.run(options)[0].values<float>(), expected) << describe(options);
+}
+
 TEST(ResampleSteps, KeepAnInfinityToThePlacesThatReadItInAnImage) {
   const ops::Resample op{ops::Interpolation::linear, ops::Resample::Mapping::align_corners};
   const TestGraph test = single_node(op,
@@ -113,7 +124,8 @@ TestGraph elements_case(Random& random, bool scatters) {
   using enum DataType;
   const bool combines = scatters && random.one_in(2);
   const TensorType type{combines ? float32 : random.pick({uint8, int16, float32, int64})};
-  const Shape x = small_shape(random, random.between(1, 4), 30);
+  Shape x = small_shape(random, random.between(1, 4), 30);
+  if (random.one_in(3)) x[x.rank() - 1] += 50;
   const auto rank = static_cast<std::int64_t>(x.rank());
   const std::int64_t axis = random.between(-rank, rank - 1);
   Shape shape = x;
@@ -122,6 +134,10 @@ TestGraph elements_case(Random& random, bool scatters) {
   shape[picked] = random.between(1, 9);
   std::vector<std::int64_t> picks(static_cast<std::size_t>(shape.elements()));
   for (std::int64_t& pick : picks) pick = random.between(-x[picked], x[picked] - 1);
+  // Rows of one index, but for a few.
+  for (std::int64_t at = random.one_in(2) ? 0 : std::ssize(picks); at < std::ssize(picks); ++at) {
+    if (at % shape.back() != 0 && !random.one_in(200)) picks[at] = picks[at - 1];
+  }
   const Tensor indices = random.one_in(2)
                              ? Tensor::of(shape, picks)
                              : Tensor::of<std::int32_t>(shape, {picks.begin(), picks.end()});

@@ -48,6 +48,23 @@ struct StretchedRows {
   std::uint8_t zero;  ///< For bytes: ties go away from this unsigned value.
 };
 
+/// How to blend a row of floats across, where each vector of outputs reads within two vectors.
+struct StretchTable {
+  static constexpr int right_shift = 8;
+
+  struct Windows {
+    std::int32_t left;  ///< Where those two begin in the input row.
+    std::int32_t right;
+  };
+
+  const Windows* windows;
+  /// For each output, and up to a whole vector: its lane in the left window, and above
+  /// `right_shift` that in the right one.
+  const std::int32_t* picks;
+  const float* fractions;
+  std::size_t vectors;
+};
+
 /// The integer ones round exactly as `ops::Resize` does.
 struct BilinearKernel {
   static constexpr int fixed_bits = 10;
@@ -63,6 +80,8 @@ struct BilinearKernel {
   void (*int16_in_fixed)(const BilinearRow& row);
   /// Blends `top` across, into int32 with `fixed_bits` of fraction. `floats` does that for floats.
   void (*stretch_bytes)(const BilinearRow& row);
+  /// With the bits of `floats`. It writes whole vectors.
+  void (*stretch_floats)(const StretchTable& table, const std::byte* x, std::byte* y);
   void (*blend_floats)(const StretchedRows& rows);
   void (*blend_bytes)(const StretchedRows& rows);
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <utility>
 
 #include "backends/cpu/operators/lowerings.h"
@@ -31,7 +32,26 @@ void visit_row(const IndexRow& shared) {
   const IndexRow row = shared;  // A copy, which no store can change.
   auto* whole = reinterpret_cast<Element*>(row.whole);
   auto* const picked = reinterpret_cast<Element*>(row.picked);
-  for (std::int64_t at = 0; at < row.count; ++at, whole += row.place_step) {
+  std::int64_t at = 0;
+  // Exporters spell the moving of whole rows by repeating each index along one.
+  constexpr std::int64_t run = 16;  // With a fixed count the compiler uses vectors.
+  if (action <= ElementAction::add && row.count >= run && row.place_step == 1 &&
+      std::memcmp(row.indices, row.indices + sizeof(Index), (row.count - 1) * sizeof(Index)) == 0) {
+    Element* const line = whole + ops::resolve_index(*reinterpret_cast<const Index*>(row.indices),
+                                                     row.extent, ops::NegativeIndices::from_end) *
+                                      row.index_step;
+    if (action == ElementAction::gather)
+      return copy_bytes(picked, line, row.count * sizeof(Element));
+    if (action == ElementAction::replace)
+      return copy_bytes(line, picked, row.count * sizeof(Element));
+    for (; at + run <= row.count; at += run, whole += run) {
+      Element sums[run];
+      for (std::int64_t lane = 0; lane < run; ++lane)
+        sums[lane] = line[at + lane] + picked[at + lane];
+      std::memcpy(line + at, sums, sizeof sums);
+    }
+  }
+  for (; at < row.count; ++at, whole += row.place_step) {
     const Index index = reinterpret_cast<const Index*>(row.indices)[at];
     Element& element = whole[ops::resolve_index(index, row.extent, ops::NegativeIndices::from_end) *
                              row.index_step];

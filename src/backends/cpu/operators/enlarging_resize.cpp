@@ -22,12 +22,47 @@ bool try_fix_fractions(std::vector<BilinearColumn>& samples) {
   });
 }
 
+struct StretchLists {
+  std::vector<StretchTable::Windows> windows;
+  std::vector<std::int32_t> picks;
+  std::vector<float> fractions;
+};
+
+// Empty unless pixels are narrow, and each vector of outputs reads within its two windows.
+StretchLists list_stretch(const BilinearStep& resize, std::ptrdiff_t lanes) {
+  const std::ptrdiff_t channels = resize.common.channels;
+  const std::ptrdiff_t elements = resize.common.column_count * channels;
+  const std::ptrdiff_t last_window = resize.common.input_elements - lanes;
+  if (2 * channels > lanes || last_window < 0 || last_window > 1 << 30) return {};
+  StretchLists lists;
+  for (std::ptrdiff_t first = 0; first < elements; first += lanes) {
+    const auto column_of = [&](std::ptrdiff_t at) {
+      return resize.across[static_cast<std::size_t>(at / channels)];
+    };
+    const std::ptrdiff_t left = std::min(column_of(first).left, last_window);
+    const std::ptrdiff_t right = std::min(column_of(first).right, last_window);
+    lists.windows.push_back({static_cast<std::int32_t>(left), static_cast<std::int32_t>(right)});
+    for (std::ptrdiff_t lane = 0; lane < lanes; ++lane) {
+      const std::ptrdiff_t at = std::min(first + lane, elements - 1);
+      const BilinearColumn column = column_of(at);
+      const std::ptrdiff_t a = column.left + at % channels - left;
+      const std::ptrdiff_t b = column.right + at % channels - right;
+      if (std::min(a, b) < 0 || std::max(a, b) >= lanes) return {};
+      lists.picks.push_back(static_cast<std::int32_t>(a | b << StretchTable::right_shift));
+      lists.fractions.push_back(column.fraction.real);
+    }
+  }
+  return lists;
+}
+
 struct EnlargingResize {
   BilinearStep stretch;
   void (*blend)(const StretchedRows& rows);
   StretchedRows common;
   std::size_t stretched_bytes;
   Slot stretched;
+  void (*stretch_floats)(const StretchTable& table, const std::byte* x, std::byte* y);
+  StretchLists lists;
 
   void operator()(const StepContext& context) const {
     context.team.parallel_for(stretch.split.ranges(), [&](std::int64_t range, int thread) {
@@ -53,6 +88,11 @@ struct EnlargingResize {
       const BilinearRow row = stretch.row_at(context, index, thread);
       const auto hold = [&](Held& held, const std::byte* source) {
         if (std::exchange(held.source, source) == source) return;
+        if (!lists.windows.empty()) {
+          return stretch_floats({lists.windows.data(), lists.picks.data(), lists.fractions.data(),
+                                 lists.windows.size()},
+                                source, held.data);
+        }
         BilinearRow across = row;
         across.top = across.bottom = source;
         across.down = {};
@@ -74,8 +114,14 @@ struct EnlargingResize {
 
 }  // namespace
 
+bool gains_by_shuffling(const BilinearKernel& kernel, std::int64_t from, std::int64_t to,
+                        std::int64_t channels) {
+  return 4 * channels <= kernel.lanes && from * channels >= kernel.lanes && to >= 2 * from - 1;
+}
+
 bool gains_by_stretching(const BilinearKernel& kernel, const Shape& x, const Shape& y,
                          bool is_float) {
+  if (is_float && gains_by_shuffling(kernel, x[2], y[2], x[3]) && y[1] >= x[1]) return true;
   // Wide pixels of floats are bound by their stores, and two more rows would crowd the first cache.
   return y[1] >= std::max<std::int64_t>(2 * x[1] - 1, 4) &&
          (!is_float || 2 * x[3] < 3 * kernel.lanes);
@@ -103,10 +149,11 @@ bool try_add_enlarging_resize(PlanBuilder& builder, const BilinearKernel& kernel
   resize.resize_row = is_float ? kernel.floats : kernel.stretch_bytes;
   const Slot stretched =
       builder.scratch(2 * bytes * static_cast<std::size_t>(builder.options().threads));
+  StretchLists lists = is_float ? list_stretch(resize, kernel.lanes) : StretchLists{};
   builder.add_step(
       {kernel.info.name()},
       EnlargingResize{std::move(resize), is_float ? kernel.blend_floats : kernel.blend_bytes, rows,
-                      bytes, stretched});
+                      bytes, stretched, kernel.stretch_floats, std::move(lists)});
   return true;
 }
 

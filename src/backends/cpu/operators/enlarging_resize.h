@@ -4,6 +4,10 @@
 
 namespace ranvier::cpu {
 
+/// Whether a row of floats whose width grows so is blended across by shuffles, in full vectors.
+bool gains_by_shuffling(const BilinearKernel& kernel, std::int64_t from, std::int64_t to,
+                        std::int64_t channels);
+
 /// Where an image grows from `x` to `y`, it may be quicker to blend each input row across once, and
 /// then each output row from two of those, in whole vectors however few the channels are.
 bool gains_by_stretching(const BilinearKernel& kernel, const Shape& x, const Shape& y,

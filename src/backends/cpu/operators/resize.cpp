@@ -14,6 +14,7 @@
 #include "backends/cpu/strided_copy.h"
 #include "backends/cpu/work_split.h"
 #include "ops/resample.h"
+#include "ops/transpose.h"
 
 namespace ranvier::cpu {
 namespace {
@@ -33,11 +34,13 @@ struct ImagePass {
 // Serves `Resize`, and `Resample` on any axes.
 class ImageOperator : public CpuOperator {
  public:
-  explicit ImageOperator(const Node& node)
+  ImageOperator(const Node& node, const Lowering& lowering)
       : CpuOperator(node),
         node_(node),
         resize_(node.op.as<ops::Resize>()),
-        resample_(node.op.as<ops::Resample>()) {}
+        resample_(node.op.as<ops::Resample>()),
+        copier_(lowering.kernels.best<CopyKernel>()),
+        reader_(lowering.fusable_reader(outputs[0])) {}
 
   void plan(PlanBuilder& builder) const final {
     Shape shape = builder.shape(inputs[0]);
@@ -50,8 +53,10 @@ class ImageOperator : public CpuOperator {
         changed.push_back(axis);
     }
     if (shape.rank() == 4 &&
-        std::ranges::all_of(changed, [](auto at) { return at == 1 || at == 2; }))
-      return plan_pass(builder, {shape, last, {1, 2}, from});
+        std::ranges::all_of(changed, [](auto at) { return at == 1 || at == 2; })) {
+      if (!try_plan_planes(builder, from)) plan_pass(builder, {shape, last, {1, 2}, from});
+      return;
+    }
     if (changed.empty()) return builder.view(outputs[0], inputs[0]);
     // Shrinking first keeps every pass within the size of the input or the output.
     std::ranges::stable_partition(changed, [&](auto at) { return last[at] < shape[at]; });
@@ -70,6 +75,9 @@ class ImageOperator : public CpuOperator {
 
  protected:
   virtual void plan_pass(PlanBuilder& builder, const ImagePass& pass) const = 0;
+  // Whether it fills its vectors in a pass of one channel.
+  [[nodiscard]] virtual bool suits_planes(const PlanBuilder& builder,
+                                          const ImagePass& pass) const = 0;
 
   // One for each output position along the height, which is axis 1, or the width.
   [[nodiscard]] std::vector<ops::Resize::Sample<float>> real_samples(const PlanBuilder& builder,
@@ -94,8 +102,45 @@ class ImageOperator : public CpuOperator {
   const Node& node_;
   const ops::Resize* resize_;
   const ops::Resample* resample_;
+  const CopyKernel& copier_;
 
  private:
+  // Where an enlarged image goes on channels-first, as a segmentation's scores do, it is the small
+  // one that is transposed.
+  bool try_plan_planes(PlanBuilder& builder, Slot from) const {
+    const Shape& x = builder.shape(inputs[0]);
+    const Shape& y = builder.shape(outputs[0]);
+    const host::HostOperator* next = builder.sole_successor(*this);
+    if (next == nullptr || reader_ == nullptr || next->outputs != reader_->outputs ||
+        reader_->op.as<ops::Transpose>() == nullptr ||
+        builder.shapes()[inputs[0]].dtype() != DataType::float32 || x[3] == 1 || y[1] < x[1] ||
+        y.elements() / 3 < x.elements() ||
+        ops::Transpose::permutation(builder.shapes()[reader_->input(1)], 4) !=
+            std::vector<std::size_t>{0, 3, 1, 2})
+      return false;
+    ImagePass pass{
+        {x[0] * x[3], x[1], x[2], 1}, {x[0] * x[3], y[1], y[2], 1}, {1, 2}, {}, {}, false};
+    if (!suits_planes(builder, pass)) return false;
+    builder.take_over_through(*next);
+    pass.from = builder.scratch(builder.shapes()[inputs[0]].bytes());
+    pass.to = builder.write(next->outputs[0]);
+    constexpr std::ptrdiff_t size = sizeof(float);
+    const std::ptrdiff_t plane = x[1] * x[2] * size;
+    const CopyBlock block{{x[0], plane * x[3], plane * x[3]}, {x[3], size, plane}, {}, size};
+    add_split_step(builder, copier_.info.name(), x[1] * x[2], static_cast<double>(x[0] * x[3]) / 2,
+                   buffer_alignment,
+                   [=, this, to = pass.from](const StepContext& context, std::size_t first,
+                                             std::size_t count) {
+                     CopyBlock part = block;
+                     part.columns = {static_cast<std::ptrdiff_t>(count), block.rows.count * size,
+                                     size};
+                     copier_.copy(part, context.at(from) + first * part.columns.from,
+                                  context.at(to) + first * size);
+                   });
+    plan_pass(builder, pass);
+    return true;
+  }
+
   static ImagePass pass_along(std::span<const std::size_t> axes, const Shape& x,
                               const Shape& last) {
     const std::int64_t inner = x.elements(axes.back() + 1, x.rank());
@@ -110,12 +155,19 @@ class ImageOperator : public CpuOperator {
     }
     return pass;
   }
+
+  const Node* reader_;
 };
 
 class NearestOperator final : public ImageOperator {
  public:
-  NearestOperator(const Node& node, const Lowering& lowering)
-      : ImageOperator(node), kernel_(lowering.kernels.best<CopyKernel>()) {}
+  using ImageOperator::ImageOperator;
+
+  [[nodiscard]] bool suits_planes(const PlanBuilder& builder,
+                                  const ImagePass& pass) const override {
+    return pass.y[2] > pass.x[2] && repeats_evenly(offsets(builder, pass, 1, 1), pass.x[1], 1) &&
+           repeats_evenly(offsets(builder, pass, 2, 1), pass.x[2], 1);
+  }
 
   void plan_pass(PlanBuilder& builder, const ImagePass& pass) const override {
     const Shape& x = pass.x;
@@ -132,8 +184,8 @@ class NearestOperator final : public ImageOperator {
     const WorkSplit split(
         rows, row_task_count(copy_cycles(rows * row_bytes, pixel), builder.options().threads));
     builder.add_step(
-        {kernel_.info.name()},
-        [=, gather = kernel_.gather, image_bytes = x[1] * x[2] * pixel, down = std::move(down),
+        {copier_.info.name()},
+        [=, gather = copier_.gather, image_bytes = x[1] * x[2] * pixel, down = std::move(down),
          across = std::move(across), from = pass.from,
          to = pass.is_last ? builder.write(outputs[0]) : pass.to](const StepContext& context) {
           context.team.parallel_for(split.ranges(), [&](std::int64_t range, int /*thread*/) {
@@ -171,8 +223,8 @@ class NearestOperator final : public ImageOperator {
     const std::ptrdiff_t band = row + other_rows.count * row;
     const std::ptrdiff_t cached_lines = divide_up<std::ptrdiff_t>(8 << 10, row);
     add_split_step(
-        builder, kernel_.info.name(), pass.x[0] * pass.x[1], static_cast<double>(band) / 16, 1,
-        [=, copy = kernel_.copy, from = pass.from,
+        builder, copier_.info.name(), pass.x[0] * pass.x[1], static_cast<double>(band) / 16, 1,
+        [=, copy = copier_.copy, from = pass.from,
          to = pass.is_last ? builder.write(outputs[0]) : pass.to](
             const StepContext& context, std::size_t first, std::size_t count) {
           const auto end = static_cast<std::ptrdiff_t>(first + count);
@@ -195,18 +247,21 @@ class NearestOperator final : public ImageOperator {
       list.push_back(sample.lower * step);
     return list;
   }
-
-  const CopyKernel& kernel_;
 };
 
 class BilinearOperator final : public ImageOperator {
  public:
   BilinearOperator(const Node& node, const Lowering& lowering)
-      : ImageOperator(node),
+      : ImageOperator(node, lowering),
         dtype_(lowering.graph.type(inputs[0]).dtype),
         kernel_(lowering.kernels.best<BilinearKernel>()) {}
 
   [[nodiscard]] bool takes_either_sign() const override { return true; }
+
+  [[nodiscard]] bool suits_planes(const PlanBuilder& /*builder*/,
+                                  const ImagePass& pass) const override {
+    return gains_by_shuffling(kernel_, pass.x[2], pass.y[2], 1);
+  }
 
   void plan_pass(PlanBuilder& builder, const ImagePass& pass) const override {
     const Shape& x = pass.x;

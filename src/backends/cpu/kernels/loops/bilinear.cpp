@@ -175,6 +175,27 @@ void resize_row(const BilinearRow& given) {
   }
 }
 
+RANVIER_INLINE F32 pick_lanes(F32 window, I32 picks) {
+#if defined(__clang__)
+  return __builtin_shufflevector(window, picks);
+#else
+  return __builtin_shuffle(window, picks);
+#endif
+}
+
+void stretch_floats(const StretchTable& given, const std::byte* x, std::byte* y) {
+  const StretchTable table = given;
+  for (std::size_t v = 0; v < table.vectors; ++v) {
+    const I32 picks = load<I32>(table.picks + v * lanes);
+    const F32 fraction = load<F32>(table.fractions + v * lanes);
+    const auto [left, right] = table.windows[v];
+    const F32 a = pick_lanes(load<F32>(x + std::ptrdiff_t{4} * left), picks);
+    const F32 b =
+        pick_lanes(load<F32>(x + std::ptrdiff_t{4} * right), picks >> StretchTable::right_shift);
+    store(y + v * vector_bytes, fraction == 0 ? a : multiply_add(b, fraction, a * (1 - fraction)));
+  }
+}
+
 // Stores `make(offset)` at each offset of an output row.
 template <class Make>
 RANVIER_INLINE void fill_row(std::byte* y, std::size_t bytes, const Make& make) {
@@ -215,7 +236,7 @@ void blend_bytes(const StretchedRows& given) {
 constexpr std::array bilinear_rows{BilinearKernel{
     kernel_info("bilinear"), width, resize_row<Floats>, resize_row<FloatsAcrossFirst>,
     resize_row<BytesInFloat>, resize_row<BytesInFixed>, resize_row<Int16InFixed>,
-    resize_row<StretchedBytes>, blend_floats, blend_bytes}};
+    resize_row<StretchedBytes>, stretch_floats, blend_floats, blend_bytes}};
 
 }  // namespace
 }  // namespace ranvier::cpu::RANVIER_SET

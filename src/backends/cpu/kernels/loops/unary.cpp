@@ -7,36 +7,13 @@
 
 // Inside the set's region.
 #include "backends/cpu/kernels/loops/gelu.h"
+#include "backends/cpu/kernels/loops/sinusoid.h"
 
 namespace ranvier::cpu::RANVIER_SET {
 namespace {
 
 using UnaryFunction = ops::Unary::Function;
 using UnaryForm = FloatUnaryKernel::Form;
-
-template <bool cosine>
-RANVIER_INLINE F32 sinusoid(F32 x) {
-  // x = turns * pi + rest. Up to this bound, turns times each part of pi is exact.
-  constexpr float widest = 8192;
-  const F32 shifter = splat<F32>(0x1.8p23F);
-  const F32 shifted = (x * 0.318309886F + (cosine ? 0.5F : 0.0F)) + shifter;
-  const F32 turns = (shifted - shifter) - (cosine ? 0.5F : 0.0F);
-  F32 rest = multiply_add(turns, splat<F32>(-0x1.92p1F), x);
-  rest = multiply_add(turns, splat<F32>(-0x1.fb4p-11F), rest);
-  rest = multiply_add(turns, splat<F32>(-0x1.444p-23F), rest);
-  rest = multiply_add(turns, splat<F32>(-0x1.68cp-38F), rest);
-  const F32 square = rest * rest;
-  const F32 series = polynomial(square, -2.40617659e-08F, 2.75356228e-06F, -0.000198410751F,
-                                0.00833333284F, -0.166666672F);
-  F32 result = as<F32>(as<U32>(multiply_add(series, square * rest, rest)) ^ as<U32>(shifted) << 31);
-  if (any_beyond(x, widest)) [[unlikely]] {
-    for (std::size_t lane = 0; lane < lanes; ++lane) {
-      const float value = x[lane];
-      if (std::abs(value) > widest) result[lane] = cosine ? std::cos(value) : std::sin(value);
-    }
-  }
-  return result;
-}
 
 template <UnaryFunction function>
 RANVIER_INLINE F32 apply_unary(const ops::Unary& op, F32 x) {
@@ -89,9 +66,6 @@ RANVIER_INLINE F32 apply_unary(const ops::Unary& op, F32 x) {
     case UnaryFunction::asin:
     case UnaryFunction::acos:
       return arc < function == UnaryFunction::acos > (x);
-    case UnaryFunction::sin:
-    case UnaryFunction::cos:
-      return sinusoid < function == UnaryFunction::cos > (x);
     case UnaryFunction::floor:
       return floor_to_whole(x);
     case UnaryFunction::ceil:
@@ -185,8 +159,8 @@ constexpr std::array unary_rows{
     unary_row<UnaryFunction::asin>("asin"),
     unary_row<UnaryFunction::acos>("acos"),
     unary_row<UnaryFunction::atan>("atan"),
-    unary_row<UnaryFunction::sin>("sin"),
-    unary_row<UnaryFunction::cos>("cos"),
+    FloatUnaryKernel{kernel_info("f32_sin"), UnaryFunction::sin, map_sinusoids<false>},
+    FloatUnaryKernel{kernel_info("f32_cos"), UnaryFunction::cos, map_sinusoids<true>},
     unary_row<UnaryFunction::floor>("floor"),
     unary_row<UnaryFunction::ceil>("ceil"),
     unary_row<UnaryFunction::round>("round"),

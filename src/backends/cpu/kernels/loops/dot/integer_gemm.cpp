@@ -42,6 +42,13 @@ void sum_rows(const GemmRows& a, std::int32_t factor, std::int32_t* sums) {
   }
 }
 
+RANVIER_INLINE GemmPanel panel_after(const GemmPanel& panel, std::int64_t rows) {
+  GemmPanel rest = copy_by_fields(panel);
+  rest.y += rows * panel.y_step;
+  if (rest.addends != nullptr) rest.addends += rows * std::int64_t{lane_bytes};
+  return rest;
+}
+
 // Shallow layers spend much of their time between the tiles' loops. So the whole tiles have a
 // function for each common way of rounding, in which little is left to decide.
 template <std::size_t rows, std::size_t vectors>
@@ -64,10 +71,7 @@ void multiply_by_rounding(const GemmRows& a, const GemmPanel& panel, const Epilo
             multiply_whole_tiles<Output, rows, vectors, IntegerSteps>(a, panel, epilogue);
           }
           if (whole == a.count) return;
-          GemmPanel rest = copy_by_fields(panel);
-          rest.y += whole * panel.y_step;
-          if (rest.addends != nullptr) rest.addends += whole * std::int64_t{lane_bytes};
-          multiply_any(a.after(whole), rest, epilogue);
+          multiply_any(a.after(whole), panel_after(panel, whole), epilogue);
         }
       });
 }
@@ -114,8 +118,21 @@ constexpr auto rows = kernels<vector_registers>();
 // It has one size of tile, since such layers have many rows or take no time.
 template <std::size_t height, std::size_t span>
 void multiply_narrow(const GemmRows& a, const GemmPanel& panel, const Epilogue& epilogue) {
+  std::int64_t done = 0;
+  if constexpr (rescales_by_fma) {
+    // Out of line, exact mode's rounding would take as long as the products.
+    using Exact =
+        WholeTileOutput<Requantizer<Epilogue::Kind::exact_bytes, Shortcut::split_factors>>;
+    if (a.count >= std::int64_t{height} && epilogue.is_exact() &&
+        has_split_factors(panel.packed, vector_bytes)) {
+      multiply_whole_tiles<Exact, height, 1, NarrowSteps<span>>(a, panel, epilogue);
+      done = a.count / std::int64_t{height} * std::int64_t{height};
+    }
+  }
+  if (done == a.count) return;
   PanelProduct<IntegerOutput, 1, 1, NarrowSteps<span>> product(
-      a, panel, epilogue, divide_up(static_cast<std::size_t>(a.count), height));
+      done == 0 ? a : a.after(done), panel_after(panel, done), epilogue,
+      divide_up(static_cast<std::size_t>(a.count), height));
   while (product.rows_left() > 0) product.template run_tile<height>();
 }
 
