@@ -258,9 +258,15 @@ TEST(BinaryKernels, Selections) {
 }
 
 TEST(BinaryKernels, ASumMayHaveATermOfAFarCoarserScale) {
-  for (const Binary::Function function : {Binary::Function::add, Binary::Function::sub}) {
+  using enum Binary::Function;
+  for (const auto& [function, scale] : {std::pair{add, 0x1p-21F},
+                                        {sub, 0x1p-21F},
+                                        {add, 1e-30F},
+                                        {sub, 1e-8F},
+                                        {min, 1e-8F},
+                                        {max, 1e-8F}}) {
     Random random(1);
-    const TensorType fine = TensorType::quantized(uint8, 0x1p-21F, 100);
+    const TensorType fine = TensorType::quantized(uint8, scale, 100);
     Tensor coarse = random.tensor(TensorType::quantized(uint8, 1, 7), {300});
     std::fill_n(coarse.bytes.begin(), 150, std::byte{7});
     const TestGraph test =

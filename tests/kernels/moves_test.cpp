@@ -84,6 +84,22 @@ TEST(CopyKernels, TransposeToRowsThatShareACacheSetOrJustMissIt) {
   }
 }
 
+TEST(CopyKernels, TransposeThroughABuffer) {
+  check_copies(40, [](Random& random) {
+    const bool is_narrow = random.one_in(2);
+    const TensorType type =
+        is_narrow || random.one_in(2) ? TensorType{DataType::uint8} : TensorType{};
+    const std::int64_t pixels =
+        is_narrow ? random.pick({1024, 1536}) + random.between(0, 40) : 2048;
+    const std::int64_t planes =
+        is_narrow ? random.between(5, 7) : random.pick({16, 48, 49, 81, 130});
+    const std::int64_t images = random.between(1, 2);
+    const Shape shape =
+        random.one_in(2) ? Shape{images, pixels, planes} : Shape{images, planes, pixels};
+    return mover_graph(ops::Transpose{}, {random.tensor(type, shape), list_of({0, 2, 1})});
+  });
+}
+
 TEST(CopyKernels, InterleaveEachNumberOfPlanes) {
   using enum DataType;
   for (const DataType dtype : {uint8, int16, float32}) {

@@ -190,13 +190,20 @@ Lowered lower_binary(const Node& node, Lowering& lowering) {
       if (!arithmetic.epilogue.is_exact())
         factor = std::min(factor, BinaryArithmetic::largest_factor);
     }
-    // A sum has no second byte as a factor. A bias of zeros, which has any scale, may need the
-    // room.
-    const bool is_sum =
-        (op.function == add || op.function == sub) && !arithmetic.epilogue.is_exact();
-    if (std::max({arithmetic.a.rescale.factor, arithmetic.b.rescale.factor,
-                  arithmetic.y_rescale.factor}) >
-        BinaryArithmetic::largest_factor * (is_sum ? 128 : 1)) {
+    // Where no byte is a factor of another, there is room for more. A bias of zeros, which has any
+    // scale, may need even that: if one step of a term outweighs all of the other, its size no
+    // longer matters.
+    const bool is_linear =
+        (op.function == add || op.function == sub || op.function == min || op.function == max) &&
+        !arithmetic.epilogue.is_exact();
+    const float limit = BinaryArithmetic::largest_factor * (is_linear ? 128 : 1);
+    float& a_factor = arithmetic.a.rescale.factor;
+    float& b_factor = arithmetic.b.rescale.factor;
+    if (is_linear && std::min(a_factor, b_factor) < limit / 512) {
+      a_factor = std::min(a_factor, limit);
+      b_factor = std::min(b_factor, limit);
+    }
+    if (std::max({a_factor, b_factor, arithmetic.y_rescale.factor}) > limit) {
       return Unsupported{"the output's scale is too fine beside the inputs'"};
     }
   }

@@ -159,7 +159,59 @@ bool copy_elements(const CopyBlock& block, const std::byte* from, std::byte* to)
   with_copier<EachUnit>(block.unit, ordered, from, to);
 }
 
+// A transpose between pixels and planes, whose planar side goes through a buffer, in runs. It then
+// does not matter if the planes would crowd one set of the first cache. And pixels of 5 to 7 bytes
+// can be taken for 8, but for the last.
+void transpose_through_buffer(const CopyLoop& planes, const CopyLoop& pixels, std::ptrdiff_t unit,
+                              bool to_planes, const std::byte* from, std::byte* to) {
+  constexpr std::ptrdiff_t run_bytes = 512;
+  constexpr std::ptrdiff_t pitch = run_bytes + 64;
+  constexpr std::ptrdiff_t most_planes = 32;
+  alignas(64) std::byte buffer[most_planes * 3 / 2 * pitch];
+  for (std::ptrdiff_t first = 0, length = 0; first < pixels.count; first += length) {
+    // Tiles go through the pixels in order, so each replaces what the one before wrote too many.
+    const bool is_widened = planes.count < 8 && pixels.count - first > SlimTile<std::uint8_t>::rows;
+    length = std::min(pixels.count - first - (is_widened ? 1 : 0), run_bytes / unit);
+    for (std::ptrdiff_t plane = 0, count = 0; plane < planes.count; plane += count) {
+      count = planes.count - plane <= most_planes * 3 / 2 ? planes.count - plane : most_planes;
+      const std::ptrdiff_t turned = is_widened ? 8 : count;
+      const std::byte* const source = from + first * pixels.from + plane * planes.from;
+      std::byte* const target = to + first * pixels.to + plane * planes.to;
+      if (to_planes) {
+        copy_at_once({{}, {turned, unit, pitch}, {length, pixels.from, unit}, unit}, source,
+                     buffer);
+        copy_at_once({{}, {}, {count, pitch, planes.to}, length * unit}, buffer, target);
+      } else {
+        copy_at_once({{}, {}, {count, planes.from, pitch}, length * unit}, source, buffer);
+        copy_at_once({{}, {length, unit, pixels.to}, {turned, pitch, unit}, unit}, buffer, target);
+      }
+    }
+  }
+}
+
+bool gains_by_a_buffer(const CopyLoop& planes, std::ptrdiff_t plane_step, const CopyLoop& pixels,
+                       std::ptrdiff_t pixel_step, std::ptrdiff_t unit) {
+  if (pixels.count * unit < 1024) return false;
+  if (unit == 1 && planes.count > 4 && planes.count < 8) return pixel_step == planes.count;
+  if (plane_step % 2048 != 0) return false;
+  if (unit == 1) return planes.count >= 16;
+  // Wider elements fill their lines sooner, and from memory no run is long enough.
+  return planes.count >= (vector_bytes == 64 ? 128 : 32) &&
+         planes.count * pixels.count * unit <= 8 << 20;
+}
+
 void copy(const CopyBlock& block, const std::byte* from, std::byte* to) {
+  const auto [planes, rows, columns, unit] = block;
+  if ((unit == 1 || unit == 4) && rows.from == unit && columns.to == unit) {
+    const bool to_planes = gains_by_a_buffer(rows, rows.to, columns, columns.from, unit);
+    if (to_planes || (unit == 1 && gains_by_a_buffer(columns, columns.from, rows, rows.to, unit))) {
+      for (std::ptrdiff_t plane = 0; plane < planes.count; ++plane) {
+        transpose_through_buffer(to_planes ? rows : columns, to_planes ? columns : rows, unit,
+                                 to_planes, from + plane * planes.from, to + plane * planes.to);
+      }
+      return;
+    }
+  }
   // Where planes share the cache lines that they write, few rows' lines can wait for the next.
   constexpr std::ptrdiff_t few = 8;
   if (block.planes.to >= 64 || block.planes.count < 4 || block.rows.to < 1024 || block.unit < 4)
