@@ -130,6 +130,7 @@ bool widens_weights(const KernelCatalog& kernels, const SumArithmetic& arithmeti
 
 std::vector<const GemmKernel*> word_tiles(const KernelCatalog& kernels,
                                           const SumArithmetic& arithmetic, std::int64_t columns) {
+  if (kernels.is_pinned<NarrowGemmKernel>()) return {};
   std::vector tiles = best_tiles<IntegerGemmKernel>(kernels, arithmetic.has_one_weight_zero(), 1);
   if (tiles.front()->group == 2 && !kernels.is_pinned<WordGemmKernel>()) return tiles;
   if (kernels.is_pinned<IntegerGemmKernel>()) return {};
