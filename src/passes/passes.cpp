@@ -30,6 +30,7 @@ std::span<const Pass> canonical_passes() {
       {"fold_padding", fold_padding},
       {"fold_clamps", fold_clamps},
       {"remove_dead_nodes", remove_dead_nodes},
+      {"transpose_before_widening", transpose_before_widening},
       {"hoist_shortcuts", hoist_shortcuts},
   });
   return passes;

@@ -32,6 +32,9 @@ void simplify_control_flow(Graph& graph, const Evaluation& evaluation);
 /// Makes one transpose of several in a row, drops it if it moves nothing, and shares equal ones.
 /// So operators that an importer has wrapped in transposes end up next to each other.
 void merge_transposes(Graph& graph, const Evaluation& evaluation);
+/// Where an output is a transpose of dequantised 8-bit elements, moves the bytes instead. Other
+/// transposes stay beside their readers, which may take them in.
+void transpose_before_widening(Graph& graph, const Evaluation& evaluation);
 /// Makes one table of the float nodes between dequantising 8-bit elements and quantising what each
 /// of them gives.
 void tabulate_byte_functions(Graph& graph, const Evaluation& evaluation);

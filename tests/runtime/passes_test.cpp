@@ -5,6 +5,7 @@
 #include "base/format.h"
 #include "ops/binary.h"
 #include "ops/conv.h"
+#include "ops/convert.h"
 #include "ops/hashing.h"
 #include "ops/matmul.h"
 #include "ops/pad.h"
@@ -221,6 +222,18 @@ TEST_F(Transposes, StayIfTheyChangeTheScaleOrHaveNoConstantOrder) {
   const ValueId order = test.input(Tensor::of<std::int32_t>({3}, {2, 1, 0}));
   test.output(transposed(test.node(ops::Transpose{}, {x, order}, q8), {2, 1, 0}));
   EXPECT_EQ(rewritten(test), "Transpose Unary Transpose Transpose");
+}
+
+TEST_F(Transposes, MoveTheBytesOfADequantisedOutput) {
+  test.output(transposed(test.node(ops::Convert{}, {x}, {}), {2, 0, 1}, TensorType{}));
+  EXPECT_EQ(rewritten(test), "Transpose Convert");
+}
+
+TEST_F(Transposes, MoveDequantisedFloatsThatAreSeenToo) {
+  const ValueId floats = test.node(ops::Convert{}, {x}, {});
+  test.output(floats);
+  test.output(transposed(floats, {2, 0, 1}, TensorType{}));
+  EXPECT_EQ(rewritten(test), "Convert Transpose");
 }
 
 TEST(Rewrites, ConstantsAreFoldedAndDeadNodesDropped) {
