@@ -53,14 +53,15 @@ TEST(RankKernels, ArgReduce) {
 
 TEST(RankKernels, TopK) {
   check_every_row<RankKernel>({.tolerance = {0, 0}}, [](const RankKernel& row, Random& random) {
-    const Shape shape{random.pick({1, 7}), awkward_extent(random, random.pick({20, 3000}))};
+    const Shape shape{random.pick({1, 7}), awkward_extent(random, random.pick({20, 3000})),
+                      random.pick({1, 1, 3})};
     const std::int64_t k =
         random.between(1, std::min(shape[1], random.pick<std::int64_t>({5, 200, 2000})));
     TestGraph test;
     const ValueId x = test.input(to_be_ranked(random, row.dtype, shape));
     test.graph.outputs = {test.graph.add_value({.type = test.graph.type(x)}),
                           test.graph.add_value({.type = any_index_type(random)})};
-    test.graph.nodes.push_back({ops::TopK{-1, random.one_in(2), random.one_in(2)},
+    test.graph.nodes.push_back({ops::TopK{-2, random.one_in(2), random.one_in(2)},
                                 {x, test.constant(Tensor::of({}, std::vector{k}))},
                                 test.graph.outputs,
                                 "top k"});

@@ -22,6 +22,7 @@ struct TopKStep {
   const RankKernel* kernel;
   ops::TopK op;
   std::size_t extent;
+  std::size_t inner;  // From one of a line's elements to the next.
   std::size_t k;
   std::size_t element_bytes;
   std::size_t index_bytes;
@@ -36,16 +37,22 @@ struct TopKStep {
     std::int32_t* contenders;  // The keys of the groups' winners, and then of the candidates.
     std::int32_t* positions;   // Of the candidates.
     std::int32_t* order;
+    std::byte* line;  // A copy, if its elements lie apart.
   };
 
   [[nodiscard]] std::size_t scratch_bytes() const {
-    return key_count * (sizeof(Ranked) + 4 * sizeof(std::int32_t));
+    return key_count * (sizeof(Ranked) + 5 * sizeof(std::int32_t));
   }
 
   [[nodiscard]] Scratch lay_out(std::byte* memory) const {
     auto* const ranked = reinterpret_cast<Ranked*>(memory);
     auto* const keys = reinterpret_cast<std::int32_t*>(ranked + key_count);
-    return {ranked, keys, keys + key_count, keys + 2 * key_count, keys + 3 * key_count};
+    return {ranked,
+            keys,
+            keys + key_count,
+            keys + 2 * key_count,
+            keys + 3 * key_count,
+            reinterpret_cast<std::byte*>(keys + 4 * key_count)};
   }
 
   // Begins `order` with the numbers of the k best of `count` contenders. Unless it `sorts` them,
@@ -67,8 +74,20 @@ struct TopKStep {
       scratch.order[at] = static_cast<std::int32_t>(ranked[at].position());
   }
 
+  void copy_element(std::byte* to, std::size_t at, const std::byte* from, std::size_t index) const {
+    if (element_bytes == 1) {
+      to[at] = from[index];
+    } else {
+      std::memcpy(to + at * sizeof(float), from + index * sizeof(float), sizeof(float));
+    }
+  }
+
   void run(const std::byte* x, std::byte* values, IndexArray indices, std::byte* memory) const {
     const Scratch scratch = lay_out(memory);
+    if (inner > 1) {
+      for (std::size_t at = 0; at < extent; ++at) copy_element(scratch.line, at, x, at * inner);
+      x = scratch.line;
+    }
     kernel->list_keys({x, x + extent * element_bytes, 1, extent, 0, rule}, scratch.keys, groups,
                       scratch.contenders);
     find_best(scratch, groups, false);
@@ -80,15 +99,11 @@ struct TopKStep {
     find_best(scratch, count, true);
     for (std::size_t place = 0; place < k; ++place) {
       const auto index = static_cast<std::uint32_t>(scratch.positions[scratch.order[place]]);
-      if (element_bytes == 1) {
-        values[place] = x[index];
-      } else {
-        std::memcpy(values + place * sizeof(float), x + index * sizeof(float), sizeof(float));
-      }
+      copy_element(values, place * inner, x, index);
       if (index_bytes == sizeof(std::int32_t)) {
-        reinterpret_cast<std::uint32_t*>(indices.data)[place] = index;
+        reinterpret_cast<std::uint32_t*>(indices.data)[place * inner] = index;
       } else {
-        reinterpret_cast<std::int64_t*>(indices.data)[place] = index;
+        reinterpret_cast<std::int64_t*>(indices.data)[place * inner] = index;
       }
     }
   }
@@ -103,23 +118,23 @@ class TopKOperator final : public CpuOperator {
     const ops::TopK& op = *node_.op.as<ops::TopK>();
     const Operand& input = builder.shapes()[inputs[0]];
     const ops::Lines lines = ops::Lines::along(input.shape, op.axis);
-    if (lines.inner > 1 || lines.extent > KeyRule::best) {
-      builder.add_reference_step(node_, "the kernel ranks along the last axis, within int32");
+    if (lines.extent > KeyRule::best) {
+      builder.add_reference_step(node_, "the kernel counts positions in int32");
       return;
     }
+    const std::int64_t count = lines.outer * lines.inner;
     const TopKStep step{
         &kernel_,
         op,
         static_cast<std::size_t>(lines.extent),
-        static_cast<std::size_t>(builder.shape(outputs[0]).elements() / lines.outer),
+        static_cast<std::size_t>(lines.inner),
+        static_cast<std::size_t>(builder.shape(outputs[0]).elements() / count),
         size_of(input.dtype()),
         size_of(builder.shapes()[outputs[1]].dtype()),
         {op.smallest, op.smallest ? KeyRule::worst : KeyRule::best, sign_flip(inputs[0])}};
-    const auto cycles =
-        static_cast<double>(lines.outer) * static_cast<double>(step.extent + 60 * step.k);
+    const auto cycles = static_cast<double>(count) * static_cast<double>(step.extent + 60 * step.k);
     const int threads = builder.options().threads;
-    const WorkSplit split(lines.outer,
-                          std::min<std::int64_t>(task_count(cycles, threads), threads));
+    const WorkSplit split(count, std::min<std::int64_t>(task_count(cycles, threads), threads));
     builder.add_step(
         {kernel_.info.name()},
         [step, split, x = builder.read(inputs[0]), values = builder.write(outputs[0]),
@@ -127,10 +142,13 @@ class TopKOperator final : public CpuOperator {
          scratch =
              builder.scratch(step.scratch_bytes() * split.ranges())](const StepContext& context) {
           context.team.parallel_for(split.ranges(), [&](std::int64_t range, int /*thread*/) {
-            for (std::int64_t row = split.begin(range); row < split.end(range); ++row) {
-              step.run(context.at(x) + row * step.extent * step.element_bytes,
-                       context.at(values) + row * step.k * step.element_bytes,
-                       IndexArray{context.at(indices), step.index_bytes}.from(row * step.k),
+            for (std::int64_t line = split.begin(range); line < split.end(range); ++line) {
+              const std::size_t across = line % step.inner;
+              const std::size_t from = (line - across) * step.extent + across;
+              const std::size_t to = (line - across) * step.k + across;
+              step.run(context.at(x) + from * step.element_bytes,
+                       context.at(values) + to * step.element_bytes,
+                       IndexArray{context.at(indices), step.index_bytes}.from(to),
                        context.at(scratch) + range * step.scratch_bytes());
             }
           });
