@@ -10,7 +10,7 @@ function(ranvier_kernel_set set header)
   endif()
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${loops}/*.cpp)
   # See `SkipsSse41`.
-  set(skips_sse41 "/(copy|fourier|suppress|float_(depthwise|grid_sample|winograd)).cpp$")
+  set(skips_sse41 "/(copy|fourier|suppress|float_(depthwise|grid_sample|roi_bin|winograd)).cpp$")
   if(set STREQUAL "sse41")
     list(FILTER sources EXCLUDE REGEX ${skips_sse41})
   elseif(set STREQUAL "generic")

@@ -18,6 +18,7 @@
 #include "backends/cpu/kernels/paired_gemm.h"
 #include "backends/cpu/kernels/ranking.h"
 #include "backends/cpu/kernels/recurrent.h"
+#include "backends/cpu/kernels/roi_bin.h"
 #include "backends/cpu/kernels/sifted_gemm.h"
 #include "backends/cpu/kernels/suppress.h"
 #include "backends/cpu/kernels/thin_gemm.h"
@@ -294,6 +295,10 @@ void add_lines() {
     const Shape x = row.axes == 2 ? Shape{1, 16, 16, 32} : Shape{1, 4, 8, 8, 32};
     const Shape places{1, 256, static_cast<std::int64_t>(row.axes)};
     return single_node(GridSample{}, {noise(float32, x), noise(float32, places)}, {}, 2);
+  });
+  add_family<RoiBinKernel>([](const auto&) {
+    const Tensor box = Tensor::of<float>({1, 4}, {1, 2, 14, 15});
+    return single_node(RoiAlign{7, 7}, {noise(float32, {1, 16, 16, 128}), box, list({0})}, {}, 3);
   });
   add_family<BilinearKernel>([](const auto&) {
     return single_node(Resize{.method = Resize::Method::bilinear},

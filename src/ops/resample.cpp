@@ -199,22 +199,14 @@ Shares grid_shares(const GridSample& op, float given, std::int64_t extent) {
 // Both pixels of each sample in a bin. A sample far outside has weights of 0.
 Shares bin_shares(const RoiAlign& op, float low, float high, std::int64_t bin, std::int64_t bins,
                   std::int64_t extent) {
-  const float shift = op.half_pixel ? 0.5F : 0.0F;
-  const float start = low * op.scale - shift;
-  const float length = high * op.scale - shift - start;
-  const float step = (op.half_pixel ? length : std::max(length, 1.0F)) / static_cast<float>(bins);
-  const float count = op.samples > 0 ? static_cast<float>(op.samples) : std::ceil(step);
-  if (!(count <= 0x1p16F)) {
-    fail(ErrorKind::bad_input, "a box from {} to {} needs too many samples", low, high);
-  }
+  const RoiSide side(op, low, high, bins);
   Shares shares;
-  for (int sample = 0; static_cast<float>(sample) < count; ++sample) {
-    const float place =
-        start + static_cast<float>(bin) * step + (static_cast<float>(sample) + 0.5F) * step / count;
+  for (int sample = 0; sample < side.samples; ++sample) {
+    const float place = side.place(bin, sample);
     const bool is_near = place >= -1 && place <= static_cast<float>(extent);
     const float inside = is_near ? std::clamp(place, 0.0F, static_cast<float>(extent - 1)) : 0;
     const std::int64_t pixel = std::min(static_cast<std::int64_t>(inside), extent - 1);
-    const float weight = !is_near ? 0 : op.takes_max ? 1 : 1 / count;
+    const float weight = !is_near ? 0 : op.takes_max ? 1 : 1 / static_cast<float>(side.samples);
     const float beyond = inside - static_cast<float>(pixel);
     shares.push_back({pixel, weight * (1 - beyond)});
     shares.push_back({std::min(pixel + 1, extent - 1), weight * beyond});
@@ -345,6 +337,18 @@ void GridSample::evaluate(Operands inputs, Results outputs,
       add_share(share.weight, inputs[0].as<float>() + share.index * channels, y, channels);
     }
   }
+}
+
+RoiSide::RoiSide(const RoiAlign& op, float low, float high, std::int64_t bins) {
+  const float shift = op.half_pixel ? 0.5F : 0.0F;
+  start = low * op.scale - shift;
+  const float length = high * op.scale - shift - start;
+  step = (op.half_pixel ? length : std::max(length, 1.0F)) / static_cast<float>(bins);
+  const float count = op.samples > 0 ? static_cast<float>(op.samples) : std::ceil(step);
+  if (!(count <= 0x1p16F)) {
+    fail(ErrorKind::bad_input, "a box from {} to {} needs too many samples", low, high);
+  }
+  samples = static_cast<int>(std::max(count, 0.0F));
 }
 
 void RoiAlign::check(const Signature& signature) const {

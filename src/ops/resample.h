@@ -108,4 +108,19 @@ struct RoiAlign {
   void evaluate(Operands inputs, Results outputs, const Evaluation& evaluation) const;
 };
 
+/// Where a `RoiAlign` samples one side of a box.
+struct RoiSide {
+  /// Throws if a bin would need too many samples.
+  RoiSide(const RoiAlign& op, float low, float high, std::int64_t bins);
+
+  [[nodiscard]] float place(std::int64_t bin, int sample) const {
+    return start + static_cast<float>(bin) * step +
+           (static_cast<float>(sample) + 0.5F) * step / static_cast<float>(samples);
+  }
+
+  float start;
+  float step;   ///< From one bin to the next.
+  int samples;  ///< In each bin.
+};
+
 }  // namespace ranvier::ops

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "backends/cpu/kernels/grid_sample.h"
+#include "backends/cpu/kernels/roi_bin.h"
 #include "kernels/kernel_check.h"
 #include "kernels/random_operands.h"
 #include "ops/algebra.h"
@@ -55,6 +56,54 @@ TEST(GridSampleKernels, MatchTheReference) {
         if (random.one_in(2)) std::memcpy(x.bytes.data(), &endless, sizeof endless);
         return single_node(op, {x, grid_for(random, op, shape)}, {}, 2);
       });
+}
+
+TEST(RoiBinKernels, MatchTheReference) {
+  check_every_row<cpu::RoiBinKernel>({80, {1e-5, 1e-5}}, [](const auto&, Random& random) {
+    const ops::RoiAlign op{random.between(1, 7), random.between(1, 7), random.pick({0, 0, 1, 2, 5}),
+                           random.pick({1.F, 0.25F}), random.one_in(2)};
+    const Shape x{random.between(1, 3), random.between(1, 12), random.between(1, 12),
+                  awkward_extent(random, random.pick({5, 40, 300}))};
+    const std::int64_t count = awkward_extent(random, 20);
+    // Boxes may be back to front, far larger than the image, or have samples on its very edge.
+    std::vector<float> boxes(static_cast<std::size_t>(4 * count));
+    for (std::size_t at = 0; at < boxes.size(); ++at) {
+      float corner = random.real(-3, 9) + (at % 4 < 2 ? 0.F : 6.F);
+      if (random.one_in(3)) corner = static_cast<float>(random.between(-3, 14));
+      if (random.one_in(30)) corner *= 8;
+      if (op.samples > 0 && random.one_in(30))
+        corner = random.pick({endless, -endless, 3e9F, not_a_number});
+      boxes[at] = corner / op.scale;
+    }
+    std::vector<std::int64_t> images(static_cast<std::size_t>(count));
+    for (std::int64_t& image : images) image = random.between(0, x[0] - 1);
+    return single_node(
+        op,
+        {random.tensor({}, x), Tensor::of({count, 4}, boxes),
+         random.one_in(2) ? Tensor::of({count}, images)
+                          : Tensor::of<std::int32_t>({count}, {images.begin(), images.end()})},
+        {}, 3);
+  });
+}
+
+TEST(RoiAlignStep, RefusesAWrongLastBoxOnAnyNumberOfThreads) {
+  constexpr std::int64_t count = 500;
+  const auto error_with = [](std::int64_t image, float corner, int threads) {
+    Random random(1);
+    std::vector<float> boxes(4 * count, 1);
+    std::vector<std::int64_t> images(count);
+    boxes.back() = corner;
+    images.back() = image;
+    const TestGraph test = single_node(ops::RoiAlign{7, 7},
+                                       {random.tensor({}, {2, 4, 4, 16}),
+                                        Tensor::of({count, 4}, boxes), Tensor::of({count}, images)},
+                                       {}, 3);
+    return error_of([&] { static_cast<void>(test.run({.backend = "cpu", .threads = threads})); });
+  };
+  for (const int threads : {1, 3}) {
+    EXPECT_THAT(error_with(2, 3, threads), testing::HasSubstr("out of range for an extent of 2"));
+    EXPECT_THAT(error_with(1, 1e9F, threads), testing::HasSubstr("needs too many samples"));
+  }
 }
 
 TestGraph resample_case(Random& random, ops::Interpolation interpolation) {

@@ -49,6 +49,7 @@ Lowered lower_reduce(const Node& node, Lowering& lowering);
 Lowered lower_resample(const Node& node, Lowering& lowering);
 Lowered lower_resize(const Node& node, Lowering& lowering);
 Lowered lower_rnn(const Node& node, Lowering& lowering);
+Lowered lower_roi_align(const Node& node, Lowering& lowering);
 Lowered lower_scatter_elements(const Node& node, Lowering& lowering);
 Lowered lower_scatter_nd(const Node& node, Lowering& lowering);
 Lowered lower_select(const Node& node, Lowering& lowering);

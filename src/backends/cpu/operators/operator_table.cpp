@@ -68,6 +68,7 @@ constexpr auto tuned_operators = std::to_array<TunedOperator>({
     {"GatherElements", lower_gather_elements},
     {"ScatterElements", lower_scatter_elements},
     {"GridSample", lower_grid_sample},
+    {"RoiAlign", lower_roi_align},
     {"Cumulate", lower_cumulate},
     {"ArgReduce", lower_ranking},
     {"TopK", lower_ranking},
