@@ -6,6 +6,7 @@
 #include "backends/cpu/kernels/paired_gemm.h"
 #include "kernels/product_case.h"
 #include "ops/binary.h"
+#include "ops/gather.h"
 
 namespace ranvier::test {
 namespace {
@@ -162,6 +163,32 @@ TEST(Pairing, ZerosGiveTheVeryBias) {
         random, depth, columns, [&](float value, auto, auto) { return has_inputs ? 0 : value; });
     return single_node(ops::MatMul{}, {x, w, random.tensor({}, {columns})}, {});
   });
+}
+
+// A row that is left over from the tiles may go through two panels at once.
+TEST(Pairing, ALastRowGivesTheSameBitsAsTheFirst) {
+  const auto difference_of_ends = [](const cpu::GemmKernel& tile, Random& random) {
+    const std::int64_t rows = random.pick({6, 7, 11});
+    const std::int64_t depth = random.pick({random.between(30, 70), random.between(1030, 1100)});
+    std::vector<float> first;
+    const Tensor x = changed_matrix(random, rows, depth, [&](float value, auto row, auto place) {
+      if (row == 0) first.push_back(value);
+      return row + 1 == rows ? first[static_cast<std::size_t>(place)] : value;
+    });
+    const std::int64_t columns = some_panels(tile, random);
+    TestGraph test;
+    const ValueId y = test.node(ops::MatMul{},
+                                {test.input(x), test.constant(random.tensor({}, {depth, columns})),
+                                 test.constant(random.tensor({}, {columns}))},
+                                {});
+    const auto row_of = [&](std::int64_t row) {
+      return test.node(ops::Gather{}, {y, test.constant(Tensor::of({1}, std::vector{row}))}, {});
+    };
+    test.output(
+        test.node(ops::Binary{ops::Binary::Function::sub}, {row_of(0), row_of(rows - 1)}, {}));
+    return test;
+  };
+  check_every_pairing({12, {0, 0}}, difference_of_ends);
 }
 
 // Each output is one input, beside others that are a million times as large.

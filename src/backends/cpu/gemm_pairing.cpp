@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/kernels/paired_gemm.h"
@@ -20,9 +21,10 @@ bool has_spare_adders() {
 #endif
 }
 
-// Its time over a plain product's: the loop, and the work for each input, each result and each row.
-double paired_share(const PairedGemmKernel& kernel, double columns, double depth) {
-  return kernel.loop_share + 10 / columns + 2.5 / depth + 280 / (columns * depth);
+// Its time over a plain product's.
+double paired_share(const PairingCosts& costs, double columns, double depth) {
+  return costs.product + costs.input / columns + costs.result / depth +
+         costs.row / (columns * depth);
 }
 
 // So many rows are scaled at a time. They stay in the second cache while all the panels pass, and
@@ -46,13 +48,14 @@ const PairedGemmKernel* paired_kernel(const KernelCatalog& kernels, const SumAri
   constexpr double worthwhile = 0.97;
   const std::int64_t depth = layout.segments * layout.depth;
   const double share =
-      paired_share(*kernel, static_cast<double>(layout.columns), static_cast<double>(depth));
+      paired_share(kernel->costs, static_cast<double>(layout.columns), static_cast<double>(depth));
   if (share > worthwhile) return nullptr;
   const std::int64_t rows = likely_rows();
   // There may be only a few, which are slower this way. So many must gain much, and the few should
   // have to wait for their weights in any case.
   if (rows == Shape::dynamic)
-    return share < 0.8 && layout.columns * depth >= 128 << 10 ? kernel : nullptr;
+    return share < kernel->costs.most_for_any_rows && layout.columns * depth >= 128 << 10 ? kernel
+                                                                                          : nullptr;
   const auto in_tiles = static_cast<double>(round_up<std::int64_t>(rows, ScaledRows::tile_rows));
   return rows >= 16 && share * in_tiles <= worthwhile * static_cast<double>(rows) ? kernel
                                                                                   : nullptr;
@@ -109,7 +112,7 @@ void Gemm::finish_packing(std::byte* packed) const {
 }
 
 std::size_t Gemm::paired_scratch_bytes(std::size_t rows) const {
-  return (std::min(rows, pairing_.rows_together) + ScaledRows::tile_rows) *
+  return (std::min(rows, pairing_.rows_together) + ScaledRows::spare_rows) *
          ScaledRows{nullptr, 0, pairing_.block_depth}.row_bytes();
 }
 
@@ -141,13 +144,19 @@ void Gemm::multiply_paired(const GemmRows& rows, const std::byte* packed,
       const bool has_more_rows = some.count > together;
       some.count = std::min(some.count, together);
       pairing_.kernel->scale_rows(some, scales, scaled);
+      PairedPanel waiting[2];
+      std::size_t count = 0;
+      const auto run_waiting = [&] {
+        pairing_.kernel->run(scaled, {waiting, std::exchange(count, 0)},
+                             is_last ? output.epilogue : unbounded_floats);
+      };
       for (std::size_t index = 0; index < some_panels.size(); ++index) {
         if (!is_paired[index]) continue;
         const auto& [tile, column, columns, offset] = some_panels[index];
         const std::size_t row_bytes = tile->row_bytes();
         const std::byte* const header = packed + offset;
         const std::ptrdiff_t at = first * output.row_step + column * std::ptrdiff_t{sizeof(float)};
-        PairedPanel panel{
+        PairedPanel& panel = waiting[count++] = {
             {.packed = block == 0 ? header : no_bias(),
              .columns = columns,
              .y = output.y + at,
@@ -168,8 +177,9 @@ void Gemm::multiply_paired(const GemmRows& rows, const std::byte* packed,
           panel.next = share.offset_from(panel.weights);
           panel.fetched = fetched_in_each_step(share, *tile, some.count);
         }
-        pairing_.kernel->run(scaled, panel, is_last ? output.epilogue : unbounded_floats);
+        if (count == std::size(waiting)) run_waiting();
       }
+      if (count > 0) run_waiting();
     }
   }
 }

@@ -12,6 +12,7 @@
 // place in depth is scaled by a power of two, which is exact, and the results are scaled back.
 
 #include <cstddef>
+#include <span>
 
 #include "backends/cpu/kernels/gemm.h"
 
@@ -31,8 +32,9 @@ struct ScaledRows {
   static constexpr std::size_t tile_rows = 5;
   static constexpr std::size_t grain = 16;  ///< Of the depth, in any set's vectors.
   static constexpr std::size_t header_bytes = 64;
+  static constexpr std::size_t spare_rows = 3 * tile_rows;
 
-  std::byte* data;  ///< With room for a tile beyond the last row.
+  std::byte* data;  ///< With room for `spare_rows` beyond the last.
   std::size_t first_place;
   std::size_t depth;
   std::size_t count = 0;
@@ -51,11 +53,21 @@ struct PairedPanel : GemmPanel {
   std::size_t next;  ///< From its weights to those that are used next, which it prefetches.
 };
 
+/// In products of a plain tile.
+struct PairingCosts {
+  double product;
+  double input;
+  double result;
+  double row;
+  /// Where the number of rows is open, the most that a product may cost on average.
+  double most_for_any_rows;
+};
+
 /// It stands in for its own set's plain tiles that have from two vectors to `most_vectors`.
 struct PairedGemmKernel {
   KernelInfo info;
   std::size_t most_vectors;
-  double loop_share;         ///< The time of its loop, over that of a plain tile's.
+  PairingCosts costs;
   std::size_t cached_bytes;  ///< Under half of the second cache, in the cores that it is for.
   /// Adds to a vector for each place in depth, so that its lanes add up to the place's share of the
   /// columns' sizes. False if some weight is NaN, or too large to be scaled.
@@ -67,8 +79,8 @@ struct PairedGemmKernel {
   /// if they are sparse: an output should not feel the rounding of inputs that it has no use for.
   bool (*balance)(const PairedWeights& panel, const float* factors, std::size_t live_places);
   void (*scale_rows)(const GemmRows& a, const float* scales, ScaledRows& scaled);
-  /// Moves `panel` past the rows.
-  void (*run)(const ScaledRows& a, PairedPanel& panel, const Epilogue& epilogue);
+  /// Takes one panel or two, and moves them past the rows.
+  void (*run)(const ScaledRows& a, std::span<PairedPanel> panels, const Epilogue& epilogue);
 };
 
 }  // namespace ranvier::cpu

@@ -1,5 +1,7 @@
 #include "backends/cpu/kernels/paired_gemm.h"
 
+#include "base/arithmetic.h"
+
 // The set's region comes after every other header.
 #include "backends/cpu/kernels/begin_set.h"
 #if defined(RANVIER_PAIRS)
@@ -19,7 +21,7 @@ RANVIER_INLINE const RowHeader& header_of(const std::byte* row) {
 }
 
 RANVIER_INLINE const float* operands_of(const std::byte* row) {
-  return reinterpret_cast<const float*>(row + ScaledRows::header_bytes);
+  return reinterpret_cast<const float*>(row) + place_offset(0);
 }
 
 // A tile needs every register and the core's whole width. These keep compilers from reordering its
@@ -46,6 +48,25 @@ RANVIER_INLINE void accumulate_in_order(Vector& sum, Vector a, Vector b) {
   }
 }
 
+#if defined(RANVIER_AVX2_SET)
+// All that a row does with two places. Ten sums and four weights leave two registers, and g++ only
+// makes do with those if it sees no steps in between.
+RANVIER_INLINE void add_pair_to_row(F32& plain, F32& paired, const float* x, F32 plain0, F32 plain1,
+                                    F32 paired0, F32 paired1) {
+  F32 sums[]{plain, paired};
+  F32 x0;
+  F32 x1;
+  asm volatile(
+      "vbroadcastss %4, %2\n\tvbroadcastss %5, %3\n\t"
+      "vfmadd231ps %2, %6, %0\n\tvfmadd231ps %3, %7, %0\n\t"
+      "vaddps %9, %2, %2\n\tvaddps %8, %3, %3\n\tvfmadd231ps %2, %3, %1"
+      : "+x"(sums[0]), "+x"(sums[1]), "=&x"(x0), "=&x"(x1)
+      : "m"(x[0]), "m"(x[1]), "x"(plain0), "x"(plain1), "x"(paired0), "x"(paired1));
+  plain = sums[0];
+  paired = sums[1];
+}
+#endif
+
 // Two places in depth. The vectors that are paired come last.
 template <std::size_t pair, std::size_t rows, std::size_t vectors>
 RANVIER_INLINE void add_pair(F32 (&sums)[rows][vectors], const float* const (&x)[rows],
@@ -64,6 +85,12 @@ RANVIER_INLINE void add_pair(F32 (&sums)[rows][vectors], const float* const (&x)
     w[index] = *reinterpret_cast<Weights*>(weights + (2 * pair * vectors + index) * vector_bytes);
   RANVIER_UNROLL
   for (std::size_t row = 0; row < rows; ++row) {
+#if defined(RANVIER_AVX2_SET)
+    constexpr std::size_t plain = order[0];
+    constexpr std::size_t paired = order[1];
+    add_pair_to_row(sums[row][plain], sums[row][paired], x[row] + place + 2 * pair, w[plain],
+                    w[2 + plain], w[paired], w[2 + paired]);
+#else
     const F32 x0 = splat<F32>(x[row][place + 2 * pair]);
     const F32 x1 = splat<F32>(x[row][place + 2 * pair + 1]);
     RANVIER_UNROLL
@@ -78,6 +105,18 @@ RANVIER_INLINE void add_pair(F32 (&sums)[rows][vectors], const float* const (&x)
         accumulate_in_order(sum, first, add_in_order(x1, w[v]));
       }
     }
+#endif
+  }
+}
+
+template <std::size_t rows, std::size_t vectors>
+RANVIER_INLINE void add_turn(F32 (&sums)[rows][vectors], const float* const (&x)[rows],
+                             std::size_t place, const std::byte* weights) {
+  add_pair<0>(sums, x, place, weights);
+  add_pair<1>(sums, x, place, weights);
+  if constexpr (turn_places == 8) {
+    add_pair<2>(sums, x, place, weights);
+    add_pair<3>(sums, x, place, weights);
   }
 }
 
@@ -92,6 +131,41 @@ RANVIER_INLINE void add_place(F32 (&sums)[rows][vectors], const float* const (&x
   }
 }
 
+template <std::size_t rows, std::size_t vectors>
+RANVIER_INLINE void start_sums(F32 (&sums)[rows][vectors], const std::byte* row,
+                               std::size_t row_step, const PairedPanel& panel) {
+  RANVIER_UNROLL
+  for (std::size_t index = 0; index < rows * vectors; ++index) {
+    const std::size_t v = index % vectors;
+    const std::size_t pairing = pairing_of(vectors, v);
+    sums[index / vectors][v] =
+        pairing == 0 ? F32{}
+                     : load<F32>(panel.terms + v * vector_bytes) +
+                           header_of(row + index / vectors * row_step).terms[pairing - 1];
+  }
+}
+
+template <std::size_t rows, std::size_t vectors>
+RANVIER_INLINE void scale_back(F32 (&sums)[rows][vectors], const std::byte* row,
+                               std::size_t row_step, const std::byte* scales,
+                               const std::byte* biases) {
+  RANVIER_UNROLL
+  for (std::size_t index = 0; index < rows * vectors; ++index) {
+    const std::size_t at = index % vectors * vector_bytes;
+    F32& sum = sums[index / vectors][index % vectors];
+    const float scale = header_of(row + index / vectors * row_step).scale;
+    sum = multiply_add(sum, load<F32>(scales + at) * scale, load<F32>(biases + at));
+  }
+}
+
+// For interleaved rows. Offsets from the middle one fit a byte.
+template <std::size_t rows>
+RANVIER_INLINE void point_around(const float*& middle, const float* (&x)[rows]) {
+  asm("" : "+r"(middle));  // Or g++ gives each row a pointer to advance.
+  RANVIER_UNROLL
+  for (std::size_t row = 0; row < rows; ++row) x[row] = middle + row * lanes - rows / 2 * lanes;
+}
+
 // Takes `count` rows from `row` on, and moves `panel` past them.
 template <std::size_t rows, std::size_t vectors>
 [[gnu::noinline]] void multiply_tiles(const ScaledRows& a, const std::byte* row, std::size_t count,
@@ -100,6 +174,7 @@ template <std::size_t rows, std::size_t vectors>
   GemmPanel panel = copy_by_fields(shared_panel);
   const FloatOutput output(epilogue);
   const std::size_t row_bytes = a.row_bytes();
+  const std::size_t row_step = row_step_of(row_bytes);
   const std::size_t depth = a.depth;
   const std::size_t paired_depth = depth - depth % turn_places;
   // The next panel comes from a slow cache while this one is used, and the tiles share out all the
@@ -115,42 +190,33 @@ template <std::size_t rows, std::size_t vectors>
   for (const std::byte* const end = row + count * row_bytes; row < end;
        row += rows * row_bytes, count -= rows) {
     const float* x[rows];
-    F32 sums[rows][vectors];
     RANVIER_UNROLL
-    for (std::size_t index = 0; index < rows * vectors; ++index) {
-      const std::size_t v = index % vectors;
-      const std::size_t pairing = pairing_of(vectors, v);
-      const std::byte* const own = row + index / vectors * row_bytes;
-      x[index / vectors] = operands_of(own);
-      sums[index / vectors][v] = pairing == 0 ? F32{}
-                                              : load<F32>(shared_panel.terms + v * vector_bytes) +
-                                                    header_of(own).terms[pairing - 1];
-    }
+    for (std::size_t index = 0; index < rows; ++index)
+      x[index] = operands_of(row + index * row_step);
+    F32 sums[rows][vectors];
+    start_sums(sums, row, row_step, shared_panel);
     if (panel.addends != nullptr) prefetch_rows<rows, weight_bytes>(panel.addends, panel.y_step);
     const std::byte* weights = panel.weights;
+    const float* middle = x[rows / 2];
     std::size_t place = 0;
     for (; place < paired_depth; place += turn_places, weights += turn_places * weight_bytes) {
       prefetch<2>(ahead);
       for (std::size_t line = 64; line < ahead_step; line += 64) [[unlikely]]
         prefetch<2>(ahead + line);
       ahead += ahead_step;
-      asm("" : "+r"(place));  // Or g++ gives each row a pointer to advance.
-      add_pair<0>(sums, x, place, weights);
-      add_pair<1>(sums, x, place, weights);
-      if constexpr (turn_places == 8) {
-        add_pair<2>(sums, x, place, weights);
-        add_pair<3>(sums, x, place, weights);
+      if constexpr (interleaves) {
+        point_around(middle, x);
+        add_turn(sums, x, 0, weights);
+        middle += tile_rows * lanes;
+      } else {
+        asm("" : "+r"(place));  // Or g++ gives each row a pointer to advance.
+        add_turn(sums, x, place, weights);
       }
     }
-    for (; place < depth; ++place, weights += weight_bytes) add_place(sums, x, place, weights);
-    RANVIER_UNROLL
-    for (std::size_t index = 0; index < rows * vectors; ++index) {
-      const std::size_t at = index % vectors * vector_bytes;
-      F32& sum = sums[index / vectors][index % vectors];
-      const float scale = header_of(row + index / vectors * row_bytes).scale;
-      sum = multiply_add(sum, load<F32>(shared_panel.scales + at) * scale,
-                         load<F32>(panel.packed + at));
-    }
+    if constexpr (interleaves) point_around(middle, x);
+    for (; place < depth; ++place, weights += weight_bytes)
+      add_place(sums, x, interleaves ? place % lanes : place, weights);
+    scale_back(sums, row, row_step, shared_panel.scales, panel.packed);
     output.finish(sums, std::min(count, rows), panel);
   }
   shared_panel.y = panel.y;
@@ -180,7 +246,8 @@ RANVIER_INLINE void multiply_regular(const ScaledRows& a, const std::byte* row, 
     F32 sum{};
     for (std::size_t place = 0; place < a.depth; ++place) {
       const F32 weights = load<F32>(panel.weights + place * panel.vectors * vector_bytes + at);
-      sum = multiply_add(splat<F32>(operands_of(row)[place]), weights, sum);
+      sum = multiply_add(splat<F32>(reinterpret_cast<const float*>(row)[place_offset(place)]),
+                         weights, sum);
     }
     F32 result[1][1]{
         {multiply_add(sum, load<F32>(panel.scales + at), load<F32>(panel.packed + at))}};
@@ -194,21 +261,72 @@ RANVIER_INLINE void multiply_regular(const ScaledRows& a, const std::byte* row, 
   if (panel.addends != nullptr) panel.addends += panel.y_step;
 }
 
-void multiply_paired(const ScaledRows& a, PairedPanel& panel, const Epilogue& epilogue) {
-  const std::size_t row_bytes = a.row_bytes();
-  for (std::size_t first = 0, end = 0; first < a.count; first = ++end) {
-    if (a.are_regular) end = a.count;
-    while (end < a.count && header_of(a.data + end * row_bytes).scale != RowHeader::irregular)
-      ++end;
-    multiply_regular(a, a.data + first * row_bytes, end - first, panel, epilogue);
-    if (end < a.count) multiply_irregular(a, a.data + end * row_bytes, panel, epilogue);
+// The two sums that a row has in one panel would wait for each other.
+[[gnu::noinline, maybe_unused]] void multiply_last_row(const ScaledRows& a,
+                                                       std::span<PairedPanel, 2> panels,
+                                                       const Epilogue& epilogue) {
+  constexpr std::size_t weight_bytes = 2 * vector_bytes;
+  const std::byte* const row = a.data + row_offset(a.count - 1, a.row_bytes());
+  const std::byte* const weights[]{panels[0].weights, panels[1].weights};
+  F32 sums[2][1][2];
+  start_sums(sums[0], row, 0, panels[0]);
+  start_sums(sums[1], row, 0, panels[1]);
+  const float* x[]{operands_of(row)};
+  std::size_t at = 0;
+  for (std::size_t left = a.depth / turn_places; left > 0;
+       --left, at += turn_places * weight_bytes) {
+    add_turn(sums[0], x, 0, weights[0] + at);
+    add_turn(sums[1], x, 0, weights[1] + at);
+    x[0] += place_offset(turn_places) - place_offset(0);
+  }
+  for (std::size_t place = 0; place < a.depth % turn_places; ++place, at += weight_bytes) {
+    add_place(sums[0], x, place, weights[0] + at);
+    add_place(sums[1], x, place, weights[1] + at);
+  }
+  RANVIER_UNROLL
+  for (std::size_t index = 0; index < 2; ++index) {
+    scale_back(sums[index], row, 0, panels[index].scales, panels[index].packed);
+    FloatOutput(epilogue).finish(sums[index], 1, panels[index]);
   }
 }
 
-constexpr std::array paired_gemm_rows{
-    PairedGemmKernel{kernel_info("f32_gemm_paired_", tile_rows, "x", most_vectors* lanes),
-                     most_vectors, lanes == 8 ? 0.84 : 0.73, lanes * (28 << 10), weigh, scale_depth,
-                     balance, scale_rows, multiply_paired}};
+// Of the first `count` rows.
+void multiply_runs(const ScaledRows& a, std::size_t count, PairedPanel& panel,
+                   const Epilogue& epilogue) {
+  const std::size_t row_bytes = a.row_bytes();
+  const auto is_regular = [&](std::size_t row) {
+    return header_of(a.data + row_offset(row, row_bytes)).scale != RowHeader::irregular;
+  };
+  for (std::size_t first = 0, end = 0; first < count; first = end) {
+    const std::byte* const row = a.data + row_offset(first, row_bytes);
+    if (a.are_regular) end = count;
+    // A run of rows cannot leave a tile that it began in the middle of.
+    const std::size_t last =
+        first % tile_rows == 0 ? count : std::min(count, round_up(first, tile_rows));
+    while (end < last && is_regular(end)) ++end;
+    if (end > first) {
+      multiply_regular(a, row, end - first, panel, epilogue);
+    } else {
+      multiply_irregular(a, row, panel, epilogue);
+      ++end;
+    }
+  }
+}
+
+void multiply_paired(const ScaledRows& a, std::span<PairedPanel> panels, const Epilogue& epilogue) {
+  const bool shares_last_row =
+      most_vectors == 2 && panels.size() == 2 && a.are_regular && a.count % tile_rows == 1;
+  for (PairedPanel& panel : panels)
+    multiply_runs(a, a.count - (shares_last_row ? 1 : 0), panel, epilogue);
+  if (shares_last_row) multiply_last_row(a, panels.first<2>(), epilogue);
+}
+
+constexpr PairingCosts costs =
+    lanes == 8 ? PairingCosts{0.82, 9, 4.5, 0, 0.86} : PairingCosts{0.73, 10, 2.5, 280, 0.8};
+
+constexpr std::array paired_gemm_rows{PairedGemmKernel{
+    kernel_info("f32_gemm_paired_", tile_rows, "x", most_vectors* lanes), most_vectors, costs,
+    lanes * (28 << 10), weigh, scale_depth, balance, scale_rows, multiply_paired}};
 #else
 constexpr std::array<PairedGemmKernel, 0> paired_gemm_rows{};
 #endif

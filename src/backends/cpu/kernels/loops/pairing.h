@@ -26,6 +26,27 @@ struct RowHeader {
   float terms[3];  ///< Less the sums of x0 x1, for each `pairing_of` from 1 on.
 };
 
+/// With AVX2, the rows of a tile take turns, a vector each. Its loop has nearly as many loads as
+/// the core can do, and is a twentieth quicker if they follow one pointer.
+inline constexpr bool interleaves = lanes == 8;
+
+/// From a row's header to that of the next in its tile.
+RANVIER_INLINE std::size_t row_step_of(std::size_t row_bytes) {
+  return interleaves ? vector_bytes : row_bytes;
+}
+
+/// From the first row's header to this one's.
+RANVIER_INLINE std::size_t row_offset(std::size_t row, std::size_t row_bytes) {
+  const std::size_t in_tile = interleaves ? row % ScaledRows::tile_rows : 0;
+  return (row - in_tile) * row_bytes + in_tile * vector_bytes;
+}
+
+/// From a row's header to its operand for `place`, in floats.
+constexpr std::size_t place_offset(std::size_t place) {
+  return interleaves ? (1 + place / lanes) * ScaledRows::tile_rows * lanes + place % lanes
+                     : ScaledRows::header_bytes / sizeof(float) + place;
+}
+
 /// A size must lie between this and its inverse, so that its square is a float.
 inline constexpr float least_size = 0x1p-50F;
 
@@ -151,7 +172,9 @@ class RowScaler {
         scales_(reinterpret_cast<const std::byte*>(scales + scaled.first_place)),
         bytes_(scaled.depth * sizeof(float)),
         row_bytes_(scaled.row_bytes()),
-        to_(scaled.data + ScaledRows::header_bytes),
+        data_(scaled.data),
+        to_(data_ + ScaledRows::header_bytes +
+            (interleaves ? (a.count + 2 * ScaledRows::tile_rows) * row_bytes_ : 0)),
         per_place_(2 / static_cast<float>(scaled.depth)) {}
 
   [[nodiscard]] RANVIER_INLINE bool is_done() const { return cursor_.left() <= 0; }
@@ -164,17 +187,19 @@ class RowScaler {
     const F32 sizes = power_of_two_below(as<F32>((as<U32>(means) >> 1) + (127U << 22)));
     const F32 factors = has_size ? as<F32>((254U << 23) - as<U32>(sizes)) : splat<F32>(1);
     F32 products[rows];
-    apply(factors, products);
+    std::byte* headers[rows];
+    RANVIER_UNROLL
+    for (std::byte*& header : headers) header = data_ + row_offset(row_++, row_bytes_);
+    apply(factors, headers, products);
     bool are_regular = true;
     RANVIER_UNROLL
     for (std::size_t row = 0; row < rows; ++row) {
       const F32 sums = fold_segments(products[row]);
-      store(to_ + row * row_bytes_ - ScaledRows::header_bytes,
-            RowHeader{sizes[row], {sums[0], sums[2], sums[0] + sums[2]}});
+      store(headers[row], RowHeader{sizes[row], {sums[0], sums[2], sums[0] + sums[2]}});
     }
     if (any_lane(~has_size & (lane_positions() < std::int32_t{rows}))) [[unlikely]]
-      are_regular = mark_sizeless(has_size, to_, row_bytes_, bytes_);
-    to_ += rows * row_bytes_;
+      are_regular = mark_sizeless(has_size, data_, row_ - rows, row_bytes_, bytes_ / sizeof(float));
+    if constexpr (!interleaves) to_ += rows * row_bytes_;
     return are_regular;
   }
 
@@ -214,20 +239,21 @@ class RowScaler {
   }
 
   // In each segment of `products`, lane 0 gets the even pairs, and lane 2 the odd ones.
-  RANVIER_INLINE void apply(F32 factors, F32 (&products)[rows]) const {
+  RANVIER_INLINE void apply(F32 factors, std::byte* (&headers)[rows], F32 (&products)[rows]) const {
     RANVIER_UNROLL
     for (F32& product : products) product = F32{};
     auto paired = static_cast<std::int32_t>(bytes_ / sizeof(float) / turn_places * turn_places);
+    std::size_t to = place_offset(0) * sizeof(float);
     for (std::size_t at = 0; at < bytes_; at += vector_bytes, paired -= std::int32_t{lanes}) {
       const I32 counts = lane_positions() < paired;
       RANVIER_UNROLL
       for (std::size_t row = 0; row < rows; ++row) {
-        std::byte* const place = to_ + row * row_bytes_ + at;
-        const F32 x = load<F32>(place) * factors[row];
-        store(place, x);
+        const F32 x = load<F32>(to_ + row * row_bytes_ + at) * factors[row];
+        store(headers[row] + to, x);
         const F32 swapped = swap_neighbours(x, std::make_index_sequence<lanes>{});
         products[row] = counts ? multiply_add(-x, swapped, products[row]) : products[row];
       }
+      to += (place_offset(lanes) - place_offset(0)) * sizeof(float);
     }
   }
 
@@ -237,17 +263,19 @@ class RowScaler {
   }
 
   // A row of zeros is regular, with a scale of 0. Returns whether they are all such.
-  [[gnu::noinline]] static bool mark_sizeless(I32 has_size, std::byte* to, std::size_t row_bytes,
-                                              std::size_t bytes) {
+  [[gnu::noinline]] static bool mark_sizeless(I32 has_size, std::byte* data, std::size_t first,
+                                              std::size_t row_bytes, std::size_t depth) {
     bool are_regular = true;
-    for (std::size_t row = 0; row < rows; ++row, to += row_bytes) {
+    for (std::size_t row = 0; row < rows; ++row) {
       if (has_size[row] != 0) continue;
+      auto* const header = reinterpret_cast<float*>(data + row_offset(first + row, row_bytes));
       bool is_zero = true;
-      for (std::size_t at = 0; at < bytes && is_zero; at += vector_bytes) {
-        const auto left = static_cast<std::int32_t>((bytes - at) / sizeof(float));
-        is_zero = !any_lane(load<F32>(to + at) != 0 && lane_positions() < left);
+      for (std::size_t place = 0; place < depth && is_zero; place += lanes) {
+        const auto left = static_cast<std::int32_t>(depth - place);
+        is_zero =
+            !any_lane(load<F32>(header + place_offset(place)) != 0 && lane_positions() < left);
       }
-      store(to - ScaledRows::header_bytes, is_zero ? 0 : RowHeader::irregular);
+      store(header, is_zero ? 0 : RowHeader::irregular);
       are_regular = are_regular && is_zero;
     }
     return are_regular;
@@ -260,7 +288,9 @@ class RowScaler {
   const std::byte* scales_;
   std::size_t bytes_;
   std::size_t row_bytes_;
-  std::byte* to_;
+  std::byte* data_;
+  std::byte* to_;  // Where four rows are gathered: in their places, unless those are interleaved.
+  std::size_t row_ = 0;
   float per_place_;
 };
 
