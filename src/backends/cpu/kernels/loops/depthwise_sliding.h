@@ -186,9 +186,10 @@ constexpr LastBlock last_slid_block =
     has_masks || Block::group == 1 ? LastBlock::is_partial : LastBlock::overlaps;
 
 /// Whether the loop has a second form, for streamed tensors. A test within it would cost every
-/// layer a few percent, and a second form takes room, so only the commonest have one.
+/// layer a few percent, and a second form takes room, so only the commonest have one. With AVX2,
+/// those go by patches.
 template <class Block, DepthwiseTile tile, std::size_t planes>
-constexpr bool may_fetch = set_isa != Isa::generic && tile.lines > 1 &&
+constexpr bool may_fetch = set_isa != Isa::generic && set_isa != Isa::avx2 && tile.lines > 1 &&
                            (Block::group == 1
                                 ? tile.size < 7 || tile.stride == 1
                                 : holds_columns<Block, tile> && planes == 1 && has_masks);

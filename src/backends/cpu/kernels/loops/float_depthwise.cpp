@@ -4,9 +4,11 @@
 #include "backends/cpu/kernels/begin_set.h"
 #include "backends/cpu/kernels/loops/depthwise_dilated.h"
 #include "backends/cpu/kernels/loops/depthwise_flat.h"
-#include "backends/cpu/kernels/loops/depthwise_patches.h"
 #include "backends/cpu/kernels/loops/depthwise_sliding.h"
 #include "backends/cpu/kernels/loops/depthwise_taps.h"
+#if defined(RANVIER_AVX2_SET)
+#include "backends/cpu/kernels/loops/depthwise_patches.h"
+#endif
 
 namespace ranvier::cpu::RANVIER_SET {
 namespace {
@@ -53,9 +55,11 @@ constexpr bool has_many_pointers = set_isa == Isa::neon;
 constexpr auto rows = std::to_array<FloatDepthwiseKernel>({
     {flat_kernel<FloatBlock, 3, is_roomy ? 4 : 2>()},
 #if defined(RANVIER_AVX2_SET)
-    {patch_kernel<FloatBlock, 3, 1, 2, 3>()},
-    {patch_kernel<FloatBlock, 3, 2, 2, 1>()},
-    {patch_kernel<FloatBlock, 5, 1, 2, 3>()},
+    {patch_kernel<FloatBlock, 3, 1, 2, 4>()},
+    {patch_kernel<FloatBlock, 3, 2, 2, 2>()},
+    {patch_kernel<FloatBlock, 5, 1, 2, 4>()},
+    {patch_kernel<FloatBlock, 5, 2, 2, 4>()},
+    {patch_kernel<FloatBlock, 7, 1, 2, 4>()},
 #endif
     {sliding_kernel<FloatBlock, 3, 1, is_roomy ? 4 : 2>()},
     {sliding_kernel<FloatBlock, 3, 2, has_many_pointers ? 3 : 2>()},

@@ -6,6 +6,7 @@
 #include "backends/cpu/kernels/begin_set.h"
 #if defined(RANVIER_PAIRS)
 #include "backends/cpu/kernels/loops/float_output.h"
+#include "backends/cpu/kernels/loops/in_order.h"
 #include "backends/cpu/kernels/loops/pairing.h"
 #endif
 
@@ -22,30 +23,6 @@ RANVIER_INLINE const RowHeader& header_of(const std::byte* row) {
 
 RANVIER_INLINE const float* operands_of(const std::byte* row) {
   return reinterpret_cast<const float*>(row) + place_offset(0);
-}
-
-// A tile needs every register and the core's whole width. These keep compilers from reordering its
-// instructions, for which they would add copies.
-template <class Vector>
-RANVIER_INLINE Vector add_in_order(Vector a, Vector b) {
-  if constexpr (set_isa == Isa::generic) {
-    return a + b;
-  } else {
-    Vector sum;
-    asm volatile("vaddps %2, %1, %0" : "=v"(sum) : "v"(a), "v"(b));
-    return sum;
-  }
-}
-
-template <class Vector>
-RANVIER_INLINE void accumulate_in_order(Vector& sum, Vector a, Vector b) {
-  if constexpr (set_isa == Isa::generic) {
-    sum += a * b;
-  } else {
-    Vector own = sum;
-    asm volatile("vfmadd231ps %1, %2, %0" : "+v"(own) : "v"(a), "v"(b));
-    sum = own;
-  }
 }
 
 #if defined(RANVIER_AVX2_SET)
