@@ -254,6 +254,23 @@ TEST(SchemeKernels, WeightsInBlocks) {
   });
 }
 
+// With AVX2, products of 4-bit codes are summed as int16 for as long as those can hold them.
+TEST(SchemeKernels, TheLargestCodesMeetTheLargestOperands) {
+  const auto make_case = [](const cpu::BlockGemmKernel& kernel, Random& random) {
+    const ops::BlockMatMul op{20, 256, random.pick({32, 64, 256}), kernel.bits,
+                              !kernel.takes_floats};
+    const auto filled = [](const Shape& shape, auto value) {
+      return Tensor::of(shape, std::vector(static_cast<std::size_t>(shape.elements()), value));
+    };
+    return single_node(op,
+                       {filled({random.pick({1, 5}), op.depth}, random.pick({1.0F, -1.0F})),
+                        filled({op.columns, op.depth * op.bits / 8}, std::uint8_t{255}),
+                        filled({op.columns, op.depth / op.block}, 1.0F)},
+                       {}, 1);
+  };
+  check_every_row<cpu::BlockGemmKernel>({12, {1e-4, 1e-5}}, make_case);
+}
+
 TestGraph int16_binary_case(Random& random) {
   using enum ops::Binary::Function;
   const ops::Binary op{random.pick({add, sub, mul, min, max, squared_difference}),

@@ -26,6 +26,21 @@ RANVIER_INLINE I32 dot_small(I32 sum, I32 unsigned_bytes, I32 signed_bytes) {
   return dot(sum, unsigned_bytes, signed_bytes);
 }
 
+#if defined(RANVIER_AVX2_SET)
+/// The same with half the multiplications, for as long as each half of a lane holds its sum.
+RANVIER_INLINE I16 dot_small(I16 sums, I32 unsigned_bytes, I32 signed_bytes) {
+  I16 products;
+  asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
+      : "+x"(sums), "=&x"(products)
+      : "x"(unsigned_bytes), "x"(signed_bytes));
+  return sums;
+}
+
+RANVIER_INLINE I32 add_halves(I16 sums) {
+  return as<I32>(_mm256_madd_epi16(raw(sums), _mm256_set1_epi16(1)));
+}
+#endif
+
 template <std::size_t bits, std::size_t group = dot_group>
 struct WeightFields {
   static constexpr std::size_t depth = 32 / bits;  ///< Weights in a lane.

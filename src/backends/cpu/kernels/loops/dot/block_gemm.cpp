@@ -13,6 +13,8 @@ namespace block_gemm {
 constexpr std::size_t vectors = vector_registers == 32 ? 4 : 2;
 constexpr std::size_t row_bytes = vectors * vector_bytes;
 constexpr std::size_t tile_rows = 6;
+// Without VNNI, each product passes through a register of its own.
+constexpr std::size_t integer_rows = set_isa == Isa::avx2 ? 4 : tile_rows;
 
 template <std::size_t bits>
 constexpr std::size_t group = bits == 4 ? small_group : dot_group;
@@ -103,7 +105,7 @@ void multiply_float_rows(const BlockTask& task) {
 }
 
 // The part of a panel that is held as floats, which the first cache has room for.
-constexpr std::size_t widened_depth = 96;
+constexpr std::size_t widened_depth = row_bytes == 64 ? 256 : 96;
 using Widened = F32[widened_depth][vectors];
 
 // Adds to the results what `count` rows of `weights` give, which are from depth `first` on.
@@ -174,9 +176,9 @@ void multiply_widened(const BlockTask& task) {
 }
 
 // Here the codes are `dot`'s unsigned side, and the row's operands its signed one.
-template <std::size_t bits, std::size_t rows>
+template <std::size_t bits, std::size_t rows, class Sum>
 RANVIER_INLINE void add_dots(const std::byte* const (&x)[rows], std::size_t at,
-                             const std::byte* weights, I32 (&sums)[rows][vectors]) {
+                             const std::byte* weights, Sum (&sums)[rows][vectors]) {
   RANVIER_UNROLL
   for (std::size_t part = 0; part < Fields<bits>::parts; ++part) {
     I32 w[vectors];
@@ -188,8 +190,12 @@ RANVIER_INLINE void add_dots(const std::byte* const (&x)[rows], std::size_t at,
       const I32 operands = splat<I32>(load<std::int32_t>(x[row] + at + part * 4));
       RANVIER_UNROLL
       for (std::size_t v = 0; v < vectors; ++v) {
-        I32& sum = sums[row][v];
-        sum = bits == 4 ? dot_small(sum, w[v], operands) : dot(sum, w[v], operands);
+        Sum& sum = sums[row][v];
+        if constexpr (bits == 4) {
+          sum = dot_small(sum, w[v], operands);
+        } else {
+          sum = dot(sum, w[v], operands);
+        }
       }
     }
     // Or g++ keeps the codes for the next part, in registers that the sums need.
@@ -197,15 +203,15 @@ RANVIER_INLINE void add_dots(const std::byte* const (&x)[rows], std::size_t at,
   }
 }
 
-// The sums of one block, whose operands are from `at` up to `end` in each row.
-template <std::size_t bits, std::size_t rows>
-RANVIER_INLINE void sum_block(const std::byte* const (&rows_of_x)[rows], std::size_t at,
-                              std::size_t end, const std::byte* weights,
-                              I32 (&results)[rows][vectors]) {
+// Of the operands from `at` up to `end` in each row.
+template <std::size_t bits, std::size_t rows, class Sum>
+RANVIER_INLINE void sum_stretch(const std::byte* const (&rows_of_x)[rows], std::size_t at,
+                                std::size_t end, const std::byte* weights,
+                                Sum (&results)[rows][vectors]) {
   const std::byte* x[rows];
   RANVIER_UNROLL
   for (std::size_t row = 0; row < rows; ++row) x[row] = rows_of_x[row];
-  I32 sums[rows][vectors] = {};
+  Sum sums[rows][vectors] = {};
   do {
     if (rows == 1) prefetch_row(weights);
     add_dots<bits>(x, at, weights, sums);
@@ -221,7 +227,37 @@ template <std::size_t bits>
 [[gnu::noinline]] void sum_tile(const std::byte* const (&x)[tile_rows], std::size_t at,
                                 std::size_t end, const std::byte* weights,
                                 I32 (&results)[tile_rows][vectors]) {
-  sum_block<bits>(x, at, end, weights, results);
+  sum_stretch<bits>(x, at, end, weights, results);
+}
+
+template <std::size_t bits, std::size_t rows>
+RANVIER_INLINE void sum_block(const std::byte* const (&x)[rows], std::size_t at, std::size_t end,
+                              const std::byte* weights, I32 (&results)[rows][vectors]) {
+#if defined(RANVIER_AVX2_SET)
+  if constexpr (bits == 4) {
+    // Half a lane holds 16 products of such a code with an operand of up to 127.
+    constexpr std::size_t stretch = 32;
+    RANVIER_UNROLL
+    for (std::size_t index = 0; index < rows * vectors; ++index)
+      results[index / vectors][index % vectors] = I32{};
+    do {
+      I16 halves[rows][vectors];
+      sum_stretch<bits>(x, at, std::min(at + stretch, end), weights, halves);
+      RANVIER_UNROLL
+      for (std::size_t index = 0; index < rows * vectors; ++index) {
+        I32& result = results[index / vectors][index % vectors];
+        result += add_halves(halves[index / vectors][index % vectors]);
+      }
+      weights += stretch / Fields<bits>::depth * row_bytes;
+    } while ((at += stretch) < end);
+    return;
+  }
+#endif
+  if constexpr (rows < tile_rows) {
+    sum_stretch<bits>(x, at, end, weights, results);
+  } else {
+    sum_tile<bits>(x, at, end, weights, results);
+  }
 }
 
 template <std::size_t bits, std::size_t rows>
@@ -242,12 +278,8 @@ void multiply_integers(const BlockTask& task) {
     for (std::size_t block = 0; block < layout.blocks; ++block) {
       const std::byte* const weights = parameters + layout.parameter_rows() * row_bytes;
       I32 sums[rows][vectors];
-      if constexpr (rows == 1) {
-        prefetch_row(parameters);
-        sum_block<bits>(x, block * block_bytes, (block + 1) * block_bytes, weights, sums);
-      } else {
-        sum_tile<bits>(x, block * block_bytes, (block + 1) * block_bytes, weights, sums);
-      }
+      if constexpr (rows == 1) prefetch_row(parameters);
+      sum_block<bits>(x, block * block_bytes, (block + 1) * block_bytes, weights, sums);
       RANVIER_UNROLL
       for (std::size_t v = 0; v < vectors; ++v) {
         const F32 zero = zero_points<bits>(layout, parameters, v) - float{dot_offset};
@@ -333,7 +365,7 @@ constexpr BlockGemmKernel integer_kernel() {
           vectors * lanes,
           operand_bytes<bits>,
           multiply_integers<bits, 1>,
-          multiply_integers<bits, tile_rows>,
+          multiply_integers<bits, integer_rows>,
           pack<bits>,
           quantize<bits>};
 }
