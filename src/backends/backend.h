@@ -29,6 +29,7 @@ struct CompileOptions {
   bool bf16 = false;    ///< Whether float32 products may round their operands to bfloat16.
   bool strict = false;  ///< Whether it is an error if the first back end leaves a node.
   ModelLimits limits{};
+  bool is_in_loop = false;  ///< Whether the graph lies within a loop's body.
 };
 
 /// Why a back end or a kernel cannot take a node, in words that a person can act on.

@@ -29,6 +29,11 @@ struct Site {
   [[nodiscard]] CompiledGraph compile(Graph graph) const {
     return {std::move(graph), backends, options, islands};
   }
+  [[nodiscard]] CompiledGraph compile_body(Graph graph) const {
+    CompileOptions within = options;
+    within.is_in_loop = true;
+    return {std::move(graph), backends, within, islands};
+  }
 };
 
 // Takes the node's inputs from the frame, and leaves its outputs there.
@@ -172,7 +177,7 @@ class WhileRunner final : public NodeRunner {
   using Op = ops::While;
   struct Compiled {
     Compiled(const Site& site, const Op& op)
-        : condition(site.compile(*op.condition)), body(site.compile(*op.body)) {
+        : condition(site.compile(*op.condition)), body(site.compile_body(*op.body)) {
       for (const ValueId id : std::span(op.body->outputs).last(op.stacked))
         stacks.emplace_back(op.body->values[id]);
     }

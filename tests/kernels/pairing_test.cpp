@@ -165,7 +165,7 @@ TEST(Pairing, ZerosGiveTheVeryBias) {
   });
 }
 
-// A row that is left over from the tiles may go through two panels at once.
+// A row that is left over from the tiles may go through several panels at once.
 TEST(Pairing, ALastRowGivesTheSameBitsAsTheFirst) {
   const auto difference_of_ends = [](const cpu::GemmKernel& tile, Random& random) {
     const std::int64_t rows = random.pick({6, 7, 11});
@@ -175,7 +175,7 @@ TEST(Pairing, ALastRowGivesTheSameBitsAsTheFirst) {
       if (row == 0) first.push_back(value);
       return row + 1 == rows ? first[static_cast<std::size_t>(place)] : value;
     });
-    const std::int64_t columns = some_panels(tile, random);
+    const std::int64_t columns = some_panels(tile, random) + some_panels(tile, random);
     TestGraph test;
     const ValueId y = test.node(ops::MatMul{},
                                 {test.input(x), test.constant(random.tensor({}, {depth, columns})),

@@ -144,7 +144,7 @@ void Gemm::multiply_paired(const GemmRows& rows, const std::byte* packed,
       const bool has_more_rows = some.count > together;
       some.count = std::min(some.count, together);
       pairing_.kernel->scale_rows(some, scales, scaled);
-      PairedPanel waiting[2];
+      PairedPanel waiting[PairedPanel::together];
       std::size_t count = 0;
       const auto run_waiting = [&] {
         pairing_.kernel->run(scaled, {waiting, std::exchange(count, 0)},

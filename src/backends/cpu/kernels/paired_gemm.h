@@ -47,6 +47,8 @@ struct ScaledRows {
 
 /// One block of the depth of a panel that has been balanced.
 struct PairedPanel : GemmPanel {
+  static constexpr std::size_t together = 4;
+
   std::size_t vectors;
   const std::byte* scales;
   const std::byte* terms;
@@ -79,7 +81,7 @@ struct PairedGemmKernel {
   /// if they are sparse: an output should not feel the rounding of inputs that it has no use for.
   bool (*balance)(const PairedWeights& panel, const float* factors, std::size_t live_places);
   void (*scale_rows)(const GemmRows& a, const float* scales, ScaledRows& scaled);
-  /// Takes one panel or two, and moves them past the rows.
+  /// Takes up to `together` panels, and moves them past the rows.
   void (*run)(const ScaledRows& a, std::span<PairedPanel> panels, const Epilogue& epilogue);
 };
 

@@ -59,8 +59,12 @@ class WeightedOperator : public CpuOperator {
       return lowering->likely_rows(node_.outputs[0], layout.columns);
     };
     if (lowering != nullptr && !(allows_bf16_ && has_bf16_instructions())) {
-      if (const PairedGemmKernel* paired =
-              paired_kernel(kernels_, arithmetic_, layout, likely_rows))
+      // A loop mostly takes a sequence one row at a time.
+      const auto rows = [&] {
+        const std::int64_t likely = likely_rows();
+        return likely == Shape::dynamic && lowering->options.is_in_loop ? 1 : likely;
+      };
+      if (const PairedGemmKernel* paired = paired_kernel(kernels_, arithmetic_, layout, rows))
         return {kernels_, arithmetic_, layout, *paired};
     }
     // Packed on each run, the tiles for few columns would lose more than they gain.

@@ -238,32 +238,44 @@ RANVIER_INLINE void multiply_regular(const ScaledRows& a, const std::byte* row, 
   if (panel.addends != nullptr) panel.addends += panel.y_step;
 }
 
-// The two sums that a row has in one panel would wait for each other.
-[[gnu::noinline, maybe_unused]] void multiply_last_row(const ScaledRows& a,
-                                                       std::span<PairedPanel, 2> panels,
+// The two sums that a row has in one panel would wait for each other, and for one stream of
+// weights.
+[[gnu::noinline, maybe_unused]] void multiply_last_row(const ScaledRows& a, PairedPanel* panels,
                                                        const Epilogue& epilogue) {
+  constexpr std::size_t count = PairedPanel::together;
   constexpr std::size_t weight_bytes = 2 * vector_bytes;
   const std::byte* const row = a.data + row_offset(a.count - 1, a.row_bytes());
-  const std::byte* const weights[]{panels[0].weights, panels[1].weights};
-  F32 sums[2][1][2];
-  start_sums(sums[0], row, 0, panels[0]);
-  start_sums(sums[1], row, 0, panels[1]);
+  const std::byte* weights[count];
+  F32 sums[count][1][2];
+  RANVIER_UNROLL
+  for (std::size_t index = 0; index < count; ++index) {
+    weights[index] = panels[index].weights;
+    start_sums(sums[index], row, 0, panels[index]);
+  }
   const float* x[]{operands_of(row)};
   std::size_t at = 0;
-  for (std::size_t left = a.depth / turn_places; left > 0;
-       --left, at += turn_places * weight_bytes) {
-    add_turn(sums[0], x, 0, weights[0] + at);
-    add_turn(sums[1], x, 0, weights[1] + at);
+  for (std::size_t left = a.depth / turn_places; left > 0; --left) {
+    for (std::size_t place = 0; place < turn_places; place += 4, at += 4 * weight_bytes) {
+      RANVIER_UNROLL
+      for (std::size_t index = 0; index < count; ++index)
+        add_pair<0>(sums[index], x, place, weights[index] + at);
+      RANVIER_UNROLL
+      for (std::size_t index = 0; index < count; ++index)
+        add_pair<1>(sums[index], x, place, weights[index] + at);
+    }
     x[0] += place_offset(turn_places) - place_offset(0);
   }
   for (std::size_t place = 0; place < a.depth % turn_places; ++place, at += weight_bytes) {
-    add_place(sums[0], x, place, weights[0] + at);
-    add_place(sums[1], x, place, weights[1] + at);
+    RANVIER_UNROLL
+    for (std::size_t index = 0; index < count; ++index)
+      add_place(sums[index], x, place, weights[index] + at);
   }
+  F32 spilled[count][1][2];
   RANVIER_UNROLL
-  for (std::size_t index = 0; index < 2; ++index) {
-    scale_back(sums[index], row, 0, panels[index].scales, panels[index].packed);
-    FloatOutput(epilogue).finish(sums[index], 1, panels[index]);
+  for (std::size_t index = 0; index < count; ++index) spill(sums[index], spilled[index]);
+  for (std::size_t index = 0; index < count; ++index) {
+    scale_back(spilled[index], row, 0, panels[index].scales, panels[index].packed);
+    FloatOutput(epilogue).finish(spilled[index], 1, panels[index]);
   }
 }
 
@@ -291,11 +303,11 @@ void multiply_runs(const ScaledRows& a, std::size_t count, PairedPanel& panel,
 }
 
 void multiply_paired(const ScaledRows& a, std::span<PairedPanel> panels, const Epilogue& epilogue) {
-  const bool shares_last_row =
-      most_vectors == 2 && panels.size() == 2 && a.are_regular && a.count % tile_rows == 1;
+  const bool shares_last_row = most_vectors == 2 && panels.size() == PairedPanel::together &&
+                               a.are_regular && a.count % tile_rows == 1;
   for (PairedPanel& panel : panels)
     multiply_runs(a, a.count - (shares_last_row ? 1 : 0), panel, epilogue);
-  if (shares_last_row) multiply_last_row(a, panels.first<2>(), epilogue);
+  if (shares_last_row) multiply_last_row(a, panels.data(), epilogue);
 }
 
 constexpr PairingCosts costs =
