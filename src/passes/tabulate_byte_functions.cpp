@@ -21,7 +21,7 @@ void tabulate_byte_functions(Graph& graph, const Evaluation& evaluation) {
   for (Node& node : graph.nodes) {
     functions.follow(node);
     if (!quantizes(node)) continue;
-    const TensorType type = graph.type(node.outputs[0]);
+    const TensorType& type = graph.type(node.outputs[0]);
     if (auto inputs = functions.map_inputs(node.inputs[0], type, evaluation.rounding)) {
       node.op = ops::ByteMap{};
       node.inputs = std::move(*inputs);

@@ -18,6 +18,7 @@ TestGraph scatter_case(Random& random, Combine combine, DataType dtype) {
   const std::int64_t depth = random.between(0, 3);
   const std::int64_t rows = random.pick<std::int64_t>({x[0], 0, 1, 20, 20, 20});
   std::vector<std::int64_t> picks;
+  picks.reserve(static_cast<std::size_t>(rows * depth));
   for (std::int64_t at = 0; at < rows * depth; ++at)
     picks.push_back(random.between(-x[at % depth], x[at % depth] - 1));
   const Tensor indices =

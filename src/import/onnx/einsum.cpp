@@ -113,6 +113,7 @@ void lower_einsum(Lowering& op) {
       !try_label_ellipses(op, einsum) || !is_chain_of_products(op, einsum))
     return fall_back();
   std::vector<Factor> factors;
+  factors.reserve(einsum.terms.size());
   for (const std::string& labels : einsum.terms)
     factors.push_back({Term::input(op, factors.size()), labels});
   Factor product = factors.front();
