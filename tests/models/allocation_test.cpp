@@ -1,10 +1,14 @@
 // With shapes that it has seen, a run on the CPU back end allocates nothing.
 
 #include <gtest/gtest.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
 #include <cstdlib>
+#include <string_view>
 
 #include "models/zoo.h"
 #include "support/shared_data.h"
@@ -20,7 +24,13 @@ constinit std::atomic<std::size_t> allocations = 0;  // By any thread.
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-*): the C library chose the names
 extern "C" {
 #if defined(__SANITIZE_ADDRESS__)
-RANVIER_API void __sanitizer_malloc_hook(const volatile void*, std::size_t) { ++allocations; }
+// The sanitizer itself allocates as a worker starts, which may be after the first run has ended. A
+// worker takes its name before it does anything else.
+RANVIER_API void __sanitizer_malloc_hook(const volatile void*, std::size_t) {
+  char name[16]{};
+  syscall(SYS_prctl, PR_GET_NAME, name);
+  if (gettid() == getpid() || std::string_view(name) == "ranvier") ++allocations;
+}
 #else
 void* __libc_malloc(std::size_t);
 void* __libc_calloc(std::size_t, std::size_t);
